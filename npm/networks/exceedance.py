@@ -1,0 +1,64 @@
+"""Stage 2 of the starter: the odds that rain reaches each of a ladder of rates."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from npm.networks.conditions import TERRAIN_CHANNELS
+from npm.networks.layers import ConvUnit, channels_last, depth_to_space, pad_to_multiple, space_to_depth
+
+RATES = (0.25, 1.0, 2.0, 4.0, 8.0, 16.0)  # mm/h
+
+
+@dataclass(frozen=True)
+class ExceedanceConfig:
+    kind: Literal["exceedance"] = "exceedance"
+    width: int = 16
+
+
+class ExceedanceNetwork(nn.Module):
+    """A two-level U-Net on one image, the terrain and, for a forecast image, stage 1's features.
+
+    The features tell it the lead and how much of the blur is doubt. An observed image has none.
+    """
+
+    def __init__(self, config: ExceedanceConfig, channels: int, feature_width: int, patch: int) -> None:
+        super().__init__()
+        self.patch = patch
+        width = config.width
+        self.stem = ConvUnit((channels + TERRAIN_CHANNELS) * patch**2, width, "batch")
+        self.context = nn.Conv2d(feature_width, width, 1)
+        self.coarse = nn.Sequential(
+            ConvUnit(width, 2 * width, "batch", stride=2),
+            ConvUnit(2 * width, 2 * width, "batch"),
+            nn.Conv2d(2 * width, 4 * width, 1),
+        )
+        self.fine = ConvUnit(width, width, "batch")
+        self.readout = nn.Conv2d(width, len(RATES), 1)
+        self.register_buffer("prior", -2.5 - 0.7 * torch.arange(len(RATES))[:, None, None], persistent=False)
+
+    def forward(self, images: Tensor, terrain: Tensor, features: Tensor | None = None) -> Tensor:
+        """Logits (n, rate, y / patch, x / patch) from `images` (n, channel, y, x).
+
+        `features` belongs to the first `len(features)` images; the rest are taken as observed.
+        """
+        rows, columns = images.shape[-2:]
+        inputs = pad_to_multiple(torch.cat([images, terrain], 1), 2 * self.patch)
+        x = self.stem(space_to_depth(inputs, self.patch))
+        if features is not None:
+            context = pad_to_multiple(
+                self.context(channels_last(features))[..., : x.shape[2], : x.shape[3]], 2
+            )
+            x = torch.cat([x[: len(context)] + context, x[len(context) :]])
+        x = self.fine(x + depth_to_space(self.coarse(x), 2))
+        logits = self.readout(x).float() + self.prior
+        return logits[..., : -(-rows // self.patch), : -(-columns // self.patch)]
+
+    def to_cells(self, logits: Tensor, shape: tuple[int, int]) -> Tensor:
+        """Interpolate logits from patches to the image's own cells."""
+        if self.patch > 1:
+            logits = F.interpolate(logits.contiguous(), scale_factor=self.patch, mode="bilinear")
+        return logits[..., : shape[0], : shape[1]]

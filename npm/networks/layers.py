@@ -1,0 +1,71 @@
+"""Small pieces that several networks share."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+Norm = Literal["batch", "group"]
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def depth_to_space(x: Tensor, factor: int) -> Tensor:
+    """Pixel shuffle that copies whole channel vectors, which is fast on channels-last tensors."""
+    if factor == 1:
+        return x
+    batch, channels, rows, columns = x.shape
+    cells = x.permute(0, 2, 3, 1).reshape(batch, rows, columns, factor, channels // factor)
+    cells = cells.transpose(2, 3).reshape(batch, rows * factor, columns * factor, -1)
+    return cells.permute(0, 3, 1, 2)
+
+
+def space_to_depth(x: Tensor, factor: int) -> Tensor:
+    """The inverse of `depth_to_space`."""
+    if factor == 1:
+        return channels_last(x)
+    batch, channels, rows, columns = x.shape
+    rows, columns = rows // factor, columns // factor
+    cells = x.permute(0, 2, 3, 1).reshape(batch, rows, factor, columns, factor * channels)
+    return cells.transpose(2, 3).reshape(batch, rows, columns, -1).permute(0, 3, 1, 2)
+
+
+def fold_time(x: Tensor, frames: int) -> Tensor:
+    """(batch * time, c, y, x) to (batch, time * c, y, x)."""
+    cells = x.permute(0, 2, 3, 1).unflatten(0, (-1, frames))
+    return cells.permute(0, 2, 3, 1, 4).flatten(3).permute(0, 3, 1, 2)
+
+
+def unfold_time(x: Tensor, frames: int) -> Tensor:
+    """(batch, time * c, y, x) to (batch, time, c, y, x), with channels last in memory."""
+    cells = x.permute(0, 2, 3, 1).unflatten(3, (frames, -1))
+    return cells.permute(0, 3, 1, 2, 4).contiguous().permute(0, 1, 4, 2, 3)
+
+
+def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
+    """Repeat the last row and column until both sizes divide by `multiple`."""
+    rows, columns = -x.shape[-2] % multiple, -x.shape[-1] % multiple
+    if not rows and not columns:
+        return x
+    padded = F.pad(x.reshape(-1, *x.shape[-2:]), (0, columns, 0, rows), mode="replicate")
+    return padded.reshape(*x.shape[:-2], *padded.shape[-2:])
+
+
+class ConvUnit(nn.Module):
+    """A 3 x 3 convolution, a norm and SiLU. It may halve (`stride`) or double (`up`) the grid."""
+
+    def __init__(self, inputs: int, outputs: int, norm: Norm, stride: int = 1, up: int = 1) -> None:
+        super().__init__()
+        self.up = up
+        self.conv = nn.Conv2d(inputs, outputs * up * up, 3, stride, padding=1, bias=False)
+        # Batch norm comes before the shuffle, so that it folds into the convolution.
+        self.norm: nn.Module = (
+            nn.BatchNorm2d(outputs * up * up) if norm == "batch" else nn.GroupNorm(2, outputs * up * up)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = F.silu(self.norm(self.conv(x)), inplace=not torch.is_grad_enabled())
+        return depth_to_space(x, self.up)

@@ -1,0 +1,103 @@
+"""The spatio-temporal block: large-kernel attention in space, gated along time."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def depthwise(width: int, size: int, dilation: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(width, width, size, padding=dilation * (size // 2), dilation=dilation, groups=width)
+
+
+class DilatedDepthwise(nn.Module):
+    """A dilated depthwise convolution, run as a plain one on each interleaved sub-grid.
+
+    The result is the same, and the backward pass on a CPU is many times faster.
+    """
+
+    def __init__(self, width: int, size: int, dilation: int) -> None:
+        super().__init__()
+        self.dilation = dilation
+        self.conv = depthwise(width, size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        step = self.dilation
+        batch, width, rows, columns = x.shape
+        cells = F.pad(x.permute(0, 2, 3, 1), (0, 0, 0, -columns % step, 0, -rows % step))
+        high, wide = cells.shape[1] // step, cells.shape[2] // step
+        grids = cells.reshape(batch, high, step, wide, step, width).permute(0, 2, 4, 1, 3, 5)
+        grids = self.conv(grids.reshape(-1, high, wide, width).permute(0, 3, 1, 2))
+        cells = grids.permute(0, 2, 3, 1).reshape(batch, step, step, high, wide, width)
+        cells = cells.permute(0, 3, 1, 4, 2, 5).reshape(batch, high * step, wide * step, width)
+        return cells[:, :rows, :columns].contiguous().permute(0, 3, 1, 2)
+
+
+class SpatialAttention(nn.Sequential):
+    """Large-kernel attention (Guo and others, 2023): a map that sees 23 x 23 cells."""
+
+    REACH = 11
+
+    def __init__(self, width: int) -> None:
+        super().__init__(depthwise(width, 5), DilatedDepthwise(width, 7, 3), nn.Conv2d(width, width, 1))
+
+
+class TemporalAttention(nn.Module):
+    """One weight for each frame-channel, from its mean over a `window`, or the whole image if None."""
+
+    def __init__(self, width: int, window: int | None) -> None:
+        super().__init__()
+        self.window = window
+        narrow = max(width // 16, 8)
+        self.narrow = nn.Conv2d(width, narrow, 1, bias=False)
+        self.widen = nn.Conv2d(narrow, width, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.window is None:
+            pooled = self.narrow(x.mean((2, 3), keepdim=True))
+        else:
+            # Narrowing commutes with the mean, and leaves fewer channels to pool.
+            pooled = F.avg_pool2d(self.narrow(x), self.window, 1, self.window // 2, count_include_pad=False)
+        return self.widen(F.relu(pooled)).sigmoid()
+
+
+class STBlock(nn.Module):
+    """Two scaled residual branches on a tensor whose channels hold time: attention, then mixing."""
+
+    def __init__(
+        self,
+        width: int,
+        *,
+        expansion: int,
+        spatial_attention: bool,
+        temporal_attention: bool,
+        window: int | None,
+        drop: float,
+    ) -> None:
+        super().__init__()
+        self.drop = drop
+        self.attention_norm = nn.BatchNorm2d(width)
+        self.enter = nn.Conv2d(width, width, 1)
+        self.spatial = SpatialAttention(width) if spatial_attention else None
+        self.temporal = TemporalAttention(width, window) if temporal_attention else None
+        self.leave = nn.Conv2d(width, width, 1)
+        self.mixing_norm = nn.BatchNorm2d(width)
+        wide = width * expansion
+        self.mixing = nn.Sequential(
+            nn.Conv2d(width, wide, 1), depthwise(wide, 3), nn.GELU(), nn.Conv2d(wide, width, 1)
+        )
+        self.scales = nn.Parameter(torch.full((2, width, 1, 1), 0.01))
+
+    def _add(self, x: Tensor, branch: Tensor, scale: Tensor) -> Tensor:
+        if self.training and self.drop:
+            kept = torch.rand(len(x), 1, 1, 1, device=x.device) >= self.drop
+            scale = scale * kept / (1 - self.drop)
+        return torch.addcmul(x, branch, scale.to(x.dtype))
+
+    def forward(self, x: Tensor) -> Tensor:
+        value = attended = F.gelu(self.enter(self.attention_norm(x)))
+        if self.spatial is not None:
+            attended = attended * self.spatial(value)
+        if self.temporal is not None:
+            attended = attended * self.temporal(value)
+        x = self._add(x, self.leave(attended), self.scales[0])
+        return self._add(x, self.mixing(self.mixing_norm(x)), self.scales[1])

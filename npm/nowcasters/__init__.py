@@ -1,0 +1,1 @@
+"""NPM and the classical methods, behind one protocol."""

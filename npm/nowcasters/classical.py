@@ -1,0 +1,77 @@
+"""What a forecaster could do without a network: freeze the last frame, or move it by optical flow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.errors import MissingFrameError
+from npm.grid import Grid
+from npm.nowcasters.motion import advect, estimate_motion
+from npm.nowcasters.protocol import Needs
+from npm.regrid import sample_frames
+from npm.times import format_time
+
+FLOW_FRAMES = 3
+FIELD = ("lead", "y", "x")
+
+
+@dataclass(frozen=True)
+class _Extrapolation:
+    name: str
+    moving: bool
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(required=FLOW_FRAMES if self.moving else 1)
+
+    def _extrapolate(
+        self, last: np.ndarray, tracer: np.ndarray, span: tuple[float, float], steps: int
+    ) -> np.ndarray:
+        if self.moving:
+            return advect(last, estimate_motion(tracer[-FLOW_FRAMES:], *span), steps)
+        return np.repeat(last[None], steps, axis=0)
+
+
+@dataclass(frozen=True)
+class InfraredNowcaster(_Extrapolation):
+    """The last infrared image, frozen or moving, turned to rain cell by cell."""
+
+    to_rain: Callable[[np.ndarray], np.ndarray]
+
+    def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
+        frames = past["ir105"].values
+        future = self._extrapolate(frames[-1], frames, (300.0, 190.0), len(leads))
+        variables = {
+            "rain": (FIELD, self.to_rain(future)),
+            "ir105": (FIELD, future),
+            "past_rain": (("past", "y", "x"), self.to_rain(frames)),
+        }
+        limits = "A classical method made for tropical storms: it takes anything cold, ground too, for rain."
+        return xr.Dataset(variables, attrs={"limits": limits})
+
+    def estimate_rain(self, images: xr.Dataset) -> np.ndarray:
+        return self.to_rain(images["ir105"].values)
+
+
+@dataclass(frozen=True)
+class Reference(_Extrapolation):
+    """Observed rain, frozen or moving: what a radar owner could do. IMERG comes hours too late for it."""
+
+    def with_rain(self, past: xr.Dataset, observed: xr.DataArray) -> xr.Dataset:
+        """Add the rain observed at the times of the input frames, and none from later."""
+        times = past.indexes["time"]
+        rain = sample_frames(observed.sel(time=slice(None, times[-1])), times, Grid.of(past))
+        required = self.needs.required
+        if (empty := np.isnan(rain[-required:]).all(axis=(1, 2))).any():
+            gaps = ", ".join(map(format_time, times[-required:][empty]))
+            raise MissingFrameError(f"{self.name} needs observed rain at {gaps}, and the scene has none.")
+        return past.assign(rain=(("time", "y", "x"), rain))
+
+    def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
+        rain = past["rain"].values
+        future = self._extrapolate(rain[-1], np.log1p(rain), (0.0, 3.0), len(leads))
+        limits = "A reference that reads observed rain, which may arrive hours after the issue time."
+        return xr.Dataset({"rain": (FIELD, future)}, attrs={"limits": limits, "reference": 1})

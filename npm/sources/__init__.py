@@ -1,0 +1,1 @@
+"""Readers: one module for each format, each turning files into lazy `Frames`."""

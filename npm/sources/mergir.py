@@ -1,0 +1,12 @@
+"""NOAA's merged 4 km infrared (GPM_MERGIR), whole or subset."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from npm.sources.cf import open_netcdf, variable_frames
+from npm.sources.frames import Frames
+
+
+def read(path: Path) -> Iterator[Frames]:
+    with open_netcdf(path) as dataset:
+        yield variable_frames(path, dataset["Tb"], "images", "ir105", {"source": "MERGIR"})

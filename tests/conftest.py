@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import npm
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("NOWCAST_DATA") or ROOT.parent / "shared" / "data")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data. Tests that use it skip where it is absent."""
+    if not (DATA / "corpus").is_dir():
+        pytest.skip("no real data: set NOWCAST_DATA")
+    return DATA.resolve()
+
+
+@pytest.fixture(scope="session")
+def native(data):
+    return data / "native" / "west-africa-2016-08-04"
+
+
+@pytest.fixture(scope="session")
+def storms():
+    """A small simulated scene, not square, with 24 hours from 2030-07-15."""
+    return npm.simulate(bbox=(60, -8, 66.7, -3.5))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NOWCAST_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def nowcast():
+    """Run the command as a user would."""
+
+    def run(*arguments, env=None, cwd=None):
+        command = [sys.executable, "-m", "workbench.cli", *map(str, arguments)]
+        return subprocess.run(
+            command, capture_output=True, text=True, env={**os.environ, **(env or {})}, cwd=cwd, timeout=900
+        )
+
+    return run

@@ -1,0 +1,1 @@
+"""Cases, maps, figures, dashboards, reports and the `nowcast` command, built on `npm`."""

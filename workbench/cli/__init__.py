@@ -1,0 +1,26 @@
+"""The `nowcast` command. Each subcommand imports what it needs when it runs, so that help is instant."""
+
+import sys
+
+import typer
+
+from npm.errors import NowcastError
+from workbench.cli import forecast
+
+app = typer.Typer(
+    help="Six-hour rain forecasts from geostationary infrared images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, keys among them
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+app.command()(forecast.forecast)
+
+
+def main() -> None:
+    try:
+        app(prog_name="nowcast")
+    except NowcastError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
