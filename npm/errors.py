@@ -29,6 +29,10 @@ class DownloadError(NowcastError):
     """Data could not be fetched."""
 
 
+class MissingKeyError(DownloadError):
+    """A service needs a key or a login that is absent or was refused."""
+
+
 class OutputError(NowcastError):
     """A result cannot be written where it was asked for."""
 
