@@ -1,0 +1,18 @@
+"""Case studies: their files, their data and their replay."""
+
+from workbench.cases.case import SHIPPED, Case, is_case, load_case
+from workbench.cases.data import MissingDataError, fetch_case, is_on_disk, open_case
+from workbench.cases.replay import Replay, replay_case
+
+__all__ = [
+    "SHIPPED",
+    "Case",
+    "MissingDataError",
+    "Replay",
+    "fetch_case",
+    "is_case",
+    "is_on_disk",
+    "load_case",
+    "open_case",
+    "replay_case",
+]

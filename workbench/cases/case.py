@@ -1,0 +1,232 @@
+"""A case: a small YAML file that says where, when and from which data to forecast."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
+
+from npm.errors import InputError
+from npm.files import PathLike
+from npm.grid import Box
+from npm.times import HOUR, parse_end, parse_time
+from npm.yaml_files import load_yaml_model
+
+FORMAT_VERSION = 1
+SHIPPED_FOLDER = Path(__file__).with_name("shipped")
+PICTURES_FOLDER = Path(__file__).with_name("pictures")
+SHIPPED = (
+    *("west-africa-2016", "south-america-2019", "simulated"),
+    *("north-korea-2024", "papua-new-guinea-2024", "texas-2025"),
+)
+HOURS = 6  # the length of a forecast, and so of the totals that a warning is about
+MAX_ISSUE_TIMES, MAX_PLACES = 2000, 100
+
+
+def _checked(parse: Any) -> PlainValidator:
+    """Let pydantic name the field whose value one of our parsers refuses."""
+
+    def validate(value: object) -> object:
+        try:
+            return parse(value)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+    return PlainValidator(validate)
+
+
+def _box(value: Any) -> Box:
+    return Box.parse([value.get(side) for side in Box._fields] if isinstance(value, dict) else value)  # type: ignore[misc]
+
+
+Time = Annotated[pd.Timestamp, _checked(parse_time)]
+Text = Annotated[str, Field(min_length=1, max_length=4000)]
+Name = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Listed = BeforeValidator(
+    lambda value: () if value is None else [value] if isinstance(value, str | dict) else value
+)
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+    )
+
+
+class Window(_Part):
+    """Issue times, inclusive."""
+
+    start: Time
+    end: Annotated[pd.Timestamp, _checked(parse_end)]
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if self.end < self.start:
+            raise ValueError("the window ends before it starts")
+        return self
+
+    @property
+    def issue_times(self) -> pd.DatetimeIndex:
+        return pd.date_range(self.start, self.end, freq="h", unit="ns")
+
+    @property
+    def data_span(self) -> tuple[pd.Timestamp, pd.Timestamp]:
+        """From the first input frame to the last valid time."""
+        return self.start - (HOURS - 1) * HOUR, self.issue_times[-1] + HOURS * HOUR
+
+
+class CasePlace(_Part):
+    name: Text
+    latitude: float = Field(ge=-90, le=90)
+    longitude: float = Field(ge=-180, le=360)
+    radius_km: float = Field(25, ge=0, le=500)  # rain is the mean over this circle; 0 is one cell
+
+
+class Published(_Part):
+    """A figure from elsewhere, shown beside ours and never mixed with them."""
+
+    label: Text
+    rain_mm: float = Field(ge=0)
+    source: Text
+
+
+class StagedStorm(_Part):
+    born: Time
+    latitude: float
+    longitude: float
+    hours: float = Field(12, gt=0)
+    radius_degrees: float = Field(0.9, gt=0)
+    strength: float = Field(1, gt=0)
+
+
+Imager = Literal["gk2a", "himawari", "goes-east", "goes-west", "meteosat", "mergir"]
+
+
+class Sources(_Part):
+    """The images come from exactly one of `images`, `originals`, `simulated` and `files`."""
+
+    images: Annotated[Imager | None, Name] = None
+    channels: Annotated[tuple[Literal["ir105", "wv063", "wv073"], ...], Listed] = ("ir105",)
+    imerg: Annotated[Literal["imerg-early", "imerg-late", "imerg-final"] | None, Name] = None
+    radar: Annotated[Literal["mrms", "kma"] | None, Name] = None
+    originals: Annotated[Literal["west-africa", "south-america"] | None, Name] = None
+    files: Annotated[tuple[Text, ...], Listed] = ()  # relative to the case file
+    simulated: tuple[StagedStorm, ...] | None = None
+
+    @model_validator(mode="after")
+    def _has_images(self) -> Self:
+        others = self.images or self.imerg or self.radar or self.originals or self.files
+        if self.simulated is not None and others:
+            raise ValueError("simulated weather cannot be mixed with real data")
+        if self.simulated is None and not (self.images or self.originals or self.files):
+            raise ValueError("name the satellite under `images`, or your own `files`")
+        return self
+
+
+class CaseFile(_Part):
+    format_version: int = FORMAT_VERSION
+    title: Text
+    region: str = ""
+    story: str = ""
+    box: Annotated[Box, _checked(_box)]
+    time_zone: str = "UTC"  # for display only; times in the file are UTC unless they name an offset
+    issue_time: Time
+    windows: Annotated[tuple[Window, ...], Listed] = Field(min_length=1)
+    sources: Sources
+    delay_minutes: float = Field(20, ge=0, le=10_000)  # from an image's stamp until its forecast is in hand
+    warning_mm: float = Field(gt=0)  # in six hours
+    places: Annotated[tuple[CasePlace, ...], Listed] = Field(min_length=1, max_length=MAX_PLACES)
+    published: Annotated[tuple[Published, ...], Listed] = ()
+
+    @field_validator("format_version")
+    @classmethod
+    def _is_readable(cls, version: int) -> int:
+        if version > FORMAT_VERSION:
+            raise ValueError("it was written for a later release; upgrade npm-workbench")
+        return version
+
+    @field_validator("time_zone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is no time zone; write one such as Asia/Seoul or UTC") from None
+        return name
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        if sum((window.end - window.start) / HOUR + 1 for window in self.windows) > MAX_ISSUE_TIMES:
+            raise ValueError(f"the windows hold more than the limit of {MAX_ISSUE_TIMES} issue times")
+        if self.issue_time not in self.issue_times:
+            raise ValueError("issue_time must be a whole number of hours into one of the windows")
+        if len({place.name for place in self.places}) < len(self.places):
+            raise ValueError("two places have the same name")
+        west, south, east, north = self.box
+        for place in self.places:
+            if not (south <= place.latitude <= north and (place.longitude - west) % 360 <= east - west):
+                raise ValueError(
+                    f"{place.name} (latitude {place.latitude:g}, longitude {place.longitude:g}) lies outside "
+                    f"the box {self.box} (west, south, east, north)"
+                )
+        return self
+
+    @property
+    def issue_times(self) -> pd.DatetimeIndex:
+        return pd.DatetimeIndex(sorted({time for window in self.windows for time in window.issue_times}))
+
+
+class Case(CaseFile):
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def shipped(self) -> bool:
+        return self.path.parent == SHIPPED_FOLDER
+
+    @property
+    def handle(self) -> str:
+        """What a command takes to mean this case."""
+        return self.name if self.shipped else str(self.path)
+
+    @property
+    def simulated(self) -> bool:
+        return self.sources.simulated is not None
+
+    @property
+    def picture(self) -> Path | None:
+        path = (PICTURES_FOLDER if self.shipped else self.path.parent) / f"{self.name}.png"
+        return path if path.is_file() else None
+
+
+def is_case(name_or_path: PathLike) -> bool:
+    return name_or_path in SHIPPED or Path(name_or_path).suffix.lower() in (".yaml", ".yml")
+
+
+def load_case(name_or_path: PathLike | Case) -> Case:
+    """A shipped case by its name, or your own by the path of its YAML file."""
+    if isinstance(name_or_path, Case):
+        return name_or_path
+    given = str(name_or_path)
+    path = (
+        SHIPPED_FOLDER / f"{given}.yaml" if name_or_path in SHIPPED else Path(given).expanduser().absolute()
+    )
+    if not path.is_file():
+        raise InputError(f"There is no case {given!r}. Give a YAML file or one of: {', '.join(SHIPPED)}.")
+    return Case.model_construct(path=path, **dict(load_yaml_model(path, CaseFile)))

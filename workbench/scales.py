@@ -1,0 +1,117 @@
+"""The fixed colour scales. Lightness runs one way along rain's, so it reads with any colour vision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, to_hex
+
+MISSING = 255  # the code of a cell with no data; it is drawn hatched
+
+INK, MUTED, RULE, ACCENT, WARM = "#14213d", "#5b677d", "#dde3ec", "#1d5fd1", "#d55e00"
+COAST, BORDER, LAND, MISSING_FILL, MISSING_HATCH = "#33415c", "#7d8799", "#8a7b57", "#d5d9e0", "#9aa3b2"
+FONT = "Inter, system-ui, Segoe UI, Helvetica, Arial, sans-serif"
+SERIES = (ACCENT, WARM, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7d8799", "#000000")
+TRUTH_COLOURS = {"imerg": INK, "radar": WARM, "other": "#009e73"}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Classes between `bounds`, each closed below. A smooth scale has a colour for each bound instead."""
+
+    unit: str
+    bounds: tuple[float, ...]
+    colours: tuple[str, ...]
+    smooth: bool = False
+    names: tuple[str, ...] = ()  # of the classes, if they are categories
+    digits: int = 1
+
+    @property
+    def codes_per_class(self) -> int:
+        return (MISSING - 1) // (len(self.bounds) - 1)
+
+    @property
+    def _bound_codes(self) -> np.ndarray:
+        return np.arange(len(self.bounds)) * self.codes_per_class
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """One byte a cell, for display only. No value changes class."""
+        codes = np.zeros(values.shape, "u1")
+        above = values > self.bounds[0]
+        codes[above] = np.interp(values[above], self.bounds, self._bound_codes)
+        codes[np.isnan(values)] = MISSING
+        return codes
+
+    def palette(self) -> list[str]:
+        """The colour of every code."""
+        top = self._bound_codes[-1]
+        codes = np.arange(MISSING).clip(max=top - 1)
+        if self.smooth:
+            ramp = LinearSegmentedColormap.from_list("", self.colours, top)
+            colours = [to_hex(colour) for colour in ramp(codes)]
+        else:
+            colours = [self.colours[index] for index in codes // self.codes_per_class]
+        return [*colours, "#00000000"]
+
+    def readings(self) -> list[str]:
+        """What the pointer says of every code."""
+        codes = np.arange(MISSING)
+        if self.names:
+            classes = (codes // self.codes_per_class).clip(max=len(self.names) - 1)
+            return [*(self.names[index] for index in classes), "no data"]
+        middles = np.interp(codes + 0.5, self._bound_codes, self.bounds)
+        texts = [f"{round(value, self.digits) + 0:.{self.digits}f} {self.unit}" for value in middles]
+        texts[0] = f"{self.bounds[0]:g} {self.unit}" + (" or less" if self.bounds[0] else "")
+        texts[self._bound_codes[-1]] = f"{self.bounds[-1]:g} {self.unit}" + " or more" * (self.unit != "%")
+        return [*texts, "no data"]
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """Labels, and their places from 0 to 1 along the colour bar."""
+        classes = len(self.bounds) - 1
+        every = 2 if classes > 10 else 1
+        return [(index / classes, f"{self.bounds[index]:g}") for index in range(1, classes, every)]
+
+
+_WET = ("#ffffff", "#e2f3c4", "#b3e1b6", "#72c8bd", "#35a6c4", "#2179b8", "#2a4ba3", "#3d2383", "#3a0a45")
+_COLD_TOPS = ("#4a0c4f", "#9c1d62", "#dc4a3d", "#f7922e", "#fcd65a", "#fffbe0")
+_LOW_CLOUD = (
+    "#e9eef5",
+    "#cbd5e2",
+    "#aebbcd",
+    "#91a1b8",
+    "#7687a1",
+    "#5d6e89",
+    "#475772",
+    "#34425a",
+    "#243046",
+)
+_DRIER = ("#7f3b08", "#b96a14", "#eca94f", "#fde3bd")
+_WETTER = ("#d3e5f3", "#8dbbdd", "#3f82bd", "#15457f")
+
+RAIN = Scale("mm/h", (0, 0.2, 0.5, 1, 2, 4, 8, 16, 32, 128), _WET)
+TOTAL = Scale("mm", (0, 1, 2, 5, 10, 20, 40, 80, 160, 640), _WET)
+CHANCE = Scale(
+    "%",
+    (0, 5, 10, 20, 30, 50, 70, 90, 100),
+    ("#ffffff", "#fdeee2", "#fcd0c3", "#faa5b7", "#f468a1", "#cf2890", "#8c0a7c", "#49006a"),
+    digits=0,
+)
+INFRARED = Scale("K", tuple(range(180, 321, 10)), _COLD_TOPS + _LOW_CLOUD, smooth=True, digits=0)
+VAPOUR = Scale(
+    "K",
+    tuple(range(190, 281, 10)),
+    (*_COLD_TOPS[1:], "#a9cbe6", "#5f93c4", "#34608f", "#223f63", "#16263d"),
+    smooth=True,
+    digits=0,
+)
+RAIN_CHANGE = Scale(
+    "mm/h", (-32, -8, -2, -0.5, -0.1, 0.1, 0.5, 2, 8, 32), (*_DRIER, "#ffffff", *_WETTER), digits=2
+)
+CLOUD_CHANGE = Scale(
+    "K", (-60, -10, -5, -2, -0.5, 0.5, 2, 5, 10, 60), (*_WETTER[::-1], "#ffffff", *_DRIER[::-1])
+)
+OUTCOME = Scale(
+    "",
+    (0, 1, 2, 3, 4),
+    ("#ffffff", "#15457f", "#e69f00", "#8fc7ee"),
+    names=("dry", "hit", "miss", "false alarm"),
+)
