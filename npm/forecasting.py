@@ -21,6 +21,11 @@ from npm.times import TimeLike
 MAX_HOURS = 24
 
 
+def check_hours(hours: float) -> None:
+    if not isinstance(hours, Real) or not 1 <= hours <= MAX_HOURS:
+        raise InputError(f"A forecast runs for 1 to {MAX_HOURS} hours, not {hours!r}.")
+
+
 def forecast(
     scene: xr.DataTree,
     time: TimeLike | None = None,
@@ -30,6 +35,7 @@ def forecast(
     hour: float | None = None,
     *,
     device: str = "auto",
+    fill_gaps: bool = False,
 ) -> xr.Dataset:
     """Forecast rain from the images of `scene` up to `time`.
 
@@ -45,6 +51,8 @@ def forecast(
         A date and a UTC hour that replace the true ones in the embedding. Nothing else changes.
     device
         Where a network runs: "auto" for the best there is, or "cpu", "cuda", "cuda:1", "mps".
+    fill_gaps
+        Interpolate one missing input frame, and say so in `repairs`.
 
     Returns
     -------
@@ -54,14 +62,13 @@ def forecast(
     """
     nowcaster = load_model(model, device)
     needs = needs_of(nowcaster)
-    if not isinstance(hours, Real) or not 1 <= hours <= MAX_HOURS:
-        raise InputError(f"A forecast runs for 1 to {MAX_HOURS} hours, not {hours!r}.")
+    check_hours(hours)
     if day is not None or hour is not None:
         if not hasattr(nowcaster, "swapped"):
             raise ModelError(f"{name_of(nowcaster)} has no day or hour embedding to swap.")
         nowcaster = nowcaster.swapped(day, hour)
     images = images_of(scene)
-    past = input_frames(images, issue_time(images, time), needs)
+    past = input_frames(images, issue_time(images, time), needs, fill_gaps=fill_gaps)
     if isinstance(nowcaster, Reference):
         past = nowcaster.with_rain(past, rain_of(scene))
     result = run_nowcaster(nowcaster, past, needs.leads(hours))

@@ -4,16 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyproj
 import xarray as xr
 
-from npm.errors import InputError
+from npm.errors import InputError, LimitError
 
 LONLAT = "EPSG:4326"
 METRES_PER_DEGREE = 111_195.0
+MAX_FRAME_CELLS = 50_000_000  # the whole of MERGIR, the largest known format, has 33 million
+_TURNS = (-360, 0, 360)
 
 
 class Box(NamedTuple):
@@ -48,10 +50,28 @@ class Box(NamedTuple):
     def overlap(self, other: "Box") -> float:
         """The shared area, in square degrees."""
         wide = sum(
-            max(0.0, min(self.east, other.east + turn) - max(self.west, other.west + turn))
-            for turn in (-360, 0, 360)
+            max(0.0, min(self.east, other.east + turn) - max(self.west, other.west + turn)) for turn in _TURNS
         )
         return wide * max(0.0, min(self.north, other.north) - max(self.south, other.south))
+
+    def widened(self, degrees: float) -> "Box":
+        south, north = max(self.south - degrees, -90), min(self.north + degrees, 90)
+        west = wrap_longitude(self.west - degrees)
+        return Box(west, south, round(west + min(self.east - self.west + 2 * degrees, 360), 9), north)
+
+    def within(self, other: "Box") -> "Box":
+        """The part of this box inside `other`, which it must overlap."""
+        south, north = max(self.south, other.south), min(self.north, other.north)
+        if other.east - other.west >= 360:
+            return Box(self.west, south, self.east, north)
+        spans = [(max(self.west, other.west + turn), min(self.east, other.east + turn)) for turn in _TURNS]
+        west, east = max(spans, key=lambda span: span[1] - span[0])
+        return Box(wrap_longitude(west), south, wrap_longitude(west) + east - west, north)
+
+    def lattice(self, points: int) -> tuple[np.ndarray, np.ndarray]:
+        """Longitudes and latitudes of `points` x `points` places, from edge to edge."""
+        lon, lat = np.linspace(self.west, self.east, points), np.linspace(self.south, self.north, points)
+        return np.tile(lon, (points, 1)), np.tile(lat[:, None], points)
 
     def __str__(self) -> str:
         return ",".join(f"{round(edge, 2):g}" for edge in self)
@@ -61,9 +81,25 @@ def wrap_longitude(longitude: float) -> float:
     return round((longitude + 180) % 360 - 180, 9)
 
 
+def check_frame_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_FRAME_CELLS:
+        raise LimitError(f"The grid is {rows} x {columns} cells; the limit is {MAX_FRAME_CELLS:,} a frame.")
+
+
 @lru_cache(maxsize=32)
 def _crs(text: str) -> pyproj.CRS:
     return pyproj.CRS(text)
+
+
+@lru_cache(maxsize=32)
+def _standard_crs(text: str) -> str:
+    """One spelling for each projection, so that grids compare and hash alike."""
+    crs = _crs(text)
+    if crs.is_geographic and not crs.is_derived:
+        return LONLAT
+    if not crs.is_projected or crs.axis_info[0].unit_conversion_factor != 1:
+        raise InputError("The grid is neither in longitude and latitude nor in a projection's metres.")
+    return crs.to_wkt()
 
 
 @lru_cache(maxsize=32)
@@ -87,9 +123,20 @@ class Grid:
     def from_centres(cls, x: np.ndarray, y: np.ndarray, crs: str = LONLAT) -> Self:
         """From ascending, evenly spaced centres."""
         (x0, dx), (y0, dy) = _fit_axis(x, "x"), _fit_axis(y, "y")
-        if _crs(crs).is_geographic:
-            x0, crs = wrap_longitude(x0), LONLAT
-        return cls(x0, y0, dx, dy, len(x), len(y), crs)
+        return cls.checked(x0, y0, dx, dy, len(x), len(y), crs)
+
+    @classmethod
+    def checked(cls, x0: float, y0: float, dx: float, dy: float, nx: int, ny: int, crs: str) -> Self:
+        """From numbers in a file's header, which may be damaged."""
+        check_frame_size(ny, nx)
+        if not (math.isfinite(x0 + y0 + dx + dy) and min(dx, dy) > 0 and min(nx, ny) >= 2):
+            raise InputError(
+                f"A grid of {ny} x {nx} cells of {dy:g} x {dx:g} at {x0:g}, {y0:g} is not usable."
+            )
+        crs = _standard_crs(crs)
+        if crs == LONLAT and (y0 < -90.01 or y0 + dy * (ny - 1) > 90.01):
+            raise InputError(f"The latitudes run from {y0:g} to {y0 + dy * (ny - 1):g}, past a pole.")
+        return cls(wrap_longitude(x0) if crs == LONLAT else x0, y0, dx, dy, nx, ny, crs)
 
     @classmethod
     def of(cls, data: xr.Dataset | xr.DataArray | xr.DataTree) -> Self:
@@ -125,8 +172,14 @@ class Grid:
 
     @property
     def geostationary(self) -> bool:
-        operation = _crs(self.crs).coordinate_operation
-        return operation is not None and "Geostationary" in operation.method_name
+        return self.satellite_longitude is not None
+
+    @property
+    def satellite_longitude(self) -> float | None:
+        """Where the satellite stands, if this is the grid of its own scan."""
+        mapping = _grid_mapping(self.crs)
+        scanned = mapping.get("grid_mapping_name") == "geostationary"
+        return float(mapping["longitude_of_projection_origin"]) if scanned else None
 
     @property
     def encircles(self) -> bool:
@@ -138,11 +191,14 @@ class Grid:
         side = math.sqrt(self.dx * self.dy)
         return side if self.geographic else side / METRES_PER_DEGREE
 
+    def same_projection(self, other: "Grid") -> bool:
+        return self.crs == other.crs or _crs(self.crs) == _crs(other.crs)
+
     def same_as(self, other: "Grid") -> bool:
         """The same cells, to within the rounding of single-precision coordinates."""
-        return (
+        return self == other or (
             self.shape == other.shape
-            and (self.crs == other.crs or _crs(self.crs) == _crs(other.crs))
+            and self.same_projection(other)
             and np.allclose(self.x[[0, -1]], other.x[[0, -1]], rtol=0, atol=self.dx / 100)
             and np.allclose(self.y[[0, -1]], other.y[[0, -1]], rtol=0, atol=self.dy / 100)
         )
@@ -184,27 +240,7 @@ class Grid:
 
         On a grid that circles the Earth the columns may run past `nx`: take them modulo `nx`.
         """
-        if self.geographic:
-            turns = (360 * math.floor((self.x0 - self.dx / 2 - box.west) / 360 + k) for k in (0, 1))
-            rows = _reach((box.south - self.y0) / self.dy, (box.north - self.y0) / self.dy, self.ny)
-            spans = [
-                ((box.west + turn - self.x0) / self.dx, (box.east + turn - self.x0) / self.dx)
-                for turn in turns
-            ]
-            if self.encircles:
-                columns = _reach(*spans[1], 2 * self.nx)[: self.nx]
-            else:
-                columns = max((_reach(*span, self.nx) for span in spans), key=len)
-        else:
-            lattice = np.meshgrid(
-                np.linspace(box.west, box.east, 201), np.linspace(box.south, box.north, 201)
-            )
-            row, column = self.locate(*lattice)
-            if np.isnan(row).all():
-                return None
-            rows = _reach(np.nanmin(row), np.nanmax(row), self.ny)
-            columns = _reach(np.nanmin(column), np.nanmax(column), self.nx)
-        return (rows, columns) if rows and columns else None
+        return _window(self, box)
 
     def coords(self) -> dict[str, xr.Variable]:
         """`y`, `x` and the CF grid mapping `crs`."""
@@ -222,7 +258,7 @@ class Grid:
 
 
 @lru_cache(maxsize=32)
-def _grid_mapping(crs: str) -> dict[str, object]:
+def _grid_mapping(crs: str) -> dict[str, Any]:
     return _crs(crs).to_cf()
 
 
@@ -241,6 +277,29 @@ def _bounds(grid: Grid) -> Box:
     west = wrap_longitude(float(middle + np.nanmin(offsets)))
     width = float(np.nanmax(offsets) - np.nanmin(offsets))
     return Box(west, float(np.nanmin(lat)), west + width, float(np.nanmax(lat)))
+
+
+@lru_cache(maxsize=64)
+def _window(grid: Grid, box: Box) -> tuple[range, range] | None:
+    if grid.geographic:
+        turns = (360 * math.floor((grid.x0 - grid.dx / 2 - box.west) / 360 + k) for k in (0, 1))
+        rows = _reach((box.south - grid.y0) / grid.dy, (box.north - grid.y0) / grid.dy, grid.ny)
+        spans = [
+            ((box.west + turn - grid.x0) / grid.dx, (box.east + turn - grid.x0) / grid.dx) for turn in turns
+        ]
+        if grid.encircles:
+            west, east = spans[1]
+            back = grid.nx if west + 0.5 + 1e-3 >= grid.nx else 0
+            columns = _reach(west - back, east - back, 2 * grid.nx)[: grid.nx]
+        else:
+            columns = max((_reach(*span, grid.nx) for span in spans), key=len)
+    else:
+        row, column = grid.locate(*box.lattice(201))
+        if np.isnan(row).all():
+            return None
+        rows = _reach(np.nanmin(row), np.nanmax(row), grid.ny)
+        columns = _reach(np.nanmin(column), np.nanmax(column), grid.nx)
+    return (rows, columns) if rows and columns else None
 
 
 def _reach(low: float, high: float, size: int) -> range:

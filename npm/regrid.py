@@ -14,6 +14,7 @@ from npm.times import match_times
 MIN_COVERAGE = 0.5
 MAX_SAMPLES_PER_SIDE = 12
 POINTS_AT_ONCE = 1_000_000
+MAX_CELL_METRES = 2e6
 
 
 def _axis_weights(edges: np.ndarray, size: int, wraps: bool = False) -> sparse.csr_array:
@@ -31,6 +32,29 @@ def _span(indices: np.ndarray) -> slice:
     return slice(int(indices.min()), int(indices.max()) + 1) if len(indices) else slice(0, 1)
 
 
+def _sample_cells(source: Grid, target: Grid, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The source row and column under `side` x `side` points of each target cell, as (cell, point).
+
+    Projecting is the costly part, so only the corners are projected and the points lie between them.
+    """
+    x = target.x0 + target.dx * (np.arange(target.nx + 1) - 0.5)
+    y = target.y0 + target.dy * (np.arange(target.ny + 1) - 0.5)
+    row, column = (
+        np.stack([at[:-1, :-1], at[:-1, 1:], at[1:, :-1], at[1:, 1:]]).reshape(4, -1).astype("f4")
+        for at in source.locate(*target.to_lonlat(*np.meshgrid(x, y)))
+    )
+    if source.geographic:
+        turn = 360 / source.dx
+        column -= turn * np.rint((column - column[0]) / turn)
+    else:
+        # A cell across the projection's cut has corners at both ends of the map.
+        column[:, np.ptp(column, axis=0) * source.dx > MAX_CELL_METRES] = np.nan
+    steps = (np.arange(side, dtype="f4") + 0.5) / side
+    blend = np.kron([1 - steps, steps], [1 - steps, steps])
+    row, column = np.rint(row.T @ blend), np.rint(column.T @ blend)
+    return row, column % source.nx if source.encircles else column
+
+
 class Regridder:
     """Weights between two grids. It reads only `source[rows, columns]`.
 
@@ -40,7 +64,7 @@ class Regridder:
 
     def __init__(self, source: Grid, target: Grid) -> None:
         self.shape = target.shape
-        self.separable = source.crs == target.crs
+        self.separable = source.same_projection(target)
         if self.separable:
             self._set_overlaps(source, target)
         else:
@@ -65,19 +89,19 @@ class Regridder:
     def _set_samples(self, source: Grid, target: Grid) -> None:
         ratio = target.resolution / source.resolution
         side = min(MAX_SAMPLES_PER_SIDE, max(2, math.ceil(1.5 * ratio)))
-        offsets = (np.arange(side) + 0.5) / side - 0.5
-        x = (target.x[:, None] + offsets * target.dx).ravel()
+        rows_at_once = max(1, POINTS_AT_ONCE // (target.nx * side**2))
         bands = []
-        for ys in np.array_split(target.y, math.ceil(target.ny * target.nx * side**2 / POINTS_AT_ONCE)):
-            y = (ys[:, None] + offsets * target.dy).ravel()
-            row, column = np.rint(source.locate(*target.to_lonlat(*np.meshgrid(x, y))))
+        for start in range(0, target.ny, rows_at_once):
+            band = target.subgrid(range(target.ny)[start : start + rows_at_once], range(target.nx))
+            row, column = _sample_cells(source, band, side)
             inside = (row >= 0) & (row < source.ny) & (column >= 0) & (column < source.nx)
-            i, j = np.nonzero(inside)
-            cells = (row[inside] * source.nx + column[inside]).astype("i8")
+            cells = row[inside].astype("i4") * source.nx + column[inside].astype("i4")
+            starts = np.concatenate([[0], inside.sum(axis=1).cumsum()]).astype("i4")
             shares = np.full(len(cells), 1 / side**2, "f4")
-            shape = (len(ys) * target.nx, source.ny * source.nx)
-            bands.append(sparse.csr_array((shares, (i // side * target.nx + j // side, cells)), shape))
+            bands.append(sparse.csr_array((shares, cells, starts), (len(row), source.ny * source.nx)))
+            bands[-1].sum_duplicates()
         whole = sparse.vstack(bands, format="csr")
+        del bands
         rows, columns = np.divmod(whole.indices, source.nx)
         self.rows, self.columns = _span(rows), _span(columns)
         high, wide = self.rows.stop - self.rows.start, self.columns.stop - self.columns.start

@@ -1,6 +1,7 @@
 """Scenes: what was observed over one region, as a lazy `xarray.DataTree`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -9,7 +10,7 @@ from npm.errors import InputError
 from npm.files import PathLike
 from npm.grid import Box, Grid
 from npm.sources.discovery import find_frames
-from npm.sources.frames import RAIN_CHILDREN, Frames, stack_frames
+from npm.sources.frames import RAIN_CHILDREN, Frames, blaming, stack_frames
 from npm.times import TOLERANCE, TimeLike, format_time, parse_time
 
 Paths = PathLike | Iterable[PathLike]
@@ -18,7 +19,13 @@ BoxLike = str | Sequence[float]
 SAME_REGION = 0.8  # the share of the larger footprint that two grids of one region have in common
 
 
-def open_scene(paths: Paths, bbox: BoxLike | None = None, *, time: TimeLike | None = None) -> xr.DataTree:
+def open_scene(
+    paths: Paths,
+    bbox: BoxLike | None = None,
+    *,
+    time: TimeLike | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> xr.DataTree:
     """Open files, folders or globs of any known formats as one scene. Only headers are read.
 
     Parameters
@@ -27,13 +34,15 @@ def open_scene(paths: Paths, bbox: BoxLike | None = None, *, time: TimeLike | No
         (west, south, east, north) in degrees. It may cross 180.
     time
         If the files cover several regions, take the one observed at this time.
+    variables
+        The names in your own NetCDF or Zarr, where they are unusual: `{"ir105": "temp11"}`.
 
     Returns
     -------
     A tree whose children are (time, y, x), each on its own grid and clock: `images` holds any of
     `ir105`, `wv063` and `wv073` (K); `imerg`, `radar` and `other` hold `rain` (mm/h). Missing is NaN.
     """
-    scenes = open_scenes(paths, bbox)
+    scenes = open_scenes(paths, bbox, variables=variables)
     if len(scenes) > 1 and time is not None:
         scenes = [scene for scene in scenes if _spans(scene, parse_time(time))] or scenes
     if len(scenes) > 1:
@@ -45,17 +54,28 @@ def open_scene(paths: Paths, bbox: BoxLike | None = None, *, time: TimeLike | No
     return scenes[0]
 
 
-def open_scenes(paths: Paths, bbox: BoxLike | None = None) -> list[xr.DataTree]:
+def open_scenes(
+    paths: Paths, bbox: BoxLike | None = None, *, variables: Mapping[str, str] | None = None
+) -> list[xr.DataTree]:
     """Like `open_scene`, with one scene for each region. `train` and `verify` pool such a list."""
     box = None if bbox is None else Box.parse(bbox)
-    frames = find_frames(paths)
+    frames = find_frames(paths, variables)
     if box is not None:
         cropped = [part for whole in frames if (part := whole.crop(box))]
-        if not cropped:
-            covered = "; ".join(sorted({str(part.grid.bounds()) for part in frames}))
-            raise InputError(f"The box {box} lies outside the data, which covers {covered} (W,S,E,N).")
+        images = [part for part in frames if part.child == "images"]
+        if not any(part.child == "images" or not images for part in cropped):
+            raise _outside(box, images or frames)
         frames = cropped
     return assemble(frames)
+
+
+def _outside(box: Box, frames: Sequence[Frames]) -> InputError:
+    grids = {part.grid for part in frames}
+    if any(grid.window(box) for grid in grids):
+        return InputError(f"The box {box} takes less than two rows or columns of the data. Widen it.")
+    covered = "; ".join(sorted({str(grid.bounds()) for grid in grids}))
+    unseen = " The satellite cannot see it in these files." if all(g.geostationary for g in grids) else ""
+    return InputError(f"The box {box} lies outside the data, which covers {covered} (W,S,E,N).{unseen}")
 
 
 def assemble(frames: Sequence[Frames]) -> list[xr.DataTree]:
@@ -78,13 +98,25 @@ def assemble(frames: Sequence[Frames]) -> list[xr.DataTree]:
     return scenes
 
 
+def _area_of(part: Frames) -> Box:
+    with blaming(part.origin):
+        return area_of(part.grid, part.attrs)
+
+
+def area_of(grid: Grid, attrs: Mapping[Any, Any]) -> Box:
+    """What a child stands for: its bounds, less what a projected window adds to the box that was asked for."""
+    bounds = grid.bounds()
+    asked = Box.parse(attrs["bbox"]) if "bbox" in attrs else bounds
+    return asked.within(bounds) if asked.overlap(bounds) else bounds
+
+
 def _regions(parts: Sequence[Frames]) -> list[xr.Dataset]:
     """Parts with much the same footprint make one child, on the coarsest of their grids."""
     groups: list[list[Frames]] = []
     for part in parts:
-        box = part.grid.bounds()
+        box = _area_of(part)
         for group in groups:
-            other = group[0].grid.bounds()
+            other = _area_of(group[0])
             if box.overlap(other) >= SAME_REGION * max(box.area, other.area):
                 group.append(part)
                 break
@@ -115,7 +147,10 @@ def _spans(scene: xr.DataTree, time: pd.Timestamp) -> bool:
 def describe(scene: xr.DataTree) -> str:
     child = _leading_child(scene)
     stamps = child.indexes["time"]
-    return f"box {Grid.of(child).bounds()}, {format_time(stamps[0])} to {format_time(stamps[-1])}"
+    period = f"{format_time(stamps[0])} to {format_time(stamps[-1])}"
+    return (
+        f"box {area_of(Grid.of(child), child.attrs)}, {period}, from {child.attrs.get('source', 'unknown')}"
+    )
 
 
 def is_simulated(scene: xr.DataTree) -> bool:

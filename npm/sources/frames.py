@@ -1,6 +1,7 @@
 """What every reader hands over: lazy frames of one variable on one grid."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,13 +12,15 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from npm.errors import InputError, NowcastError
+from npm.errors import InputError, LimitError, NowcastError
 from npm.grid import Box, Grid
 from npm.regrid import regridder
 
 CHANNELS = ("ir105", "wv063", "wv073")
 RAIN_CHILDREN = ("imerg", "radar", "other")
-KELVIN_RANGE = (130.0, 360.0)  # anything outside is a fill value or space
+KELVIN_RANGE = (150.0, 350.0)  # anything outside is a fill value or space
+RAIN_RANGE = (0.0, 5000.0)  # mm/h; radar clutter passes 1000, and fill values such as 9999 lie above
+PARALLAX_MARGIN = 0.5  # degrees; tall cloud over a box is seen this far outside it, at most
 _CHANNEL_NAMES = {
     "ir105": "Infrared window (10.5 um)",
     "wv063": "Upper water vapour (6.3 um)",
@@ -26,6 +29,33 @@ _CHANNEL_NAMES = {
 
 # (index into `times`, rows, columns) to float values in K or mm/h, row 0 south. It must pickle, for Dask.
 Loader = Callable[[int, slice, slice], np.ndarray]
+
+
+class UnusedFileError(InputError):
+    """A sound file that holds nothing of use. Beside useful files it is passed over, with a warning."""
+
+
+@contextmanager
+def blaming(origin: object) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read."""
+    try:
+        yield
+    except (InputError, LimitError) as error:
+        if str(origin) in str(error):
+            raise
+        raise type(error)(f"{origin}: {error}") from error
+    except NowcastError:
+        raise
+    except Exception as error:  # decoders raise every kind of exception on damaged bytes
+        raise InputError(
+            f"Cannot read {origin}: it is cut short, damaged or of another format "
+            f"({type(error).__name__}: {str(error)[:200]}). Get it again, or move it away."
+        ) from error
+
+
+def from_north(rows: slice, height: int) -> slice:
+    """The same rows in a file whose row 0 is north. Reverse them once they are read."""
+    return slice(height - rows.stop, height - rows.start)
 
 
 def variable_attrs(variable: str) -> dict[str, str]:
@@ -44,27 +74,30 @@ class Frames:
     load: Loader
     origin: str  # the file, for messages
     attrs: Mapping[str, Any] = field(default_factory=dict)  # for the child: `source`, `simulated`, ...
+    satellite_longitude: float | None = None  # of images that are not corrected for viewing angle
+    rank: int = 0  # where two files hold the same time, the lower rank is used
 
     def read(self, index: int, rows: slice, columns: slice) -> np.ndarray:
         """One window as float32, with impossible values as NaN."""
-        try:
+        with blaming(self.origin), np.errstate(all="ignore"):
             values = np.array(self.load(index, rows, columns), dtype="f4")
-        except NowcastError:
-            raise
-        except (OSError, RuntimeError, ValueError, KeyError, EOFError) as error:
-            raise InputError(f"Cannot read {self.origin}: it is damaged or gone ({error}).") from error
-        low, high = KELVIN_RANGE if self.child == "images" else (0.0, 1e5)
+            if values.shape != (len(range(self.grid.ny)[rows]), len(range(self.grid.nx)[columns])):
+                raise InputError("Its size has changed since it was opened.")
+        low, high = KELVIN_RANGE if self.child == "images" else RAIN_RANGE
         values[(values < low) | (values > high)] = np.nan
         return values
 
     def crop(self, box: Box) -> "Frames | None":
-        """The part that reaches into `box`, or None."""
+        """The part that reaches into `box`, or None if that is less than two cells across."""
         window = self.grid.window(box)
-        if window is None:
+        if window is None or min(map(len, window)) < 2:
             return None
-        if min(map(len, window)) < 2:
-            raise InputError(f"The box {box} takes less than two rows or columns of {self.origin}. Widen it.")
-        return replace(self, grid=self.grid.subgrid(*window), load=partial(_load_window, self, *window))
+        if self.grid.geostationary:
+            window = self.grid.window(box.widened(PARALLAX_MARGIN)) or window
+        # A projected window takes in more than the box, so the box is kept for the model's grid.
+        attrs = {} if self.grid.geographic else {"bbox": ",".join(map(str, box))}
+        part = partial(_load_window, self, *window)
+        return replace(self, grid=self.grid.subgrid(*window), load=part, attrs={**self.attrs, **attrs})
 
     def onto(self, grid: Grid) -> "Frames":
         if self.grid.same_as(grid):
@@ -114,9 +147,12 @@ class _FrameStack(BackendArray):
 
 
 def stack_frames(parts: Sequence[Frames], grid: Grid) -> xr.Dataset:
-    """One lazy child of a scene. Where two parts hold a time, the first one's frame is used."""
+    """One lazy child of a scene. Where two parts hold a time, the first of the best rank is used.
+
+    Raw images get the coordinate `satellite_longitude(time)`, which is NaN for a corrected frame.
+    """
     slots: dict[str, dict[int, Slot]] = {}
-    for part in parts:
+    for part in sorted(parts, key=lambda part: part.rank):
         placed, by_time = part.onto(grid), slots.setdefault(part.variable, {})
         for index, stamp in enumerate(part.times.as_unit("ns").asi8.tolist()):
             by_time.setdefault(stamp, (placed, index))
@@ -131,5 +167,16 @@ def stack_frames(parts: Sequence[Frames], grid: Grid) -> xr.Dataset:
         for name, by_time in sorted(slots.items())
     }
     attrs = {key: value for part in reversed(parts) for key, value in part.attrs.items()}
+    attrs.pop("variable", None)
     attrs["source"] = "; ".join(sorted({part.attrs.get("source", "unknown") for part in parts}))
-    return xr.Dataset(variables, {"time": np.array(stamps, "datetime64[ns]"), **grid.coords()}, attrs)
+    coords = {"time": xr.Variable("time", np.array(stamps, "datetime64[ns]")), **grid.coords()}
+    if any(part.satellite_longitude is not None for part in parts):
+        seen_from = {
+            stamp: slot[0].satellite_longitude
+            for name in sorted(slots, reverse=True)
+            for stamp, slot in slots[name].items()
+            if slot
+        }
+        longitudes = np.array([seen_from[stamp] for stamp in stamps], "f8")
+        coords["satellite_longitude"] = xr.Variable("time", longitudes, {"units": "degrees"})
+    return xr.Dataset(variables, coords, attrs)

@@ -1,4 +1,4 @@
-"""NOAA's merged 4 km infrared (GPM_MERGIR), whole or subset."""
+"""NOAA's merged 4 km infrared (GPM_MERGIR), whole or subset. It comes corrected for viewing angle."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,4 +9,5 @@ from npm.sources.frames import Frames
 
 def read(path: Path) -> Iterator[Frames]:
     with open_netcdf(path) as dataset:
-        yield variable_frames(path, dataset["Tb"], "images", "ir105", {"source": "MERGIR"})
+        frames = variable_frames(path, dataset, "Tb", "ir105", {"source": "MERGIR"})
+    yield frames
