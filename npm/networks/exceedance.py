@@ -20,7 +20,7 @@ class ExceedanceConfig:
 
 
 class ExceedanceNetwork(nn.Module):
-    """A two-level U-Net on one image, the terrain and, for a forecast image, stage 1's features.
+    """A two-level U-Net on an image, its last change, the terrain and, for a forecast image, stage 1's features.
 
     The features tell it the lead and how much of the blur is doubt. An observed image has none.
     """
@@ -29,7 +29,7 @@ class ExceedanceNetwork(nn.Module):
         super().__init__()
         self.patch = patch
         width = config.width
-        self.stem = ConvUnit((channels + TERRAIN_CHANNELS) * patch**2, width, "batch")
+        self.stem = ConvUnit((2 * channels + TERRAIN_CHANNELS) * patch**2, width, "batch")
         self.context = nn.Conv2d(feature_width, width, 1)
         self.coarse = nn.Sequential(
             ConvUnit(width, 2 * width, "batch", stride=2),
@@ -38,10 +38,11 @@ class ExceedanceNetwork(nn.Module):
         )
         self.fine = ConvUnit(width, width, "batch")
         self.readout = nn.Conv2d(width, len(RATES), 1)
-        self.register_buffer("prior", -2.5 - 0.7 * torch.arange(len(RATES))[:, None, None], persistent=False)
+        # Rain is rare, and heavy rain rarer: start from about the right odds.
+        self.readout.bias = nn.Parameter(-2.5 - 0.7 * torch.arange(len(RATES)))
 
     def forward(self, images: Tensor, terrain: Tensor, features: Tensor | None = None) -> Tensor:
-        """Logits (n, rate, y / patch, x / patch) from `images` (n, channel, y, x).
+        """Logits (n, rate, y / patch, x / patch) from `images` (n, 2 * channel, y, x), as `with_change` gives them.
 
         `features` belongs to the first `len(features)` images; the rest are taken as observed.
         """
@@ -54,7 +55,7 @@ class ExceedanceNetwork(nn.Module):
             )
             x = torch.cat([x[: len(context)] + context, x[len(context) :]])
         x = self.fine(x + depth_to_space(self.coarse(x), 2))
-        logits = self.readout(x).float() + self.prior
+        logits = self.readout(x).float()
         return logits[..., : -(-rows // self.patch), : -(-columns // self.patch)]
 
     def to_cells(self, logits: Tensor, shape: tuple[int, int]) -> Tensor:

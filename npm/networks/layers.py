@@ -29,8 +29,8 @@ def space_to_depth(x: Tensor, factor: int) -> Tensor:
         return channels_last(x)
     batch, channels, rows, columns = x.shape
     rows, columns = rows // factor, columns // factor
-    cells = x.permute(0, 2, 3, 1).reshape(batch, rows, factor, columns, factor * channels)
-    return cells.transpose(2, 3).reshape(batch, rows, columns, -1).permute(0, 3, 1, 2)
+    planes = x.reshape(batch, channels, rows, factor, columns, factor).permute(0, 3, 5, 1, 2, 4)
+    return channels_last(planes.reshape(batch, -1, rows, columns))
 
 
 def fold_time(x: Tensor, frames: int) -> Tensor:
@@ -52,6 +52,15 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
         return x
     padded = F.pad(x.reshape(-1, *x.shape[-2:]), (0, columns, 0, rows), mode="replicate")
     return padded.reshape(*x.shape[:-2], *padded.shape[-2:])
+
+
+def with_change(frames: Tensor) -> Tensor:
+    """(batch, time, c, y, x) with each frame's change since the one before as c more channels.
+
+    The first frame borrows the change of the second.
+    """
+    change = 2 * frames.diff(dim=1)
+    return torch.cat([frames, torch.cat([change[:, :1], change], 1)], 2)
 
 
 class ConvUnit(nn.Module):

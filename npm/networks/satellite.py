@@ -17,8 +17,9 @@ from npm.networks.layers import (
     pad_to_multiple,
     space_to_depth,
     unfold_time,
+    with_change,
 )
-from npm.networks.st_block import SpatialAttention, STBlock
+from npm.networks.st_block import STBlock
 
 LOCAL_WINDOW = 5
 # Above this many values in one frame's features, inference takes the frames one at a time.
@@ -29,8 +30,9 @@ FRAME_BY_FRAME_VALUES = 4_000_000
 class SatelliteConfig:
     """The defaults are the paper's network. The last four fields are our departures from it."""
 
+    kind: Literal["npm"] = "npm"
     width: int = 64
-    strides: tuple[Literal[1, 2], ...] = (1, 2, 1, 2)
+    strides: tuple[int, ...] = (1, 2, 1, 2)
     hidden: int = 512
     blocks: int = 3
     expansion: int = 4
@@ -40,7 +42,7 @@ class SatelliteConfig:
     day_embedding: bool = True
     hour_embedding: bool = True
     patch: int = 1  # cells folded into channels along each side before the first layer
-    predict_change: bool = False  # add the output to the last frame
+    predict_change: bool = False  # see each frame's change, and add the output to the last frame
     solar_time: bool = False  # local solar hour by column, and encodings that wrap around
     local: bool = False  # batch norm and a local pool: nothing averages over the whole image
 
@@ -62,7 +64,8 @@ class SatelliteNetwork(nn.Module):
         width, cells = config.width, config.patch**2
         norm: Literal["batch", "group"] = "batch" if config.local else "group"
         first, *others = config.strides
-        self.stem = ConvUnit((channels + TERRAIN_CHANNELS) * cells, width, norm, stride=first)
+        inputs = channels * (2 if config.predict_change else 1) + TERRAIN_CHANNELS
+        self.stem = ConvUnit(inputs * cells, width, norm, stride=first)
         self.encoder = nn.Sequential(*(ConvUnit(width, width, norm, stride=stride) for stride in others))
         self.enter = nn.Conv2d(past * width, config.hidden, 1)
         self.embedding = DayHourEmbedding(
@@ -93,12 +96,6 @@ class SatelliteNetwork(nn.Module):
     def stride(self) -> int:
         """Cells along one side of a latent cell."""
         return self.config.patch * math.prod(self.config.strides)
-
-    @property
-    def reach(self) -> int:
-        """How many cells away an input can still change an output, in a `local` network."""
-        per_block = SpatialAttention.REACH + 1
-        return self.stride * (per_block * self.config.blocks + 2 * len(self.config.strides))
 
     def _run(self, layer: nn.Module, x: Tensor) -> Tensor:
         if self.recompute and torch.is_grad_enabled():
@@ -136,7 +133,8 @@ class SatelliteNetwork(nn.Module):
         singly = not self.training and frame_values > FRAME_BY_FRAME_VALUES
 
         skips, encoded = [], []
-        for group in past.split(1 if singly else frames, 1):
+        inputs = with_change(past) if self.config.predict_change else past
+        for group in inputs.split(1 if singly else frames, 1):
             stem = self._stem(group, terrain)
             skips.append(stem.unflatten(0, (batch, -1)))
             encoded.append(fold_time(self._run(self.encoder, stem), group.shape[1]))

@@ -35,8 +35,6 @@ class DilatedDepthwise(nn.Module):
 class SpatialAttention(nn.Sequential):
     """Large-kernel attention (Guo and others, 2023): a map that sees 23 x 23 cells."""
 
-    REACH = 11
-
     def __init__(self, width: int) -> None:
         super().__init__(depthwise(width, 5), DilatedDepthwise(width, 7, 3), nn.Conv2d(width, width, 1))
 
@@ -75,12 +73,12 @@ class STBlock(nn.Module):
     ) -> None:
         super().__init__()
         self.drop = drop
-        self.attention_norm = nn.BatchNorm2d(width)
+        self.attention_norm: nn.Module = nn.BatchNorm2d(width)
         self.enter = nn.Conv2d(width, width, 1)
         self.spatial = SpatialAttention(width) if spatial_attention else None
         self.temporal = TemporalAttention(width, window) if temporal_attention else None
         self.leave = nn.Conv2d(width, width, 1)
-        self.mixing_norm = nn.BatchNorm2d(width)
+        self.mixing_norm: nn.Module = nn.BatchNorm2d(width)
         wide = width * expansion
         self.mixing = nn.Sequential(
             nn.Conv2d(width, wide, 1), depthwise(wide, 3), nn.GELU(), nn.Conv2d(wide, width, 1)

@@ -8,7 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from npm.errors import MissingFrameError
-from npm.grid import Grid
+from npm.grid import Box, Grid
+from npm.nowcasters.infrared_rain import probability_matched, table_has_seen
 from npm.nowcasters.motion import advect, estimate_motion
 from npm.nowcasters.protocol import Needs
 from npm.regrid import sample_frames
@@ -51,6 +52,9 @@ class InfraredNowcaster(_Extrapolation):
         }
         limits = "A classical method made for tropical storms: it takes anything cold, ground too, for rain."
         return xr.Dataset(variables, attrs={"limits": limits})
+
+    def has_seen(self, times: pd.DatetimeIndex, box: Box, simulated: bool) -> bool:
+        return self.to_rain is probability_matched and not simulated and table_has_seen(times, box)
 
     def estimate_rain(self, images: xr.Dataset) -> np.ndarray:
         return self.to_rain(images["ir105"].values)

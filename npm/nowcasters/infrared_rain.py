@@ -5,9 +5,16 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+
+from npm.grid import Box
 
 TABLE_FILE = Path(__file__).with_name("matching_table.json")
 TABLE_KELVIN = np.arange(170.0, 300.5, 0.5)
+TABLE_PERIODS = (
+    (Box(-90, -10, -60, 20), "2019-12-25", "2019-12-29"),
+    (Box(-27, -5.5, 21, 19), "2016-08-01", "2016-08-03"),
+)
 AUTO_ESTIMATOR_CAP = 72.0  # mm/h
 
 
@@ -37,6 +44,15 @@ def fit_matching_table(kelvin: np.ndarray, rain: np.ndarray) -> np.ndarray:
 @cache
 def _shipped_table() -> np.ndarray:
     return np.array(json.loads(TABLE_FILE.read_text())["rain"])
+
+
+def table_has_seen(times: pd.DatetimeIndex, box: Box) -> bool:
+    """Whether the shipped table was fitted on any of these times, in a region that overlaps `box`."""
+    days = times.normalize()
+    return any(
+        fitted.overlap(box) and ((days >= first) & (days <= last)).any()
+        for fitted, first, last in TABLE_PERIODS
+    )
 
 
 def probability_matched(kelvin: np.ndarray) -> np.ndarray:

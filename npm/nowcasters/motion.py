@@ -1,5 +1,7 @@
 """Optical flow, and moving a field along it."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 from scipy import ndimage
@@ -19,7 +21,7 @@ def estimate_motion(frames: np.ndarray, low: float, high: float) -> np.ndarray:
         cv2.calcOpticalFlowFarneback(
             before, after, np.zeros((*after.shape, 2), "f4"), 0.5, 3, 25, 3, 5, 1.1, 0
         )
-        for before, after in zip(grey[:-1], grey[1:], strict=True)
+        for before, after in pairwise(grey)
     ]
     weight = strength.mean(axis=0)[..., None] + 1e-3
     sigma = (SMOOTHING_CELLS, SMOOTHING_CELLS, 0)

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from npm.errors import NowcastError
-from workbench.cli import forecast
+from workbench.cli import forecast, train, verify
 
 app = typer.Typer(
     help="Six-hour rain forecasts from geostationary infrared images.",
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 app.command()(forecast.forecast)
+app.command()(verify.verify)
+app.command()(train.train)
 
 
 def main() -> None:

@@ -1,0 +1,120 @@
+"""The two stages together, and the description from which they are built."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from npm.networks.conditions import TERRAIN_CHANNELS, Conditions
+from npm.networks.exceedance import ExceedanceConfig, ExceedanceNetwork
+from npm.networks.layers import with_change
+from npm.networks.satellite import FRAME_BY_FRAME_VALUES, SatelliteConfig, SatelliteNetwork
+from npm.networks.stegogan import RainGenerator, StegoConfig, unscale_rain
+
+Channel = Literal["ir105", "wv063", "wv073"]
+KELVIN_SCALES = {"ir105": (270.0, 25.0), "wv063": (235.0, 10.0), "wv073": (250.0, 15.0)}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that is needed to rebuild a model around its weights. The defaults are the paper's."""
+
+    channels: tuple[Channel, ...] = ("ir105", "wv063", "wv073")
+    resolution: float = 0.02  # degrees
+    step_minutes: int = 60
+    past: int = 6
+    leads: int = 6
+    stage1: SatelliteConfig = field(default_factory=SatelliteConfig)
+    stage2: ExceedanceConfig | StegoConfig = field(default_factory=StegoConfig)
+    mirrors: int = 1  # a forecast is the mean over this many mirror images
+    kelvin_scales: dict[str, tuple[float, float]] = field(default_factory=lambda: dict(KELVIN_SCALES))
+    elevation_scale: float = 2000.0  # m
+
+    def _scales(self) -> np.ndarray:
+        return np.array([self.kelvin_scales[name] for name in self.channels], "f4").T[..., None, None]
+
+    def normalise(self, kelvin: np.ndarray) -> np.ndarray:
+        """(..., channel, y, x) in K to the network's units."""
+        centre, spread = self._scales()
+        return (kelvin - centre) / spread
+
+    def to_kelvin(self, normalised: np.ndarray) -> np.ndarray:
+        centre, spread = self._scales()
+        return normalised * spread + centre
+
+    def terrain_input(self, elevation: np.ndarray, land: np.ndarray) -> np.ndarray:
+        # It saturates, so that Tibet is no stranger to a model that has seen the Andes.
+        return np.stack([np.tanh(elevation.clip(0) / self.elevation_scale), land]).astype("f4")
+
+
+class TwoStage(nn.Module):
+    """Stage 1 and stage 2. "Rain" is (batch, time, k, y, x): a logit for each rate, or one rate in mm/h."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        channels, first, second = len(architecture.channels), architecture.stage1, architecture.stage2
+        self.stage1 = SatelliteNetwork(first, channels, architecture.past, architecture.leads)
+        self.stage2: ExceedanceNetwork | RainGenerator = (
+            ExceedanceNetwork(second, channels, first.width, first.patch)
+            if isinstance(second, ExceedanceConfig)
+            else RainGenerator(second, channels)
+        )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def probabilistic(self) -> bool:
+        return isinstance(self.stage2, ExceedanceNetwork)
+
+    def forward(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
+        """The future frames and their rain."""
+        future, features = self.stage1(past, conditions, features=self.probabilistic)
+        images = with_change(torch.cat([past[:, -1:], future], 1))[:, 1:]
+        return future, self._rain(images, conditions.terrain, features)
+
+    def estimate(self, frames: Tensor, terrain: Tensor) -> Tensor:
+        """The rain in two or more consecutive observed frames."""
+        return self._rain(with_change(frames), terrain, None)
+
+    def _rain(self, images: Tensor, terrain: Tensor, features: Tensor | None) -> Tensor:
+        batch, frames, _, rows, columns = images.shape
+        large = batch * rows * columns * self.architecture.stage2.width > FRAME_BY_FRAME_VALUES
+        size = 1 if large else frames
+        rain = []
+        for start in range(0, frames, size):
+            group = images[:, start : start + size].flatten(0, 1)
+            ground = terrain.repeat_interleave(size, 0)
+            if isinstance(self.stage2, ExceedanceNetwork):
+                context = None if features is None else features[:, start : start + size].flatten(0, 1)
+                output = self.stage2.to_cells(self.stage2(group, ground, context), (rows, columns))
+            else:
+                output = unscale_rain(self.stage2(group.chunk(2, 1)[0], ground))
+            rain.append(output.unflatten(0, (batch, size)))
+        return torch.cat(rain, 1)
+
+
+def with_channels(system: TwoStage, channels: tuple[Channel, ...]) -> TwoStage:
+    """A copy that takes more channels. It ignores the new ones, and forecasts as before, until trained."""
+    old = system.architecture.channels
+    wider = TwoStage(replace(system.architecture, channels=channels))
+    places = torch.tensor([channels.index(name) for name in old])
+    cells = system.architecture.stage1.patch**2
+    state = system.state_dict()
+    for key, target in wider.state_dict().items():
+        source = state[key]
+        if source.shape == target.shape:
+            continue
+        # Along the axis that grew, each cell of a patch holds runs of channels, then perhaps terrain.
+        axis = 0 if source.shape[0] != target.shape[0] else 1
+        count = 1 if key.startswith("stage2") and not system.probabilistic else cells
+        before, after = source.shape[axis] // count, target.shape[axis] // count
+        runs = (after - before) // (len(channels) - len(old))
+        within = [places + run * len(channels) for run in range(runs)]
+        if axis == 1:
+            within.append(torch.arange(after - TERRAIN_CHANNELS, after))
+        index = (after * torch.arange(count)[:, None] + torch.cat(within)).flatten()
+        state[key] = torch.zeros_like(target).index_copy(axis, index, source)
+    wider.load_state_dict(state)
+    return wider

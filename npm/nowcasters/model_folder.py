@@ -1,0 +1,52 @@
+"""A model on disk: `model.safetensors` and `model.json`. Nothing in either is ever run."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from npm.errors import ModelError
+from npm.files import atomic_path
+from npm.networks.system import TwoStage
+from npm.nowcasters.card import FORMAT_VERSION, ModelCard
+
+CARD_FILE = "model.json"
+WEIGHTS_FILE = "model.safetensors"
+
+
+def save_model(folder: Path, system: TwoStage, card: ModelCard) -> None:
+    """The card goes last: a folder that has one is finished."""
+    weights = safetensors.torch.save(
+        {key: value.cpu().contiguous() for key, value in system.state_dict().items()}
+    )
+    card = card.model_copy(update={"checksum": hashlib.sha256(weights).hexdigest()})
+    with atomic_path(folder / CARD_FILE) as card_file, atomic_path(folder / WEIGHTS_FILE) as weights_file:
+        weights_file.write_bytes(weights)
+        card_file.write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def read_model(folder: Path) -> tuple[TwoStage, ModelCard]:
+    try:
+        stored = json.loads((folder / CARD_FILE).read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ModelError(f"{folder} was written by a later release. Upgrade npm-workbench to open it.")
+        card = ModelCard.model_validate(stored)
+        weights = (folder / WEIGHTS_FILE).read_bytes()
+        if hashlib.sha256(weights).hexdigest() != card.checksum:
+            raise ModelError(
+                f"{folder / WEIGHTS_FILE} is damaged: its checksum is not the one in {CARD_FILE}."
+            )
+        # Built without memory, so that a card with absurd sizes fails on its weights and not on RAM.
+        with torch.device("meta"):
+            system = TwoStage(card.architecture)
+        system.load_state_dict(safetensors.torch.load(weights), assign=True)
+    except FileNotFoundError as error:
+        raise ModelError(
+            f"{folder} is not a finished model: it has no {Path(error.filename).name}. "
+            "If training was stopped, the same command resumes it."
+        ) from error
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        raise ModelError(f"Cannot read the model in {folder}: {str(error)[:300]}") from error
+    return system.to(memory_format=torch.channels_last), card  # type: ignore[call-overload]

@@ -1,0 +1,97 @@
+"""From images on a grid to the tensors that a network takes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
+from scipy import ndimage
+from torch import Tensor
+
+from npm.grid import Grid
+from npm.networks.conditions import Conditions
+from npm.networks.system import Architecture
+from npm.nowcasters.protocol import Needs
+from npm.sources.terrain import terrain
+
+
+def needs_for(architecture: Architecture, corrected: bool) -> Needs:
+    frames = architecture.past
+    return Needs(
+        architecture.channels, architecture.resolution, architecture.step_minutes, frames, frames, corrected
+    )
+
+
+def stack_channels(images: xr.Dataset, architecture: Architecture) -> np.ndarray:
+    """(time, channel, y, x) in K."""
+    return np.stack([images[name].values for name in architecture.channels], axis=1)
+
+
+def fill_holes(frames: np.ndarray) -> np.ndarray:
+    """Give each NaN in (..., y, x) its nearest value, so that a network sees no false edge there."""
+    holes = np.isnan(frames)
+    if not holes.any():
+        return frames
+    filled = np.nan_to_num(frames)
+    for index in np.ndindex(frames.shape[:-2]):
+        if holes[index].any() and not holes[index].all():
+            nearest = ndimage.distance_transform_edt(
+                holes[index], return_distances=False, return_indices=True
+            )
+            filled[index] = frames[index][tuple(nearest)]
+    return filled
+
+
+def column_longitudes(grid: Grid) -> np.ndarray:
+    return np.nan_to_num(grid.to_lonlat(grid.x, np.full(grid.nx, grid.y.mean()))[0])
+
+
+def hours_by_column(architecture: Architecture, utc_hour: float, longitudes: np.ndarray) -> np.ndarray:
+    offsets = longitudes / 15 if architecture.stage1.solar_time else np.zeros_like(longitudes)
+    return ((utc_hour + offsets) % 24).astype("f4")
+
+
+def hour_of(time: pd.Timestamp) -> float:
+    return time.hour + time.minute / 60
+
+
+@dataclass(frozen=True)
+class NetworkInput:
+    """Frames padded out to the network's global lattice, so that two boxes agree where they overlap."""
+
+    frames: Tensor  # (1, time, channel, y, x), normalised
+    missing: np.ndarray  # (time, y, x), before padding
+    terrain: Tensor
+    longitudes: np.ndarray
+    inner: tuple[slice, slice]
+    architecture: Architecture
+
+    @classmethod
+    def build(cls, images: xr.Dataset, architecture: Architecture, stride: int) -> Self:
+        grid, kelvin = Grid.of(images), stack_channels(images, architecture)
+        first = (int(np.floor(grid.y0 / grid.dy + 1e-3)), int(np.floor(grid.x0 / grid.dx + 1e-3)))
+        margins = [
+            (start % stride, -(start + size) % stride) for start, size in zip(first, grid.shape, strict=True)
+        ]
+
+        def padded(values: np.ndarray) -> Tensor:
+            return torch.from_numpy(np.pad(values, [(0, 0)] * (values.ndim - 2) + margins, mode="edge"))[None]
+
+        ground = terrain(grid)
+        return cls(
+            padded(fill_holes(architecture.normalise(kelvin))),
+            np.isnan(kelvin).any(axis=1),
+            padded(architecture.terrain_input(ground["elevation"].values, ground["land"].values)),
+            np.pad(column_longitudes(grid), margins[1], mode="edge"),
+            (slice(margins[0][0], margins[0][0] + grid.ny), slice(margins[1][0], margins[1][0] + grid.nx)),
+            architecture,
+        )
+
+    def conditions(self, time: pd.Timestamp) -> Conditions:
+        hours = hours_by_column(self.architecture, hour_of(time), self.longitudes)
+        return Conditions(self.terrain, torch.tensor([float(time.dayofyear)]), torch.from_numpy(hours)[None])
+
+    def unpad(self, output: Tensor) -> np.ndarray:
+        return output[0, ..., self.inner[0], self.inner[1]].numpy()

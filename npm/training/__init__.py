@@ -1,0 +1,1 @@
+"""Recipes, sampling, losses, the loop and calibration."""

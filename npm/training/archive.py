@@ -1,0 +1,124 @@
+"""One region's data as training sees it: on the model's grid, split by date into windows."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.errors import TrainingError
+from npm.grid import Grid
+from npm.inputs import load_images, model_grid
+from npm.nowcasters.card import Region
+from npm.nowcasters.network_input import column_longitudes, needs_for, stack_channels
+from npm.regrid import sample_frames
+from npm.scene import describe, images_of, is_simulated, rain_of, truth_name
+from npm.sources.terrain import terrain
+from npm.times import match_times
+from npm.training.recipe import Period, Recipe, Split
+
+IN_MEMORY_BYTES = 2_000_000_000  # larger archives are read window by window
+
+
+class Days(NamedTuple):
+    train: list[dt.date]
+    validation: list[dt.date]
+    test: list[dt.date]
+
+
+def _take(days: list[dt.date], periods: list[Period], share: float, total: int) -> list[dt.date]:
+    listed = [day for day in days if any(day in period for period in periods)]
+    return listed or (days[-max(1, round(share * total)) :] if share else [])
+
+
+def split_days(days: list[dt.date], split: Split) -> Days:
+    test = _take(days, split.test, split.test_share, len(days))
+    rest = [day for day in days if day not in test]
+    validation = _take(rest, split.validation, split.validation_share, len(days))
+    train = rest if split.train_on_validation else [day for day in rest if day not in validation]
+    return Days(train, validation, test)
+
+
+@dataclass(frozen=True)
+class Block:
+    """The consecutive frames of one window, inputs then targets, over part of a region."""
+
+    kelvin: Sequence[np.ndarray]  # each (channel, y, x)
+    rain: Sequence[np.ndarray]  # each (y, x), in mm/h
+    elevation: np.ndarray
+    land: np.ndarray
+    longitudes: np.ndarray
+    issued: pd.Timestamp
+
+
+class Archive:
+    def __init__(self, scene: xr.DataTree, recipe: Recipe, memory: int = IN_MEMORY_BYTES) -> None:
+        self.scene, self.architecture = scene, recipe.model
+        self.needs = needs_for(recipe.model, recipe.correct_viewing_angle)
+        self.images, self.truth = images_of(scene), truth_name(scene, recipe.truth)
+        self.observed = rain_of(scene, self.truth)
+        self.grid = model_grid(self.images, self.needs)
+        self.stamps = stamps = pd.DatetimeIndex(self.images.indexes["time"])
+        steps = range(1 - recipe.model.past, recipe.model.leads + 1)
+        windows = np.stack([match_times(stamps, stamps + step * self.needs.step) for step in steps], axis=1)
+        windows = windows[(windows >= 0).all(axis=1)]
+        has_rain = match_times(self.observed.indexes["time"], stamps) >= 0
+        self._windows = windows[has_rain[windows[:, recipe.model.past :]].any(axis=1)]
+        if not len(self._windows):
+            raise TrainingError(
+                f"The scene ({describe(scene)}) has no {len(steps)} images in a row, "
+                f"{self.needs.step_minutes} minutes apart, with {self.truth} rain at the same times."
+            )
+        self.days = split_days(sorted(set(self.issue_times(self._windows).date)), recipe.split)
+        self._held: dict[int, tuple[np.ndarray, np.ndarray]] | None = None
+        if len(stamps) * self.grid.nx * self.grid.ny * 4 * (len(self.needs.channels) + 1) <= memory:
+            self._held = {}
+
+    def issue_times(self, windows: np.ndarray) -> pd.DatetimeIndex:
+        return self.stamps[windows[:, self.architecture.past - 1]]
+
+    def windows(self, days: Sequence[dt.date]) -> np.ndarray:
+        """(window, frame) indices into `stamps`, for the windows that lie wholly within `days`."""
+        allowed = self.stamps.normalize().isin(pd.DatetimeIndex(days))
+        return self._windows[allowed[self._windows].all(axis=1)]
+
+    def images_at(self, frames: np.ndarray, grid: Grid) -> xr.Dataset:
+        return load_images(self.images, self.stamps[frames], grid, self.needs)
+
+    def rain_at(self, frames: np.ndarray, grid: Grid) -> np.ndarray:
+        return sample_frames(self.observed, self.stamps[frames], grid)
+
+    def _read(self, frames: np.ndarray, grid: Grid) -> list[tuple[np.ndarray, np.ndarray]]:
+        kelvin = stack_channels(self.images_at(frames, grid), self.architecture)
+        return list(zip(kelvin, self.rain_at(frames, grid), strict=True))
+
+    def block(self, window: np.ndarray, rows: range, columns: range) -> Block:
+        cells = (..., slice(rows.start, rows.stop), slice(columns.start, columns.stop))
+        if self._held is None:
+            frames = self._read(window, self.grid.subgrid(rows, columns))
+        else:
+            if absent := [index for index in window if index not in self._held]:
+                self._held.update(zip(absent, self._read(np.array(absent), self.grid), strict=True))
+            frames = [(self._held[index][0][cells], self._held[index][1][cells]) for index in window]
+        ground = terrain(self.grid)
+        return Block(
+            [kelvin for kelvin, _ in frames],
+            [rain for _, rain in frames],
+            ground["elevation"].values[cells],
+            ground["land"].values[cells],
+            column_longitudes(self.grid)[cells[-1]],
+            self.stamps[window[self.architecture.past - 1]],
+        )
+
+    def region(self) -> Region:
+        return Region(
+            box=self.grid.bounds(),
+            images=str(self.images.attrs.get("source", "unknown")),
+            truth=str(self.scene[self.truth].attrs.get("source", self.truth)),
+            simulated=is_simulated(self.scene),
+            days=sorted({*self.days.train, *self.days.validation}),
+            test_days=self.days.test,
+        )

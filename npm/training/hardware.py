@@ -1,0 +1,49 @@
+"""Devices, precision and processes, through Lightning Fabric."""
+
+import ctypes
+import os
+import platform
+
+from lightning.fabric import Fabric
+
+from npm.errors import TrainingError
+from npm.networks.inference import choose_device, has_bfloat16
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each large tensor to the system, and faulting it in again takes a third of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 2**30)
+
+
+def launch(device: str, processes: int | None, precision: str) -> Fabric:
+    """Join the processes of torchrun or SLURM, or else start `processes` (by default one for each GPU)."""
+    chosen = choose_device(device)
+    environment = os.environ
+    nodes = 1
+    devices: int | str | list[int] = processes or "auto"
+    if "LOCAL_WORLD_SIZE" in environment:
+        devices = int(environment["LOCAL_WORLD_SIZE"])
+        nodes = int(environment["WORLD_SIZE"]) // devices
+    elif "SLURM_NTASKS" in environment:
+        nodes = int(environment.get("SLURM_NNODES", 1))
+        devices = processes or int(environment["SLURM_NTASKS"]) // nodes
+    elif chosen.type == "cuda" and ":" in device:
+        devices = [chosen.index]
+    mixed = has_bfloat16(chosen) if precision == "auto" else precision == "bfloat16"
+    try:
+        fabric = Fabric(
+            accelerator=chosen.type,
+            devices=devices,
+            num_nodes=nodes,
+            precision="bf16-mixed" if mixed else "32-true",
+        )
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise TrainingError(f"Cannot train on {devices} of {chosen.type}: {error}") from error
+    fabric.launch()
+    if chosen.type == "cpu":
+        keep_freed_memory()
+    return fabric

@@ -1,0 +1,151 @@
+"""The training loop: phases of steps, with checkpoints from which it resumes exactly."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from lightning.fabric import Fabric
+from torch import Tensor, nn
+
+from npm.errors import TrainingError
+from npm.networks.stegogan import RainGenerator, StegoConfig
+from npm.networks.system import TwoStage
+from npm.progress import track
+from npm.training import checkpoint
+from npm.training.batch import Batch
+from npm.training.monitor import Monitor, validate
+from npm.training.objectives import Critics, ForecastObjective, StegoObjective
+from npm.training.optimisers import build_optimiser, learning_rate
+from npm.training.recipe import Recipe, Sampling, Schedule
+from npm.training.sampling import Sampler
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+LOG_EVERY = 25
+MAX_GRADIENT_NORM = 1.0
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    objectives: Sequence[nn.Module]  # each has its own optimiser, and they take their steps in this order
+    schedule: Schedule
+    sampling: Sampling
+    needs_rain: bool
+
+
+def plan_phases(system: TwoStage, recipe: Recipe) -> list[Phase]:
+    system.stage1.recompute = recipe.gradient_checkpointing
+    forecast = ForecastObjective(system, recipe.consistency_weight, recipe.rain_weight)
+    config, channels = recipe.model.stage2, len(recipe.model.channels)
+    if not (isinstance(config, StegoConfig) and isinstance(system.stage2, RainGenerator)):
+        return [Phase("both stages", [forecast], recipe.schedule, recipe.sampling, needs_rain=True)]
+    critics = Critics(config, channels)
+    generators = StegoObjective(system.stage2, config, channels, critics)
+    return [
+        Phase("stage 1", [forecast], recipe.schedule, recipe.sampling, needs_rain=False),
+        Phase(
+            "stage 2", [generators, critics], recipe.stage2_schedule, recipe.stage2_sampling, needs_rain=True
+        ),
+    ]
+
+
+class Stepper:
+    """The objectives of one phase, on their devices, with their optimisers."""
+
+    def __init__(self, fabric: Fabric, phase: Phase) -> None:
+        self.fabric, self.phase = fabric, phase
+        self.objectives = [fabric.setup_module(objective) for objective in phase.objectives]
+        self.optimisers = [build_optimiser(objective, phase.schedule) for objective in phase.objectives]
+
+    def __call__(self, batch: Batch, step: int) -> dict[str, Tensor]:
+        batch, losses = batch.to(self.fabric.device), {}
+        for objective, optimiser in zip(self.objectives, self.optimisers, strict=True):
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate(self.phase.schedule, step)
+            terms = objective(batch)
+            loss = torch.stack(list(terms.values())).sum()
+            self.fabric.backward(loss)
+            # Every rank holds the same gradients, so all of them stop together.
+            if not nn.utils.clip_grad_norm_(objective.parameters(), MAX_GRADIENT_NORM).isfinite():
+                raise TrainingError(
+                    f"The loss or its gradient is not finite at step {step + 1} of {self.phase.name}. The last "
+                    "checkpoint is kept. Lower the recipe's learning_rate, or set precision: float32."
+                )
+            optimiser.step()
+            optimiser.zero_grad()
+            losses |= {name: term.detach() for name, term in terms.items()}
+        return losses
+
+
+@dataclass
+class Loop:
+    fabric: Fabric
+    system: TwoStage
+    recipe: Recipe
+    folder: Path
+    sampler: Callable[[Phase, Sequence[int]], Sampler]  # for a phase and a seed
+    validation: Sequence[Batch]
+    progress: bool
+
+    def run(self, position: checkpoint.Position, saved: dict[str, Tensor]) -> None:
+        """Train from `position`, which advances. `saved` holds the checkpoint's tensors, if there is one."""
+        phases = plan_phases(self.system, self.recipe)
+        everything = nn.ModuleList([self.system, *(part for phase in phases for part in phase.objectives)])
+        if saved:
+            checkpoint.restore_modules(saved, everything)
+        before = sum(phase.schedule.steps for phase in phases[: position.phase])
+        monitor = Monitor(self.folder, before + position.step) if self.fabric.is_global_zero else None
+        self.system.to(self.fabric.device)
+        try:
+            for number in range(position.phase, len(phases)):
+                stepper = Stepper(self.fabric, phases[number])
+                if number > position.phase:
+                    position.phase, position.step = number, 0
+                elif saved:
+                    checkpoint.restore_optimisers(saved, stepper.optimisers)
+                self._run_phase(stepper, position, everything, monitor, before)
+                before += phases[number].schedule.steps
+        finally:
+            if monitor:
+                monitor.events.close()
+
+    def _run_phase(
+        self,
+        stepper: Stepper,
+        position: checkpoint.Position,
+        everything: nn.Module,
+        monitor: Monitor | None,
+        before: int,
+    ) -> None:
+        phase, seed = stepper.phase, (self.recipe.seed, position.phase, self.fabric.global_rank)
+        total = phase.schedule.steps
+        batches = self.sampler(phase, seed).batches(range(position.step, total))
+        show = self.progress and self.fabric.is_global_zero
+        recent: dict[str, list[Tensor]] = defaultdict(list)
+        started = time.monotonic() - position.seconds
+        for batch in track(batches, f"Training {phase.name}", total, done=position.step, show=show):
+            torch.manual_seed(int(np.random.SeedSequence([*seed, position.step]).generate_state(1)[0]))
+            for name, loss in stepper(batch, position.step).items():
+                recent[name].append(loss)
+            position.step, position.seconds = position.step + 1, time.monotonic() - started
+            saving = position.step % self.recipe.save_every == 0 or position.step == total
+            if not saving and position.step % LOG_EVERY:
+                continue
+            values = {f"loss_{name}": float(torch.stack(losses).mean()) for name, losses in recent.items()}
+            recent.clear()
+            if monitor is None:
+                continue
+            if saving and self.validation:
+                scores, picture = validate(self.system, self.validation, str(self.fabric.device))
+                values |= scores
+                monitor.show(before + position.step, picture)
+            monitor.record(before + position.step, phase.name, values)
+            if saving:
+                monitor.flush()
+                checkpoint.save_checkpoint(
+                    self.folder / CHECKPOINT_FILE, position, everything, stepper.optimisers
+                )

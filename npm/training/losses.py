@@ -1,0 +1,53 @@
+"""Losses. Each leaves out the cells that were not observed."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from npm.networks.exceedance import RATES
+from npm.networks.layers import pad_to_multiple
+
+CONSISTENCY_TEMPERATURE = 0.1
+RATE_WEIGHTS = (0.5, 1.0, 1.0, 1.5, 2.0, 2.0)  # heavy rain is rare, and matters most
+
+
+def masked_mean(values: Tensor, weights: Tensor) -> Tensor:
+    weights = weights.expand_as(values)
+    return (values * weights).sum() / weights.sum().clamp(min=1)
+
+
+def consistency(forecast: Tensor, truth: Tensor) -> Tensor:
+    """Equation 8: the divergence between forecast and true changes, summed over time; (batch, time, ...) in."""
+    log_p, log_q = (
+        (frames.diff(dim=1).flatten(2) / CONSISTENCY_TEMPERATURE).log_softmax(-1)
+        for frames in (forecast, truth)
+    )
+    return (log_p.exp() * (log_p - log_q)).sum((1, 2)).mean()
+
+
+def image_loss(forecast: Tensor, truth: Tensor, seen: Tensor, consistency_weight: float) -> Tensor:
+    """Equation 9, divided by the number of values so that its size does not depend on the crop."""
+    seen = seen[:, :, None]
+    loss = masked_mean((forecast - truth).square(), seen)
+    if consistency_weight:
+        always = seen.all(1, keepdim=True)
+        loss = (
+            loss + consistency_weight * consistency(forecast * always, truth * always) / forecast[0].numel()
+        )
+    return loss
+
+
+def _patch_counts(flags: Tensor, patch: int) -> Tensor:
+    rows = sum(flags.view(torch.uint8)[..., k::patch, :] for k in range(patch))
+    assert isinstance(rows, Tensor)
+    return torch.stack([rows[..., k::patch] for k in range(patch)]).sum(0, dtype=torch.uint8)
+
+
+def exceedance_loss(logits: Tensor, rain: Tensor, patch: int) -> Tensor:
+    """Cross-entropy of `logits` (n, rate, y, x) against the share of each patch of `rain` that reached the rate."""
+    rain = pad_to_multiple(rain, patch)
+    observed = _patch_counts(rain == rain, patch)[..., None].float()
+    reached = torch.stack([_patch_counts(rain >= rate, patch) for rate in RATES], -1).float()
+    logits = logits.permute(0, 2, 3, 1)
+    by_rate = (observed * F.softplus(logits) - reached * logits).flatten(0, 2).sum(0)
+    return (by_rate * by_rate.new_tensor(RATE_WEIGHTS)).mean() / observed.sum().clamp(min=1)

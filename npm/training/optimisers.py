@@ -1,0 +1,68 @@
+"""Optimisers and learning-rate schedules."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from npm.training.recipe import Schedule
+
+LINEAR_DECAY_SHARE = 0.7  # of the steps; the rate is level before them
+
+
+def learning_rate(schedule: Schedule, step: int) -> float:
+    done = step / schedule.steps
+    decayed = (
+        (1 + math.cos(math.pi * done)) / 2 if schedule.decay == "cosine" else (1 - done) / LINEAR_DECAY_SHARE
+    )
+    return schedule.learning_rate * min(1.0, decayed, (step + 1) / (schedule.warmup + 1))
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """Five Newton-Schulz steps, which bring every singular value near 1."""
+    tall = matrix.shape[0] > matrix.shape[1]
+    x = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.T if tall else x
+
+
+class Muon(torch.optim.AdamW):
+    """Muon (Jordan and others, 2024) for the first group of weights, and AdamW for the second.
+
+    Orthogonalised momentum reaches a given skill in far fewer steps, which is what a CPU needs.
+    """
+
+    MOMENTUM = 0.95
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:
+        group = self.param_groups[0]
+        for weight in group["params"]:
+            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+            self.state[weight].setdefault("step", torch.zeros(()))  # AdamW expects one on loading
+            momentum.lerp_(weight.grad, 1 - self.MOMENTUM)
+            update = _orthogonalised(weight.grad.lerp(momentum, self.MOMENTUM).flatten(1))
+            size = 0.2 * math.sqrt(max(update.shape))  # as large as AdamW's, so that one rate serves both
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
+            weight.grad = None  # so that AdamW passes over it
+        super().step()
+
+
+def build_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    """Only convolutions that mix hidden channels are decayed, or given to Muon."""
+    mixing = {
+        layer.weight: None
+        for name, layer in module.named_modules()
+        if isinstance(layer, nn.Conv2d) and layer.groups == 1 and not name.endswith("readout")
+    }
+    groups = [
+        {"params": list(mixing), "weight_decay": schedule.weight_decay},
+        {"params": [weight for weight in module.parameters() if weight not in mixing], "weight_decay": 0.0},
+    ]
+    if schedule.optimiser == "muon":
+        return Muon(groups, schedule.learning_rate, betas=(schedule.momentum, 0.98), foreach=True)
+    return torch.optim.AdamW(groups, schedule.learning_rate, betas=(schedule.momentum, 0.999), foreach=True)

@@ -1,0 +1,197 @@
+"""Recipes: everything that decides a training run, but the data."""
+
+import datetime as dt
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from npm.errors import InputError
+from npm.files import PathLike
+from npm.networks.exceedance import RATES
+from npm.networks.stegogan import PatchDiscriminator, StegoConfig
+from npm.networks.system import Architecture
+from npm.yaml_files import load_yaml, validate
+
+FORMAT_VERSION = 1
+RECIPES_FOLDER = Path(__file__).with_name("recipes")
+MAX_EXTENDS = 8
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def _iso_date(value: Any) -> Any:
+    # Left to itself, the schema would read 20160804 as seconds since 1970.
+    return dt.date.fromisoformat(value) if isinstance(value, str) else value
+
+
+Day = Annotated[dt.date, pydantic.BeforeValidator(_iso_date)]
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Period(Section):
+    first: Day
+    last: Day = dt.date.max
+
+    @pydantic.model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.last < self.first:
+            raise ValueError("the period ends before it starts")
+        return self
+
+    def __contains__(self, day: dt.date) -> bool:
+        return self.first <= day <= self.last
+
+
+class Split(Section):
+    """A region with days in the listed periods uses them; any other keeps its last days back."""
+
+    test: list[Period] = []
+    validation: list[Period] = []
+    test_share: Share = 0.25
+    validation_share: Share = 0.15
+    train_on_validation: bool = False  # for a last run, once the design is chosen
+
+
+class Sampling(Section):
+    crop: Annotated[int, Field(ge=16, le=2048)] = 768
+    batch: Annotated[int, Field(ge=1, le=1024)] = 1  # on each device
+    season_aware: bool = True
+    month_weights: dict[Annotated[int, Field(ge=1, le=12)], PositiveFloat] = {}
+    wet_preference: Annotated[float, Field(ge=0, le=0.95)] = 0.0  # the share of dry crops turned down
+
+
+class Augmentation(Section):
+    turn: bool = False  # rotate by any angle, and mirror
+    zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.0  # the largest change in log scale
+    drift: Annotated[float, Field(ge=0, le=5)] = 0.0  # an added wind, in cells a step
+    kelvin_offset: NonNegativeFloat = 0.0
+    hour_jitter: NonNegativeFloat = 0.0
+    day_jitter: NonNegativeFloat = 0.0
+    day_drop: Share = 0.0  # the share of samples that get a random day
+    elevation_drop: Share = 0.0
+    cold_ground: Share = 0.0  # the share of samples put over cold, motionless ground
+
+
+class Schedule(Section):
+    steps: PositiveInt = 100_000
+    optimiser: Literal["adam", "muon"] = "adam"
+    learning_rate: PositiveFloat = 1e-4
+    decay: Literal["cosine", "linear"] = "cosine"
+    warmup: NonNegativeInt = 0
+    weight_decay: NonNegativeFloat = 0.0
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+
+
+class Recipe(Section):
+    format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = FORMAT_VERSION
+    description: str = ""
+    model: Architecture = Architecture()
+    truth: Literal["imerg", "radar", "other"] | None = None
+    correct_viewing_angle: bool = False
+    simulated_years: Annotated[int, Field(ge=0, le=20)] = 0  # train on the simulator if no data is given
+    split: Split = Split()
+    sampling: Sampling = Sampling()
+    augmentation: Augmentation = Augmentation()
+    schedule: Schedule = Schedule()  # stage 1, and an exceedance stage 2 with it
+    stage2_schedule: Schedule = Schedule()  # a stage 2 that is trained apart
+    stage2_sampling: Sampling = Sampling(crop=256)
+    fine_tune: Schedule = Schedule()  # replaces both schedules when starting from a model
+    consistency_weight: NonNegativeFloat = 0.1
+    rain_weight: NonNegativeFloat = 5.0
+    # The area forecast at each of RATES, as a multiple of the area observed.
+    area_bias: Annotated[list[PositiveFloat], Field(min_length=len(RATES), max_length=len(RATES))] = [
+        1.0
+    ] * len(RATES)
+    seed: NonNegativeInt = 0
+    precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    gradient_checkpointing: bool = False
+    save_every: PositiveInt = 500  # steps between checkpoints, each with a validation
+    licence: str = "Apache-2.0"
+
+    @pydantic.model_validator(mode="after")
+    def _buildable(self) -> Self:
+        model, first = self.model, self.model.stage1
+        ranges = {
+            "resolution": (model.resolution, 0.005, 1),
+            "step_minutes": (model.step_minutes, 5, 60),
+            "past": (model.past, 2, 24),
+            "leads": (model.leads, 1, 36),
+            "mirrors": (model.mirrors, 1, 4),
+            **{f"stage1.strides[{index}]": (stride, 1, 2) for index, stride in enumerate(first.strides)},
+            "stage1.width": (first.width, 2, 512),
+            "stage1.hidden": (first.hidden, 2, 2048),
+            "stage1.blocks": (first.blocks, 1, 32),
+            "stage1.expansion": (first.expansion, 1, 8),
+            "stage1.patch": (first.patch, 1, 4),
+            "stage1.drop_path": (first.drop_path, 0, 0.9),
+            "the number of stage1.strides": (len(first.strides), 1, 8),
+            "stage2.width": (model.stage2.width, 2, 256),
+            "stage2.blocks": (getattr(model.stage2, "blocks", 1), 1, 32),
+        }
+        for name, (value, low, high) in ranges.items():
+            if not low <= value <= high:
+                raise ValueError(f"in model, {name} must be from {low} to {high}, not {value}")
+        if not model.channels or len(set(model.channels)) < len(model.channels):
+            raise ValueError("model.channels must name at least one channel, and each only once")
+        if any(model.kelvin_scales.get(name, (0, 0))[1] <= 0 for name in model.channels):
+            raise ValueError("model.kelvin_scales must give each channel a centre and a positive spread")
+        if first.width % 2:
+            raise ValueError("model.stage1.width must be even")
+        if model.past != model.leads and not first.predict_change:
+            raise ValueError("model.past and model.leads must be equal unless stage1.predict_change is on")
+        if (
+            isinstance(model.stage2, StegoConfig)
+            and self.stage2_sampling.crop < PatchDiscriminator.SMALLEST_INPUT
+        ):
+            raise ValueError(f"stage2_sampling.crop must be at least {PatchDiscriminator.SMALLEST_INPUT}")
+        return self
+
+    def changed(self, **settings: Any) -> "Recipe":
+        """A copy with settings replaced; a mapping changes only the keys that it holds."""
+        return validate(_merge(self.model_dump(mode="json"), settings), Recipe, "The recipe")
+
+
+RecipeLike = PathLike | Recipe
+
+
+def shipped_recipes() -> list[str]:
+    return sorted(path.stem for path in RECIPES_FOLDER.glob("*.yaml"))
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        if (
+            isinstance(value, dict)
+            and isinstance(old, dict)
+            and value.get("kind", old.get("kind")) == old.get("kind")
+        ):
+            value = _merge(old, value)
+        merged[key] = value
+    return merged
+
+
+def _settings(recipe: PathLike, beside: Path, depth: int) -> dict[str, Any]:
+    named = isinstance(recipe, str) and recipe in shipped_recipes()
+    path = RECIPES_FOLDER / f"{recipe}.yaml" if named else beside / Path(recipe).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"There is no recipe {str(recipe)!r}. Give a YAML file or one of: {', '.join(shipped_recipes())}."
+        )
+    if depth > MAX_EXTENDS:
+        raise InputError(f"{path} extends itself, or more than {MAX_EXTENDS} other recipes.")
+    settings = load_yaml(path)
+    parent = settings.pop("extends", None)
+    base = _settings(str(parent), path.parent, depth + 1) if parent else Recipe().model_dump(mode="json")
+    return _merge(base, settings)
+
+
+def load_recipe(recipe: RecipeLike) -> Recipe:
+    """A shipped recipe by name, or a YAML file. With `extends: NAME` a file gives only what differs."""
+    return recipe if isinstance(recipe, Recipe) else validate(_settings(recipe, Path(), 0), Recipe, recipe)

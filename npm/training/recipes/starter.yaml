@@ -1,0 +1,50 @@
+format_version: 1
+description: The shipped model. Infrared and terrain at 0.1 degree, small enough to train on a laptop.
+model:
+  channels: [ir105]
+  resolution: 0.1
+  mirrors: 4
+  stage1:
+    width: 16
+    strides: [1, 2]
+    hidden: 64
+    blocks: 3
+    expansion: 2
+    patch: 2
+    predict_change: true
+    solar_time: true
+    local: true
+  stage2:
+    kind: exceedance
+    width: 16
+correct_viewing_angle: true
+split:
+  test:  # the corpus's test days; other data keeps its last quarter back
+    - {first: 2016-08-04, last: 2016-08-04}
+    - {first: 2019-12-30, last: 2019-12-31}
+  train_on_validation: true
+sampling:
+  crop: 96
+  batch: 6
+  wet_preference: 0.7
+augmentation:
+  turn: true
+  zoom: 0.2
+  day_jitter: 20
+  day_drop: 0.9
+  cold_ground: 0.08
+schedule:
+  steps: 1200
+  optimiser: muon
+  learning_rate: 0.006
+  decay: linear
+  warmup: 100
+  weight_decay: 0.05
+fine_tune:
+  steps: 600
+  optimiser: muon
+  learning_rate: 0.0015
+  decay: linear
+  warmup: 30
+  weight_decay: 0.05
+area_bias: [1.0, 1.1, 1.1, 1.1, 1.15, 1.0]

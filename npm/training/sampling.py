@@ -1,0 +1,149 @@
+"""Batches. Each is a function of the seed, the rank and the step, so a run resumes exactly."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+import torch
+
+from npm.errors import TrainingError
+from npm.networks.conditions import Conditions
+from npm.nowcasters.network_input import fill_holes, hour_of, hours_by_column
+from npm.training.archive import Archive, Block
+from npm.training.augmentation import View, chill_ground, choose_view
+from npm.training.batch import Batch
+from npm.training.recipe import Augmentation, Sampling
+
+BLOCK_SIDE = 512  # cells, or a little more than a crop if that is larger
+POOL_BYTES = 1_000_000_000
+MAX_POOL = 96
+WET_SHARE = 0.06  # a crop with this much of it at 1 mm/h is never turned down
+MAX_ATTEMPTS = 200
+
+
+def season_weights(times: pd.DatetimeIndex, month_weights: Mapping[int, float]) -> np.ndarray:
+    """The chance of each window: equal for every calendar month present, then for each year of it.
+
+    Equations 3 and 4 of the paper. `month_weights` oversamples chosen months.
+    """
+    table = pd.DataFrame({"year": times.year, "month": times.month})
+    in_month = table.groupby(["year", "month"])["year"].transform("size")
+    years = table.groupby("month")["year"].transform("nunique")
+    weights = (table["month"].map(lambda month: month_weights.get(month, 1.0)) / in_month / years).to_numpy()
+    return weights / weights.sum()
+
+
+class Sampler:
+    """Crops come from a rolling pool of blocks, so that one read from disk serves several samples."""
+
+    def __init__(
+        self,
+        sources: Sequence[tuple[Archive, np.ndarray]],
+        sampling: Sampling,
+        augmentation: Augmentation,
+        seed: Sequence[int],
+        *,
+        needs_rain: bool = True,
+    ) -> None:
+        self.sampling, self.augmentation, self.seed, self.needs_rain = (
+            sampling,
+            augmentation,
+            seed,
+            needs_rain,
+        )
+        self.windows = [(archive, window) for archive, windows in sources for window in windows]
+        self.architecture = sources[0][0].architecture
+        times = pd.DatetimeIndex(
+            np.concatenate([archive.issue_times(windows) for archive, windows in sources])
+        )
+        self.weights = season_weights(times, sampling.month_weights) if sampling.season_aware else None
+        shapes = np.array([archive.grid.shape for archive, _ in sources])
+        rows, columns = np.minimum(shapes.min(axis=0), sampling.crop).tolist()
+        self.size = (rows, columns)
+        self.side = max(BLOCK_SIDE, math.ceil(1.25 * sampling.crop))
+        cells = int(np.minimum(shapes, self.side).prod(axis=1).max())
+        self.reuse = math.ceil(2 * cells / (rows * columns))
+        block_bytes = 4 * cells * len(self.windows[0][1]) * (len(self.architecture.channels) + 1)
+        self.pool = min(MAX_POOL, max(1, POOL_BYTES // block_bytes))
+        self._block = lru_cache(self.pool + self.pool // 2 + 1)(self._read_block)
+
+    def _read_block(self, number: int) -> Block:
+        random = np.random.default_rng([*self.seed, 0, number])
+        archive, window = self.windows[random.choice(len(self.windows), p=self.weights)]
+        sides = [min(size, self.side) for size in archive.grid.shape]
+        starts = [
+            int(random.integers(size - side + 1))
+            for size, side in zip(archive.grid.shape, sides, strict=True)
+        ]
+        return archive.block(window, *(range(a, a + side) for a, side in zip(starts, sides, strict=True)))
+
+    def _choose(self, number: int, random: np.random.Generator) -> tuple[Block, View]:
+        past, ahead = self.architecture.past, (self.architecture.leads + 1) // 2
+        for attempt in range(MAX_ATTEMPTS):
+            # If the whole pool is unobserved, look beyond it.
+            reach = self.pool + max(0, attempt - MAX_ATTEMPTS // 2)
+            block = self._block(number // self.reuse + int(random.integers(reach)))
+            view = choose_view(block.land.shape, self.size, self.augmentation, random)
+            rain = view.cut(block.rain[past - 1 + ahead], ahead)
+            if self.needs_rain and np.isnan(rain).all():
+                continue
+            turned_down = self.sampling.wet_preference * (1 - np.mean(rain >= 1) / WET_SHARE)
+            if random.random() >= turned_down and all(
+                np.isfinite(view.cut(frame[0])).mean() > 0.5 for frame in block.kelvin[:past]
+            ):
+                return block, view
+        raise TrainingError(
+            f"In {MAX_ATTEMPTS} tries no crop had both images and observed rain. "
+            "Check that they overlap, or narrow the area to the rain's coverage with `nowcast prepare --bbox`."
+        )
+
+    def _sample(self, number: int) -> tuple[np.ndarray, ...]:
+        random, vary, past = (
+            np.random.default_rng([*self.seed, 1, number]),
+            self.augmentation,
+            self.architecture.past,
+        )
+        block, view = self._choose(number, random)
+        steps = range(1 - past, self.architecture.leads + 1)
+        kelvin = np.array(
+            [[view.cut(c, k) for c in frame] for k, frame in zip(steps, block.kelvin, strict=True)]
+        )
+        rain = np.array([view.cut(frame, k) for k, frame in zip(steps, block.rain, strict=True)])
+        elevation, land = view.cut(block.elevation), view.cut(block.land)
+        kelvin += random.normal(0, vary.kelvin_offset)
+        if random.random() < vary.elevation_drop:
+            elevation = land * random.uniform(0, 800)
+        if random.random() < vary.cold_ground:
+            chill_ground(kelvin, rain, elevation, random)
+            land = np.maximum(land, elevation > 100)
+        day = block.issued.dayofyear + random.normal(0, vary.day_jitter)
+        if random.random() < vary.day_drop:
+            day = random.uniform(1, 366)
+        hour = hour_of(block.issued) + random.normal(0, vary.hour_jitter)
+        normalised = self.architecture.normalise(kelvin)
+        return (
+            fill_holes(normalised),
+            np.isfinite(normalised).all(axis=1),
+            rain,
+            self.architecture.terrain_input(elevation, land),
+            np.array((day - 1) % 366 + 1, "f4"),
+            hours_by_column(self.architecture, hour, block.longitudes[view.columns(len(block.longitudes))]),
+        )
+
+    def batch(self, step: int) -> Batch:
+        samples = [self._sample(step * self.sampling.batch + index) for index in range(self.sampling.batch)]
+        frames, seen, rain, *conditions = (
+            torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True)
+        )
+        return Batch(frames, seen, rain, Conditions(*conditions))
+
+    def batches(self, steps: range) -> Iterator[Batch]:
+        """In order, each made while the one before it is in use."""
+        with ThreadPoolExecutor(1) as reader:
+            coming = [reader.submit(self.batch, step) for step in steps[:2]]
+            for index in range(len(steps)):
+                coming += [reader.submit(self.batch, step) for step in steps[index + 2 : index + 3]]
+                yield coming.pop(0).result()

@@ -1,0 +1,64 @@
+"""Scores on disk: everything as NetCDF, or the pooled table as CSV."""
+
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from npm.csv_files import write_csv
+from npm.errors import InputError
+from npm.files import PathLike, atomic_path
+from npm.times import HOUR
+
+FORMAT_VERSION = 1
+_COLUMNS = ("hits", "misses", "false_alarms", "csi", "pod", "far", "bias", "correct_negatives")
+
+
+def score_table(scores: xr.Dataset) -> pd.DataFrame:
+    """One row for each model, lead and threshold."""
+    interval = scores["csi_interval"]
+    columns = {
+        **{name: scores[name] for name in _COLUMNS},
+        "csi_low": interval.sel(bound="low", drop=True),
+        "csi_high": interval.sel(bound="high", drop=True),
+        **{
+            name: scores[name]
+            for name in ("brier_skill", "csi_true_images", "volume_bias", "total_volume_bias")
+        },
+        "rmse_ir105": scores["rmse"].sel(channel="ir105", drop=True),
+    }
+    table = xr.Dataset(columns).to_dataframe(["model", "lead", "threshold"]).reset_index()
+    table = table.assign(
+        lead_hours=(table["lead"] / HOUR).astype(int),
+        forecasts=scores.attrs["forecasts"],
+        truth=scores.attrs["truth"],
+        simulated=bool(scores.attrs["simulated"]),
+    )
+    marks = ["forecasts", "truth", "reference", "overlaps_training", "simulated"]
+    return table[["model", "lead_hours", "threshold", *columns, *marks]]
+
+
+def save_scores(scores: xr.Dataset, path: PathLike) -> None:
+    """CSV if the name ends in .csv, else NetCDF."""
+    if Path(path).suffix.lower() == ".csv":
+        write_csv(score_table(scores), path)
+        return
+    with atomic_path(path) as partial:
+        scores.to_netcdf(
+            partial, engine="netcdf4", encoding={name: {"zlib": True} for name in scores.data_vars}
+        )
+
+
+def open_scores(path: PathLike) -> xr.Dataset:
+    """Scores saved as NetCDF, in memory."""
+    try:
+        with xr.open_dataset(Path(path).expanduser(), engine="netcdf4", decode_timedelta=True) as stored:
+            if "csi" not in stored or "format_version" not in stored.attrs:
+                raise InputError(f"{path} does not hold scores written by `nowcast verify`.")
+            if stored.attrs["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a later release. Upgrade npm-workbench to open it.")
+            return stored.load()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Cannot read the scores {path}; `nowcast verify -o scores.nc` writes them ({error})."
+        ) from error

@@ -1,0 +1,36 @@
+"""Scores in a few lines of text."""
+
+import numpy as np
+import xarray as xr
+
+from npm.times import HOUR
+
+
+def summarise(scores: xr.Dataset) -> str:
+    """Mean CSI by model and threshold, with intervals where there are any."""
+    attrs = scores.attrs
+    rows = [["", *(f"{threshold:g} mm/h" for threshold in scores["threshold"].values), ""]]
+    for name in scores["model"].values:
+        model = scores.sel(model=name)
+        cells = [
+            f"{csi:.3f}" + ("" if np.isnan(low) else f" ({low:.3f} to {high:.3f})")
+            for csi, (low, high) in zip(
+                model["mean_csi"].values, model["mean_csi_interval"].values, strict=True
+            )
+        ]
+        marks = [
+            text
+            for text, key in (("reference", "reference"), ("saw these days", "overlaps_training"))
+            if model[key]
+        ]
+        rows.append([str(name), *cells, ", ".join(marks)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    skipped = f" ({attrs['skipped']} more lacked data)" if attrs["skipped"] else ""
+    lines = [
+        f"CSI against {attrs['truth']}, mean of +1 to +{scores['lead'].values[-1] / HOUR:g} h, over "
+        f"{attrs['forecasts']} forecasts{skipped} from {attrs['first_issue_time']} to {attrs['last_issue_time']}",
+        *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+        f"Intervals: {attrs['intervals']}.",
+        attrs["note"],
+    ]
+    return "\n".join(lines).rstrip()

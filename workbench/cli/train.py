@@ -1,0 +1,40 @@
+"""`nowcast train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import npm
+from workbench.cli.options import Device
+
+
+def train(
+    recipe: Annotated[str, typer.Argument(help="starter, paper, seasonal-demo, or a YAML file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model folder.")],
+    data: Annotated[
+        list[str] | None, typer.Option(metavar="INPUT", help="Images and observed rain. May be repeated.")
+    ] = None,
+    start_from: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Replace the recipe's number of steps.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what the folder holds.")] = False,
+    device: Device = "auto",
+    processes: Annotated[
+        int | None, typer.Option(help="Devices to use on this machine. [default: all GPUs]")
+    ] = None,
+) -> None:
+    """Train a model, resume a stopped run, or fine-tune."""
+    from npm.training.comparison import before_and_after
+
+    scenes = npm.open_scenes(data) if data else None
+    # Loaded first, since --overwrite may replace it.
+    parent = npm.load_model(start_from, device) if start_from else None
+    options = {"start_from": start_from, "steps": steps, "overwrite": overwrite}
+    folder = npm.train(recipe, scenes, output, device=device, processes=processes, **options)
+    if folder is None:
+        return
+    print(f"Saved the model in {folder}")
+    if parent and scenes:
+        print(before_and_after(parent, npm.load_model(folder, device), scenes))
