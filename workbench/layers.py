@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from npm.grid import Grid
-from npm.regrid import sample_frames
+from npm.regrid import regrid_values, sample_frames
 from npm.totals import forecast_totals, observed_totals
 from workbench import scales
 from workbench.captions import CHANNEL_NAMES, TRUTH_NAMES, issued
@@ -33,6 +33,12 @@ class Layer:
 
     def titled(self, title: str) -> "Layer":
         return replace(self, title=title)
+
+    def noted(self, note: str) -> "Layer":
+        """With `note` at every step that has values."""
+        return replace(
+            self, notes=[old if empty else note for old, empty in zip(self.notes, self.empty(), strict=True)]
+        )
 
 
 def timeline(forecast: xr.Dataset) -> pd.TimedeltaIndex:
@@ -157,4 +163,16 @@ def outcome_layer(forecast: Layer, truth: Layer, threshold: float) -> Layer:
 
 def difference_layer(first: Layer, second: Layer, title: str) -> Layer:
     scale = scales.RAIN_CHANGE if first.scale is scales.RAIN else scales.CLOUD_CHANGE
-    return Layer(title, scale, second.values - first.values, ["second minus first"] * len(first.notes))
+    return Layer(title, scale, second.values - first.values, [""] * len(first.notes))
+
+
+def onto(layer: Layer, source: xr.Dataset, target: xr.Dataset) -> Layer:
+    """A layer of the forecast `source`, on the grid and timeline of `target`."""
+    field = xr.DataArray(
+        layer.values, {"step": timeline(source), **Grid.of(source).coords()}, ("step", "y", "x")
+    )
+    notes = pd.Series(layer.notes, timeline(source)).reindex(
+        timeline(target), fill_value="No forecast at this time"
+    )
+    values = regrid_values(field.reindex(step=timeline(target)), Grid.of(target))
+    return replace(layer, values=values, notes=notes.tolist())

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyproj
 import shapely
+import xarray as xr
 
 from npm.grid import Grid
+from npm.totals.accumulate import forecast_totals
 
 EARTH = pyproj.Geod(ellps="WGS84")
 LONGEST_EDGE = 0.05  # degrees; longer edges would bend when they are projected
@@ -59,22 +61,35 @@ def cell_at(grid: Grid, longitude: float, latitude: float) -> tuple[int, int] | 
     return (int(row), int(column)) if 0 <= row < grid.ny and 0 <= column < grid.nx else None
 
 
+def wettest_cell(forecast: xr.Dataset) -> tuple[float, float]:
+    """The longitude and latitude of the largest forecast total."""
+    grid, totals = Grid.of(forecast), np.nan_to_num(forecast_totals(forecast).values[-1], nan=-1)
+    row, column = np.unravel_index(totals.argmax(), grid.shape)
+    longitude, latitude = grid.to_lonlat(grid.x[column], grid.y[row])
+    return float(longitude), float(latitude)
+
+
 def footprint(place: Place, grid: Grid) -> Footprint:
     """A point takes the cell that holds it. An area takes each cell by the ground that they share."""
     if isinstance(place.shape, shapely.Point):
         cell = cell_at(grid, place.shape.x, place.shape.y)
         return Footprint(np.array([cell[0]]), np.array([cell[1]]), np.ones(1)) if cell else NOWHERE
     west, south, east, north = grid.bounds()
-    parts = []
+    parts, inside = [np.empty((3, 0))], 0.0
     for turn in (-360, 0, 360):
         frame = shapely.box(west + turn - 1, south - 1, east + turn + 1, north + 1)
-        near = shapely.get_parts(shapely.intersection(place.shape, frame))
-        parts += [_overlaps(_in_cells(part, grid, turn), grid) for part in near if part.area]
-    rows, columns, overlaps = np.concatenate([np.empty((3, 0)), *parts], axis=1)
+        for part in shapely.get_parts(shapely.intersection(place.shape, frame)):
+            if part.area:
+                cells = _in_cells(part, grid, turn)
+                parts.append(_overlaps(cells, grid))
+                inside += part.area * parts[-1][2].sum() / cells.area
+    rows, columns, overlaps = np.concatenate(parts, axis=1)
     if not len(rows):
         return NOWHERE
     rows, columns = rows.astype(int), columns.astype(int)
-    return Footprint(rows, columns, overlaps * _cell_km2(grid, rows, columns) / place.area_km2)
+    ground = overlaps * _cell_km2(grid, rows, columns)
+    whole = inside > (1 - 1e-6) * place.shape.area
+    return Footprint(rows, columns, ground / (ground.sum() if whole else place.area_km2))
 
 
 def _in_cells(polygon: shapely.Geometry, grid: Grid, turn: int) -> shapely.Geometry:

@@ -3,9 +3,24 @@
 import xarray as xr
 
 from npm.files import PathLike
+from workbench.figures.animation import save_animation
+from workbench.figures.charts import lead_figure, replay_figure, skill_figure
 from workbench.figures.maps import chance_figure, comparison_figure, forecast_figure, view_figure
+from workbench.figures.swap import swap_figure, year_figure
 
-__all__ = ["chance_figure", "comparison_figure", "forecast_figure", "save_forecast_figure", "view_figure"]
+__all__ = [
+    "chance_figure",
+    "comparison_figure",
+    "forecast_figure",
+    "lead_figure",
+    "replay_figure",
+    "save_animation",
+    "save_forecast_figure",
+    "skill_figure",
+    "swap_figure",
+    "view_figure",
+    "year_figure",
+]
 
 
 def save_forecast_figure(forecast: xr.Dataset, path: PathLike, scene: xr.DataTree | None = None) -> None:

@@ -1,0 +1,1 @@
+"""Series and scores as charts, apart from the library that draws them."""

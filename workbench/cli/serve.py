@@ -1,0 +1,80 @@
+"""`nowcast serve` and `nowcast demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import npm
+from workbench.cli.options import BBox
+
+if TYPE_CHECKING:
+    from workbench.catalogue import Catalogue
+
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")]
+
+
+def _serve(catalogue: "Catalogue", port: int) -> None:
+    from workbench import server
+
+    server.serve(
+        catalogue, port, lambda url: print(f"The dashboards are at {url} (Ctrl-C stops them)", flush=True)
+    )
+
+
+def serve(
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[INPUT]...", help="Data files, saved forecasts, saved scores (.nc) or cases."
+        ),
+    ] = None,
+    port: Port = 5006,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(help="A name or a model folder to offer; the first is the default. May be repeated."),
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(help="The issue time to open your files on. [default: latest]")
+    ] = None,
+    bbox: BBox = None,
+) -> None:
+    """Serve the dashboards, on the shipped cases and on your own files."""
+    from workbench.catalogue import Catalogue
+
+    _serve(Catalogue(inputs or (), model or (), bbox, time), port)
+
+
+def demo(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The folder for forecast.nc and forecast.png.")
+    ] = Path("output"),
+    port: Port = 5006,
+    dashboards: Annotated[
+        bool, typer.Option("--serve/--no-serve", help="Serve the dashboards afterwards.")
+    ] = True,
+) -> None:
+    """A first forecast: West Africa in 2016, or simulated storms if there is no data and no network."""
+    from workbench import captions
+    from workbench.cases import MissingDataError, load_case, open_case
+    from workbench.catalogue import FIRST_CASE, Catalogue
+    from workbench.figures import forecast_figure
+    from workbench.progress import progress_bar
+    from workbench.state import State
+
+    case = load_case(FIRST_CASE)
+    try:
+        with progress_bar(f"Fetching {case.name}") as progress:
+            open_case(case, fetch=True, progress=progress)
+    except MissingDataError as error:
+        print(f"{error}\nRunning the case `simulated` instead: its storms are not real.", flush=True)
+        case = load_case("simulated")
+    state = State(Catalogue([case]))
+    forecast = state.forecast()
+    npm.save_forecast(forecast, output / "forecast.nc")
+    forecast_figure(forecast, state.scene(), case).save(output / "forecast.png")
+    print(
+        f"{captions.headline(forecast, case.title)}. Saved {output / 'forecast.nc'} and {output / 'forecast.png'}"
+    )
+    if dashboards:
+        _serve(state.catalogue, port)

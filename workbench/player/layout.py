@@ -1,0 +1,159 @@
+"""Maps and their timeline, laid out to fit the window at true aspect."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from bokeh import events, models
+
+from npm.grid import Grid
+from npm.times import HOUR
+from workbench import captions, geography, layers
+from workbench.layers import Layer
+from workbench.player.map import AXIS_HEIGHT, AXIS_WIDTH, Map, Shared
+from workbench.player.timeline import Timeline
+
+if TYPE_CHECKING:
+    from workbench.cases import Case
+
+MAX_BYTES = 64_000_000  # of frames in one player; past it, cells are pooled
+PROJECTOR = (1366, 768)
+TITLE_AND_LEGEND, GAP, LEAST_HEIGHT = 49, 12, 130  # pixels
+
+_SHOW = """
+for (const [index, source] of sources.entries()) {
+  const step = Math.min(cb_obj.value, texts[index].length - 1)
+  source.data = {image: [stores[index].data.frame[step]]}
+  headers[index].text = texts[index][step]
+}
+"""
+
+
+class Room(NamedTuple):
+    """The pixels of the window that the rest of the page takes, the timeline among them."""
+
+    beside: int = 50
+    around: int = 250
+
+
+def _columns(count: int, aspect: float, room: Room) -> int:
+    """The number of columns that makes the maps largest on a projector."""
+
+    def width(columns: int) -> float:
+        across = (PROJECTOR[0] - room.beside) / columns - AXIS_WIDTH - GAP
+        down = (PROJECTOR[1] - room.around) / math.ceil(count / columns) - TITLE_AND_LEGEND - AXIS_HEIGHT
+        return min(across, down * aspect)
+
+    return max(range(1, count + 1), key=width)
+
+
+def _grid_css(count: int, columns: int, aspect: float, room: Room, axes: bool) -> tuple[str, str]:
+    side, foot = AXIS_WIDTH * axes, AXIS_HEIGHT * axes
+    high = f"max({LEAST_HEIGHT}px, (100vh - {room.around}px) / {math.ceil(count / columns)} - {TITLE_AND_LEGEND + foot}px)"
+    grid = f""":host {{ display: grid !important; justify-content: center; column-gap: {GAP}px !important;
+      grid-template-columns: repeat({columns}, minmax(0, calc({high} * {aspect:.4f} + {side}px))); }}"""
+    card = f""":host {{ container-type: inline-size; --axis: {side}px; --foot: {foot}px;
+      --map: calc((100cqw - {side}px) / {aspect:.4f}); }}"""
+    return grid, card
+
+
+class Player:
+    """`layout` is the Bokeh model to show.
+
+    Parameters
+    ----------
+    lead
+        The hours from the issue time to open on.
+    zoom
+        Left, right, bottom and top, in the grid's units.
+    past
+        Whether the timeline has the observed steps too.
+    """
+
+    def __init__(
+        self,
+        forecast: xr.Dataset,
+        shown: Sequence[Layer],
+        case: "Case | None" = None,
+        *,
+        lead: float = 3,
+        zoom: Sequence[float] | None = None,
+        room: Room = Room(),  # noqa: B008
+        columns: int | None = None,
+        past: bool = True,
+        axes: bool = True,
+        places: bool = True,
+        max_bytes: int = MAX_BYTES,
+    ) -> None:
+        self.grid, first = Grid.of(forecast), 0 if past else forecast.sizes["past"]
+        self.steps: pd.TimedeltaIndex = layers.timeline(forecast)[first:]
+        step = int(np.abs(self.steps - lead * HOUR).argmin())
+        self.pooling = math.ceil(
+            math.sqrt(len(shown) * len(self.steps) * self.grid.nx * self.grid.ny / max_bytes)
+        )
+        self.shared = Shared(self.grid, case.places if case and places else (), zoom)
+        self.maps = [Map(layer, self.shared, first, step, self.pooling, axes) for layer in shown]
+        self.timeline = Timeline(
+            captions.issued(forecast), self.steps, step, case.time_zone if case else "UTC"
+        )
+        self._link()
+        aspect = geography.aspect(self.grid)
+        grid_css, card_css = _grid_css(
+            len(shown), columns or _columns(len(shown), aspect, room), aspect, room, axes
+        )
+        for item in self.maps:
+            item.card.stylesheets = [card_css]
+        wall = models.Row(
+            *(item.card for item in self.maps), sizing_mode="stretch_width", stylesheets=[grid_css]
+        )
+        self.layout = models.Column(wall, self.timeline.row, sizing_mode="stretch_width", margin=0)
+
+    @property
+    def note(self) -> str:
+        if self.pooling == 1:
+            return ""
+        return f"Each map cell shows the heaviest rain or coldest cloud of {self.pooling} by {self.pooling} cells."
+
+    def _link(self) -> None:
+        parts = {
+            "sources": [item.source for item in self.maps],
+            "stores": [item.frames for item in self.maps],
+            "headers": [item.header for item in self.maps],
+            "texts": [item.headers for item in self.maps],
+        }
+        self.timeline.slider.js_on_change("value", models.CustomJS(code=_SHOW, args=parts))
+        plot = self.maps[0].plot
+        # Bokeh has no event for a model being shown, but a plot gets its width just then.
+        plot.js_on_change("inner_width", self.timeline.listen_to_keys)
+        self.timeline.whole_map.js_on_click(models.CustomJS(code="plot.reset.emit()", args={"plot": plot}))
+
+    def on_lead(self, callback: Callable[[float], None]) -> None:
+        """Call with the hours from the issue time, whenever the timeline comes to rest."""
+        steps = self.steps
+        self.timeline.slider.on_change(
+            "value_throttled", lambda attr, old, new: callback(steps[min(int(new), len(steps) - 1)] / HOUR)
+        )
+
+    def on_zoom(self, callback: Callable[[tuple[float, ...] | None], None]) -> None:
+        for item in self.maps:
+            item.plot.on_event(
+                events.RangesUpdate, lambda event: callback((event.x0, event.x1, event.y0, event.y1))
+            )
+        self.timeline.whole_map.on_click(lambda: callback(None))
+
+    def on_click(self, callback: Callable[[float, float], None], marked: tuple[float, float]) -> None:
+        """Mark a longitude and latitude, and call with those of each click."""
+        x, y = geography.to_map(self.grid, *marked)
+        self.shared.marker.data = {"x": [x], "y": [y]}
+        move = models.CustomJS(
+            code="marker.data = {x: [cb_obj.x], y: [cb_obj.y]}", args={"marker": self.shared.marker}
+        )
+        grid = self.grid
+        for item in self.maps:
+            item.plot.js_on_event(events.Tap, move)
+            item.plot.on_event(
+                events.Tap, lambda event: callback(*map(float, grid.to_lonlat(event.x, event.y)))
+            )

@@ -1,0 +1,237 @@
+"""One map of a player: its title, its image, its overlays and its legend."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+from bokeh import models
+
+from npm.grid import Grid
+from workbench import geography, scales
+from workbench.layers import Layer
+from workbench.overlays import overlays
+from workbench.scales import FONT, Scale
+
+if TYPE_CHECKING:
+    from workbench.cases.case import CasePlace
+
+AXIS_WIDTH, AXIS_HEIGHT = 36, 17  # pixels
+LATTICE = 33  # points a side, between which the pointer's longitude and latitude are interpolated
+
+TEXT_CSS = f"""
+:host {{ margin: 0; width: 100% !important; font: 12px {FONT}; color: {scales.MUTED}; overflow: visible; }}
+.bk-clearfix {{ display: block !important; }}
+.title {{ display: flex; justify-content: space-between; align-items: baseline; gap: 8px; height: 22px;
+  margin-left: var(--axis); white-space: nowrap; }}
+.title b {{ color: {scales.INK}; font-size: 13.5px; }}
+.title * {{ overflow: hidden; text-overflow: ellipsis; }}
+.title span {{ flex: 1 1 0; text-align: right; }}
+.absent {{ position: absolute; z-index: 5; top: calc(22px + var(--map) / 2); left: calc(50% + var(--axis) / 2);
+  transform: translate(-50%, -50%); width: max-content; max-width: 70%; padding: 6px 12px; border-radius: 6px;
+  background: white; color: {scales.INK}; text-align: center; pointer-events: none; }}
+.legend {{ display: flex; justify-content: center; gap: 7px; height: 23px; margin: 4px 0 0 var(--axis);
+  font-size: 10.5px; line-height: 10px; white-space: nowrap; }}
+.bar {{ position: relative; flex: 0 1 320px; height: 9px; box-shadow: 0 0 0 1px {scales.RULE}; border-radius: 2px; }}
+.bar span {{ position: absolute; top: 12px; transform: translateX(-50%); }}
+.legend i {{ flex: none; width: 14px; height: 9px; border-radius: 2px; box-shadow: 0 0 0 1px {scales.RULE}; }}
+.gap {{ background: repeating-linear-gradient(135deg, {scales.MISSING_FILL} 0 2px, {scales.MISSING_HATCH} 2px 3px); }}
+"""
+
+_POSITION = """
+const at = (v, low, high) => Math.min(Math.max((v - low) / (high - low), 0), 0.999999) * (size - 1)
+const u = at(special_vars.x, edges[0], edges[1]), v = at(special_vars.y, edges[2], edges[3])
+const k = Math.floor(v) * size + Math.floor(u), a = u % 1, b = v % 1
+const mix = (f) => (1 - b) * ((1 - a) * f[k] + a * f[k + 1]) + b * ((1 - a) * f[k + size] + a * f[k + size + 1])
+const north = mix(lat), east = ((mix(lon) + 540) % 360) - 180
+return `${Math.abs(north).toFixed(2)}°${north < 0 ? "S" : "N"} ${Math.abs(east).toFixed(2)}°${east < 0 ? "W" : "E"}`
+"""
+_DEGREES = """
+const d = +(((tick + 540) % 360) - 180).toFixed(2)
+return `${Math.abs(d)}°${d % 180 == 0 ? "" : letters[+(d < 0)]}`
+"""
+
+
+def pooled(codes: np.ndarray, factor: int, coldest: bool) -> np.ndarray:
+    """Blocks of `factor` cells a side, each keeping its heaviest rain or coldest cloud."""
+    if factor == 1:
+        return codes
+    # Missing is 255, which wraps to the end that loses.
+    ranks, keep = (codes, np.minimum) if coldest else (codes + np.uint8(1), np.maximum)
+    for axis in (1, 2):
+        ranks = keep.reduceat(ranks, np.arange(0, ranks.shape[axis], factor), axis=axis)
+    return ranks if coldest else ranks - np.uint8(1)
+
+
+def _legend(scale: Scale, gaps: bool) -> str:
+    gap = '<i class="gap"></i>no data' if gaps else ""
+    if scale.names:
+        keys = list(zip(scale.names, scale.colours, strict=True))[1:]
+        return f"""<div class="legend">{"".join(f'<i style="background:{c}"></i>{n}' for n, c in keys)}{gap}</div>"""
+    count = len(scale.colours)
+    steps = [f"{colour} {i / count:.2%} {(i + 1) / count:.2%}" for i, colour in enumerate(scale.colours)]
+    gradient = ",".join(scale.colours if scale.smooth else steps)
+    ticks = "".join(f'<span style="left:{place:.2%}">{label}</span>' for place, label in scale.ticks())
+    bar = f'<div class="bar" style="background:linear-gradient(90deg,{gradient})">{ticks}</div>'
+    return f'<div class="legend">{bar}{scale.unit}{gap}</div>'
+
+
+def _header(title: str, note: str, empty: bool) -> str:
+    if empty:
+        return f'<div class="title"><b>{escape(title)}</b></div><div class="absent">{escape(note)}</div>'
+    return f'<div class="title"><b>{escape(title)}</b><span>{escape(note)}</span></div>'
+
+
+class Shared:
+    """What the maps of one player have in common. It is sent to the browser once."""
+
+    def __init__(self, grid: Grid, places: Sequence["CasePlace"], zoom: Sequence[float] | None) -> None:
+        self.grid, self.edges = grid, geography.extent(grid)
+        left, right, bottom, top = self.edges
+        shown = zoom or self.edges
+        self.x_range, self.y_range = (
+            models.Range1d(
+                start,
+                end,
+                bounds=(low, high),
+                reset_start=low,
+                reset_end=high,
+                min_interval=(high - low) / 60,
+            )
+            for start, end, low, high in ((*shown[:2], left, right), (*shown[2:], bottom, top))
+        )
+        self.land, self.coasts, self.borders = (
+            models.ColumnDataSource({"x": line[:, 0].copy(), "y": line[:, 1].copy()})
+            for line in overlays(grid)
+        )
+        x, y = geography.to_map(
+            grid, np.array([p.longitude for p in places]), np.array([p.latitude for p in places])
+        )
+        self.places = models.ColumnDataSource({"x": x, "y": y, "name": [place.name for place in places]})
+        self.marker = models.ColumnDataSource({"x": [], "y": []}, syncable=False, name="marker")
+        lon, lat = grid.to_lonlat(
+            *np.meshgrid(np.linspace(left, right, LATTICE), np.linspace(bottom, top, LATTICE))
+        )
+        lattice = {
+            "lon": np.unwrap(np.unwrap(lon, period=360), period=360, axis=0).ravel(),
+            "lat": lat.ravel(),
+        }
+        self.position = models.CustomJSHover(
+            code=_POSITION, args={**lattice, "edges": self.edges, "size": LATTICE}
+        )
+
+
+class Map:
+    """`frames` holds the codes of the steps from `first` on; `source` holds the one on show."""
+
+    def __init__(self, layer: Layer, shared: Shared, first: int, step: int, pooling: int, axes: bool) -> None:
+        codes = layer.scale.encode(layer.values[first:])
+        missing = codes == scales.MISSING
+        empty = missing.all(axis=(1, 2))
+        codes = pooled(codes, pooling, coldest=layer.scale.smooth)
+        self.headers = [_header(layer.title, *pair) for pair in zip(layer.notes[first:], empty, strict=True)]
+        frames = [frame[:1, :1].copy() if blank else frame for frame, blank in zip(codes, empty, strict=True)]
+        self.frames = models.ColumnDataSource({"frame": frames}, syncable=False)
+        # Not syncable, or the browser would send each frame back to the server.
+        self.source = models.ColumnDataSource({"image": [frames[step]]}, syncable=False)
+        self.header = models.Div(
+            text=self.headers[step], stylesheets=[TEXT_CSS], syncable=False, disable_math=True
+        )
+        self.plot = models.Plot(
+            name="map", x_range=shared.x_range, y_range=shared.y_range, toolbar_location=None, title=None,
+            min_border=0, min_border_left=AXIS_WIDTH * axes, min_border_bottom=AXIS_HEIGHT * axes,
+            outline_line_color=scales.BORDER, outline_line_alpha=0.6, border_fill_color=None,
+            sizing_mode="stretch_width", stylesheets=[":host { height: calc(var(--map) + var(--foot)) !important; }"],
+        )  # fmt: skip
+        if missing.any():
+            self._hatch(shared)
+        self._draw_image(layer, shared, codes.shape[1:], pooling)
+        self._draw_overlays(layer, shared)
+        if axes:
+            self._draw_axes(shared.grid)
+        legend = models.Div(text=_legend(layer.scale, bool(missing[~empty].any())), stylesheets=[TEXT_CSS])
+        self.card = models.Column(self.header, self.plot, legend, sizing_mode="stretch_width")
+
+    def _hatch(self, shared: Shared) -> None:
+        left, right, bottom, top = shared.edges
+        hatch = {
+            "hatch_pattern": "/",
+            "hatch_color": scales.MISSING_HATCH,
+            "hatch_scale": 7,
+            "hatch_weight": 0.8,
+        }
+        quad = models.Quad(
+            left=left,
+            right=right,
+            bottom=bottom,
+            top=top,
+            fill_color=scales.MISSING_FILL,
+            line_color=None,
+            **hatch,
+        )
+        self.plot.add_glyph(models.ColumnDataSource({"one": [1]}), quad, level="image")
+
+    def _draw_image(self, layer: Layer, shared: Shared, shape: tuple[int, ...], pooling: int) -> None:
+        left, _, bottom, _ = shared.edges
+        colours = models.LinearColorMapper(palette=layer.scale.palette(), low=-0.5, high=scales.MISSING + 0.5)
+        size = {"dw": shape[1] * pooling * shared.grid.dx, "dh": shape[0] * pooling * shared.grid.dy}
+        image = self.plot.add_glyph(
+            self.source, models.Image(image="image", x=left, y=bottom, color_mapper=colours, **size)
+        )
+        reading = models.CustomJSHover(
+            code="return readings[value]", args={"readings": layer.scale.readings()}
+        )
+        hover = models.HoverTool(
+            renderers=[image],
+            tooltips=f'<div style="font: 12px {FONT}"><b>@image{{x}}</b><br>$x{{x}}</div>',
+            formatters={"@image": reading, "$x": shared.position},
+        )
+        zoom = models.WheelZoomTool(zoom_on_axis=False, maintain_focus=False)
+        self.plot.add_tools(models.PanTool(), zoom, hover)
+        self.plot.toolbar.active_scroll = zoom
+
+    def _draw_overlays(self, layer: Layer, shared: Shared) -> None:
+        """These lie on the overlay canvas, which a change of frame does not repaint."""
+        xy, ink = {"x": "x", "y": "y"}, scales.INK
+        drawn: list[tuple[models.ColumnDataSource, models.Glyph]] = [
+            (shared.land, models.Patch(**xy, fill_color=scales.LAND, fill_alpha=0.09, line_color=None)),
+            (shared.borders, models.Line(**xy, line_color=ink, line_alpha=0.4, line_width=0.6)),
+            (shared.coasts, models.Line(**xy, line_color=ink, line_width=0.9)),
+        ]
+        if layer.has_edge:
+            x, y = geography.coverage_edge(layer.values, shared.grid).T
+            edge = models.ColumnDataSource({"x": x.copy(), "y": y.copy()}, name="coverage edge")
+            drawn.append((edge, models.Line(**xy, line_color=scales.WARM, line_width=1.6)))
+        names = models.Text(
+            **xy, text="name", x_offset=6, y_offset=-3, text_font={"value": FONT}, text_font_size="10.5px",
+            text_color="white" if layer.scale.smooth else ink, text_outline_color=None,
+            background_fill_color=ink if layer.scale.smooth else "white", background_fill_alpha=0.6, border_radius=3,
+            padding=(1, 2),
+        )  # fmt: skip
+        drawn += [
+            (shared.places, models.Scatter(**xy, size=5, fill_color=ink, line_color="white")),
+            (shared.places, names),
+            (shared.marker, models.Scatter(**xy, size=13, fill_color=None, line_color="white", line_width=4)),
+            (
+                shared.marker,
+                models.Scatter(**xy, size=13, fill_color=None, line_color=scales.WARM, line_width=2),
+            ),
+        ]
+        for source, glyph in drawn:
+            if len(source.data["x"]) or source is shared.marker:
+                self.plot.add_glyph(source, glyph, level="overlay")
+
+    def _draw_axes(self, grid: Grid) -> None:
+        for side, letters in (("below", "EW"), ("left", "NS")):
+            code = (
+                _DEGREES
+                if grid.geographic
+                else "return `${Math.round(tick / 1000)}${letters == 'EW' ? ' km' : ''}`"
+            )
+            axis = models.LinearAxis(
+                ticker=models.BasicTicker(desired_num_ticks=4, num_minor_ticks=0),
+                formatter=models.CustomJSTickFormatter(code=code, args={"letters": letters}),
+                axis_line_color=None, major_tick_line_color=None, major_tick_out=0, major_label_standoff=3,
+                major_label_text_font=FONT, major_label_text_font_size="10px", major_label_text_color=scales.MUTED,
+            )  # fmt: skip
+            self.plot.add_layout(axis, side)  # type: ignore[arg-type]

@@ -1,0 +1,80 @@
+"""A case worked through: its forecast, its replay and its scores. The command and the notebooks both use it."""
+
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+import npm
+from npm.csv_files import write_csv
+from npm.files import PathLike
+from npm.nowcasters.registry import ModelLike
+from npm.times import TimeLike, parse_time
+from workbench import captions, figures, layers
+from workbench.cases import Case, Replay, load_case, open_case, replay_case
+from workbench.cases.replay import verdict
+from workbench.catalogue import Catalogue
+from workbench.comparison import rival_scores
+from workbench.progress import progress_bar
+from workbench.report import write_report
+from workbench.state import State
+
+
+class CaseStudy:
+    """With `fetch`, data that is not on disk is downloaded. `time` replaces the case's own issue time."""
+
+    def __init__(
+        self,
+        case: Case | PathLike,
+        time: TimeLike | None = None,
+        model: ModelLike = "npm",
+        *,
+        fetch: bool = True,
+    ) -> None:
+        self.case, self.model = load_case(case), npm.load_model(model)
+        with progress_bar(f"Fetching {self.case.name}") as progress:
+            self.scene: xr.DataTree = open_case(self.case, fetch=fetch, progress=progress)
+        self.state = State(
+            Catalogue([self.case], [self.model]), time="" if time is None else parse_time(time).isoformat()
+        )
+        self.state.catalogue.keep_scene(self.state.subject, self.scene)
+        self.forecast = self.state.forecast()
+
+    @cached_property
+    def replay(self) -> Replay:
+        with progress_bar("Replaying") as progress:
+            return replay_case(self.case, self.scene, self.model, progress=progress)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """This forecast and its rivals against each truth. Empty if there is none."""
+        tables = [
+            rival_scores(self.state, truth).assign(truth=truth) for truth in layers.truths_of(self.scene)
+        ]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["model", "truth"])
+
+    def introduction(self) -> str:
+        lines = [
+            captions.headline(self.forecast, self.case.title),
+            self.case.story,
+            self.scene.attrs.get("notes"),
+        ]
+        return "\n".join(filter(None, lines))
+
+    def verdicts(self) -> str:
+        """For each place, when it would have been warned."""
+        rows = self.replay.warnings.iterrows()
+        return "\n".join(f"{row['place']}: {verdict(row, self.case.warning_mm)}" for _, row in rows)
+
+    def save(self, folder: PathLike) -> Path:
+        """The forecast, the scores, the replay's tables, the figures and the briefing."""
+        folder, replay = Path(folder).expanduser(), self.replay
+        npm.save_forecast(self.forecast, folder / "forecast.nc")
+        write_csv(self.scores.assign(simulated=int(self.case.simulated)), folder / "scores.csv")
+        replay.save(folder)
+        figures.forecast_figure(self.forecast, self.scene, self.case).save(folder / "forecast.png")
+        figures.comparison_figure(self.forecast, self.scene, self.case).save(folder / "totals.png")
+        figures.replay_figure(replay).save(folder / "replay.png")
+        write_report(self.forecast, folder / "briefing.html", self.scene, self.case, replay=replay)
+        return folder

@@ -1,0 +1,9 @@
+"""The dashboards. Each is a Panel `Viewer` over one `State`, for a notebook cell or a server."""
+
+from workbench.views.compare import Compare
+from workbench.views.explorer import Explorer
+from workbench.views.gallery import Gallery
+from workbench.views.skill import Skill
+from workbench.views.swap import DaySwap
+
+__all__ = ["Compare", "DaySwap", "Explorer", "Gallery", "Skill"]
