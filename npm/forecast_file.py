@@ -72,6 +72,14 @@ def _write_geotiff(forecast: xr.Dataset, path: Path) -> None:
         path.write_bytes(memory.read())
 
 
+def is_forecast(path: PathLike) -> bool:
+    try:
+        open_forecast(path)
+    except InputError:
+        return False
+    return True
+
+
 def open_forecast(path: PathLike) -> xr.Dataset:
     """A saved NetCDF forecast, in memory."""
     try:

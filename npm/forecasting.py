@@ -16,6 +16,7 @@ from npm.nowcasters.protocol import Nowcaster, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.scene import images_of, is_simulated, rain_of
 from npm.sources.frames import CHANNELS, variable_attrs
+from npm.sources.terrain import FINE, terrain
 from npm.times import TimeLike
 
 MAX_HOURS = 24
@@ -72,6 +73,8 @@ def forecast(
     if isinstance(nowcaster, Reference):
         past = nowcaster.with_rain(past, rain_of(scene))
     result = run_nowcaster(nowcaster, past, needs.leads(hours))
+    if needs.resolution < FINE:
+        result.attrs["terrain"] = terrain(Grid.of(past)).attrs["source"]
     simulated = is_simulated(scene) or bool(result.attrs.get("simulated"))
     return result.assign_attrs(
         title="Simulated rain forecast" if simulated else "Rain forecast",

@@ -1,6 +1,8 @@
-"""Downloads into the cache."""
+"""Downloads: satellites, rain and terrain for a box, and the files behind the corpus."""
 
 from npm.errors import MissingKeyError
-from npm.fetch.run import SOURCE_NAMES, Fetched, cached, fetch
+from npm.fetch.live import fetch_scene, without_margin
+from npm.fetch.registry import SOURCE_NAMES
+from npm.fetch.run import Fetched, cached, fetch
 
-__all__ = ["SOURCE_NAMES", "Fetched", "MissingKeyError", "cached", "fetch"]
+__all__ = ["SOURCE_NAMES", "Fetched", "MissingKeyError", "cached", "fetch", "fetch_scene", "without_margin"]

@@ -21,7 +21,7 @@ Progress = Callable[[int, int], None]  # done so far, and the total
 TIMEOUT = (3.05, 30.0)  # seconds to connect, and between bytes
 PAUSES = (0.3, 1.0, 3.0, 6.0)  # seconds before each new try
 MAX_RETRY_AFTER = 30.0
-MAX_REPLY_BYTES = 256 * 2**20  # held in memory
+MAX_REPLY_BYTES = 300 * 2**20  # held in memory: a whole Meteosat file, from a server that ignores ranges
 MAX_FILE_BYTES = 2**30
 WORKERS = 6
 
@@ -138,16 +138,15 @@ class Client:
 
         return self._retry(url, attempt)
 
-    def download(self, url: str, target: Path, is_whole: Callable[[Path], bool], **options: Any) -> None:
+    def download(self, url: str, target: Path, is_whole: Callable[[Path], bool]) -> None:
         """Save a file, going on from where a dropped connection left off. It appears only once `is_whole`."""
-        headers = options.pop("headers", {})
 
         def attempt() -> None:
             have = partial.stat().st_size
             rest = {"Range": f"bytes={have}-"} if have else {}
-            with self._open(url, headers={**headers, **rest}, **options) as response:
-                with partial.open("ab" if response.status_code == 206 else "wb") as file:
-                    file.writelines(self._blocks(response, MAX_FILE_BYTES))
+            response = self._open(url, headers=rest)
+            with response, partial.open("ab" if response.status_code == 206 else "wb") as file:
+                file.writelines(self._blocks(response, MAX_FILE_BYTES))
             if not is_whole(partial):
                 partial.write_bytes(b"")
                 raise BadReplyError("the reply was an error page or a damaged file")

@@ -1,41 +1,77 @@
 """`nowcast forecast`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import npm
-from workbench.cli.options import BBox, Device, Inputs, check_suffix
+from npm.errors import InputError
+from workbench.cli.options import BBox, Device, Variables, check_suffix, protect_inputs
+from workbench.cli.progress_bar import progress_bar
 
 
 def forecast(
-    inputs: Inputs,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .nc or .png file.")],
-    time: Annotated[
-        str | None, typer.Option(help="The last input frame, in UTC or with an offset. [default: latest]")
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .nc, .tif or .png file.")],
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[INPUT]...", help="Files, folders or globs; formats may be mixed."),
     ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            help="Download the images for --bbox: auto, gk2a, himawari, goes-east, goes-west or meteosat."
+        ),
+    ] = None,
+    time: Annotated[str, typer.Option(help="The last input frame, in UTC or with an offset.")] = "latest",
     model: Annotated[str, typer.Option(help="A name or a model folder.")] = "npm",
     bbox: BBox = None,
     hours: Annotated[int, typer.Option(help="How far ahead, up to 24.")] = 6,
     day: Annotated[str | None, typer.Option(metavar="DATE", help="Swap the day embedding.")] = None,
     hour: Annotated[float | None, typer.Option(help="Swap the hour embedding (UTC).")] = None,
+    variable: Variables = None,
+    fill_gaps: Annotated[bool, typer.Option("--fill-gaps", help="Interpolate one missing frame.")] = False,
     device: Device = "auto",
 ) -> None:
-    """Forecast rain from satellite files."""
-    from npm.times import format_time
+    """Forecast rain from satellite files, or from images that it downloads."""
+    suffix = check_suffix(output, ".nc", ".tif", ".tiff", ".png")
+    if bool(inputs) == bool(source):
+        raise InputError("Give either satellite files, or --source with --bbox to download them.")
+    if source and bbox is None:
+        raise InputError("--source needs the area to forecast for: --bbox W,S,E,N.")
 
-    suffix = check_suffix(output, ".nc", ".png")
-    scene = npm.open_scene(inputs, bbox, time=time)
-    result = npm.forecast(scene, time, model, hours, day, hour, device=device)
+    from npm.fetch import fetch_scene, without_margin
+    from npm.fetch.run import now
+    from npm.fetch.wording import format_age
+    from npm.forecasting import check_hours
+    from npm.nowcasters.protocol import needs_of
+    from npm.sources.cf_names import parse_variables
+    from npm.times import format_time, parse_time
+
+    check_hours(hours)
+    issued = None if time.strip().lower() == "latest" else parse_time(time)
+    nowcaster = npm.load_model(model, device)
+    if source and bbox:
+        with progress_bar("Downloading") as progress:
+            say = partial(print, flush=True)
+            scene = fetch_scene(source, bbox, issued, needs_of(nowcaster), progress=progress, announce=say)
+        issued = parse_time(scene.attrs["issue_time"])
+    else:
+        protect_inputs(output, inputs or [])
+        scene = npm.open_scene(inputs or [], bbox, time=issued, variables=parse_variables(variable or []))
+    result = npm.forecast(scene, issued, nowcaster, hours, day, hour, fill_gaps=fill_gaps)
+    if source and bbox:
+        result = without_margin(result, bbox)
     if suffix == ".png":
         from workbench.figures import save_forecast_figure
 
         save_forecast_figure(result, output, scene)
     else:
         npm.save_forecast(result, output)
-    print(
-        f"{result.attrs['title']} by {result.attrs['model']} from {format_time(result['init_time'].values[()])}: {output}"
-    )
+    last = parse_time(result["init_time"].values[()])
+    print(f"{result.attrs['title']} by {result.attrs['model']} from {format_time(last)}: {output}")
+    if source:
+        print(f"The last image, from {result.attrs['inputs']}, is {format_age(now() - last)} old.")
     for note in filter(None, (result.attrs["repairs"], result.attrs["limits"])):
         print(note)

@@ -1,5 +1,6 @@
 """Arguments that several subcommands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +12,29 @@ Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Files, folders or globs; formats may be mixed.")
 ]
 BBox = Annotated[str | None, typer.Option(metavar="W,S,E,N", help="The area, in degrees. It may cross 180.")]
+Variables = Annotated[
+    list[str] | None,
+    typer.Option("--variable", metavar="ROLE=NAME", help="Name a variable in your own file: ir105=temp11."),
+]
 Device = Annotated[str, typer.Option(help="Where networks run: auto, cpu, cuda, cuda:1 or mps.")]
 
 
 def check_suffix(output: Path, *allowed: str) -> str:
     """The output's suffix. Call it first, so that no work is lost to a bad name."""
-    if output.suffix.lower() not in allowed:
+    if (suffix := output.suffix.lower()) not in allowed:
         raise OutputError(
             f"Cannot tell what to write to {output}: its name must end in {' or '.join(allowed)}."
         )
-    return output.suffix.lower()
+    if output.is_dir() and suffix != ".zarr":
+        raise OutputError(f"Cannot write {output}: it is a folder.")
+    return suffix
+
+
+def protect_inputs(output: Path, inputs: Sequence[str]) -> None:
+    """Refuse to write over a data file among the inputs. An earlier forecast that lies with them may go."""
+    from npm.forecast_file import is_forecast
+    from npm.sources.discovery import list_files
+
+    output = output.expanduser()
+    if output.is_file() and any(map(output.samefile, list_files(inputs))) and not is_forecast(output):
+        raise OutputError(f"{output} is one of the inputs. Choose another name for the output.")

@@ -1,0 +1,81 @@
+"""The training corpus, rebuilt from the public files: a NetCDF file for each region and day."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.errors import InputError
+from npm.fetch.originals import fetch_originals, region_days
+from npm.fetch.transfer import Progress
+from npm.files import PathLike, atomic_path, cache_folder
+from npm.grid import Grid
+from npm.regrid import sample_frames
+from npm.scene import images_of, open_scene, rain_of
+from npm.sources.cf import NETCDF_LOCK
+
+MEGABYTES_A_DAY = 31
+_PACKING = {"ir105": {"scale_factor": 0.5, "add_offset": 160.0}, "rain": {"scale_factor": 0.01}}
+_SOURCES = {
+    "ir105": "NCEP/CPC merged 4 km infrared (GPM_MERGIR v1), area mean",
+    "rain": "NASA GPM IMERG Final half-hourly; time is the start of the half hour",
+}
+
+
+def corpus_files(
+    folder: PathLike | None = None, first: date = date.min, last: date = date.max
+) -> dict[Path, tuple[str, date]]:
+    """The region and day of each file of the corpus within a period."""
+    root = cache_folder() / "corpus" if folder is None else Path(folder).expanduser()
+    known = region_days()
+    days = [(region, day) for region, listed in known.items() for day in listed if first <= day <= last]
+    if not days:
+        held = " and ".join(f"{listed[0]} to {listed[-1]}" for listed in known.values())
+        raise InputError(f"The corpus has no day in that period; it holds {held}.")
+    return {root / f"{region}_{day:%Y%m%d}.nc": (region, day) for region, day in days}
+
+
+def _write_day(originals: Sequence[Path], target: Path) -> None:
+    scene = open_scene(originals)
+    fields = {"ir105": images_of(scene)["ir105"], "rain": rain_of(scene)}
+    grid, times = Grid.of(fields["rain"]), pd.DatetimeIndex(fields["rain"].indexes["time"])
+    coords = {
+        "time": times,
+        "lat": ("lat", grid.y, {"units": "degrees_north", "standard_name": "latitude"}),
+        "lon": ("lon", grid.x, {"units": "degrees_east", "standard_name": "longitude"}),
+    }
+    day = xr.Dataset(coords=coords, attrs={"Conventions": "CF-1.8"})
+    for name, field in fields.items():
+        packing = {key: np.float32(value) for key, value in _PACKING[name].items()}
+        day[name] = xr.Variable(
+            ("time", "lat", "lon"),
+            sample_frames(field, times, grid),
+            {**field.attrs, "source": _SOURCES[name]},
+            {**packing, "dtype": "i2", "_FillValue": -1, "zlib": True, "chunksizes": (1, *grid.shape)},
+        )
+    with atomic_path(target) as partial, NETCDF_LOCK:
+        day.to_netcdf(partial, engine="netcdf4")
+
+
+def fetch_corpus(
+    folder: PathLike | None = None,
+    first: date = date.min,
+    last: date = date.max,
+    *,
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Build the days that `folder` lacks, by default in the cache. `progress` counts hundredths of a day."""
+    files = corpus_files(folder, first, last)
+    for index, (target, (region, day)) in enumerate(files.items()):
+
+        def report(done: int, total: int, index: int = index) -> None:
+            if progress:
+                progress(100 * index + 100 * done // total, 100 * len(files))
+
+        if not target.exists():
+            _write_day(fetch_originals(region, [day], progress=report), target)
+        report(1, 1)
+    return list(files)

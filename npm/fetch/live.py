@@ -1,0 +1,66 @@
+"""From a box and an hour straight to a forecast."""
+
+from collections.abc import Callable, Sequence
+
+import xarray as xr
+
+from npm.errors import InputError, MissingFrameError
+from npm.fetch.registry import SATELLITE_NAMES, find_source
+from npm.fetch.run import fetch, latest_hour, now
+from npm.fetch.transfer import Progress
+from npm.grid import Box, Grid
+from npm.nowcasters.protocol import Needs
+from npm.scene import BoxLike, open_scene
+from npm.times import TimeLike, format_time, parse_time
+
+MARGIN = 3.0  # degrees: as far as weather at 55 km/h travels in six hours
+HOURS_BACK = 6
+
+
+def fetch_scene(
+    source: str,
+    bbox: BoxLike,
+    time: TimeLike | None = None,
+    needs: Needs = Needs(),  # noqa: B008
+    *,
+    progress: Progress | None = None,
+    announce: Callable[[str], None] | None = None,
+) -> xr.DataTree:
+    """The images that a model needs, up to `time`, over `bbox` and a margin around it.
+
+    None is the latest whole hour, so that runs an hour apart share five of their six frames.
+    The scene's attribute `issue_time` is the slot to forecast from.
+    """
+    box, issued = Box.parse(bbox), None if time is None else parse_time(time)
+    if source.strip().lower() not in (names := ("auto", *SATELLITE_NAMES, "meteosat-iodc", "mergir")):
+        raise InputError(f"A forecast needs images. Choose a source from {', '.join(names)}, not {source!r}.")
+    wide, chosen = box.widened(MARGIN), find_source(source, box, issued or now())
+    channels: Sequence[str] = needs.channels
+    if issued is None and (issued := latest_hour(chosen.name, wide, channels, HOURS_BACK)) is None:
+        raise MissingFrameError(
+            f"{chosen.name} has no image from the last {HOURS_BACK} hours. Name a --time, or another --source."
+        )
+    issued = issued.floor(f"{chosen.minutes}min")
+    start = issued + needs.offsets()[0]
+    fetched = fetch(
+        chosen.name, wide, start, issued, channels=channels, step_minutes=needs.step_minutes,
+        progress=progress, announce=announce,
+    )  # fmt: skip
+    if not fetched.paths:
+        raise MissingFrameError(
+            f"{chosen.name} has no image from {format_time(start)} to {format_time(issued)}."
+        )
+    if fetched.missing and announce:
+        announce(f"{chosen.name} lacks all or part of {', '.join(map(format_time, fetched.missing))}.")
+    scene = open_scene(fetched.paths, wide)
+    scene.attrs["issue_time"] = issued.isoformat()
+    return scene
+
+
+def without_margin(forecast: xr.Dataset, bbox: BoxLike) -> xr.Dataset:
+    """The cells of a forecast that reach into `bbox`."""
+    grid, box = Grid.of(forecast), Box.parse(bbox)
+    window = grid.window(box)
+    if window is None or min(map(len, window)) < 2:
+        raise InputError(f"The box {box} is less than two of the model's cells across. Widen it.")
+    return forecast.isel(y=list(window[0]), x=list(window[1])).assign_coords(grid.subgrid(*window).coords())

@@ -1,0 +1,64 @@
+"""Sources by name, and the choice of a satellite for a place and a date."""
+
+import numpy as np
+import pandas as pd
+
+from npm.errors import InputError, MissingKeyError
+from npm.fetch.earthdata import Imerg, Mergir
+from npm.fetch.eumetsat import Meteosat
+from npm.fetch.kma import Kma
+from npm.fetch.noaa import Gk2a, GoesEast, GoesWest, Himawari, Mrms
+from npm.fetch.source import Source
+from npm.grid import Box
+from npm.viewing import MAX_ZENITH, zenith_angle
+
+SATELLITE_NAMES = ("gk2a", "himawari", "goes-east", "goes-west", "meteosat")
+SOURCE_NAMES = (*SATELLITE_NAMES, "mrms", "imerg-early", "imerg-late", "imerg-final", "mergir", "kma")
+GOOD_ZENITH = 60.0  # degrees; a view this good is not worth trading for one that needs a login
+
+
+def _zenith(satellite: Source, box: Box) -> float:
+    assert satellite.longitude is not None
+    return float(np.mean(zenith_angle(*box.lattice(11), satellite.longitude)))
+
+
+def _has_key(source: Source) -> bool:
+    try:
+        source.check_key()
+    except MissingKeyError:
+        return False
+    return True
+
+
+def _by_view(satellites: list[Source], box: Box, when: pd.Timestamp) -> list[Source]:
+    return sorted((s for s in satellites if s.first <= when), key=lambda s: _zenith(s, box))
+
+
+def _best_view(satellites: list[Source], box: Box, when: pd.Timestamp) -> Source:
+    views = [view for view in _by_view(satellites, box, when) if _zenith(view, box) <= MAX_ZENITH]
+    if not views:
+        raise InputError(
+            f"No satellite that can be fetched saw the box {box} on {when:%Y-%m-%d} within {MAX_ZENITH:g} "
+            "degrees of the vertical. The source mergir covers 60S to 60N since 1998, a day late."
+        )
+    good_and_free = [view for view in views if not view.key_advice and _zenith(view, box) <= GOOD_ZENITH]
+    return next(iter(good_and_free or filter(_has_key, views)), views[0])
+
+
+def find_source(name: str, box: Box, when: pd.Timestamp) -> Source:
+    """The source called `name`, after checking that it covers `box`. "auto" is the best satellite."""
+    name = name.strip().lower()
+    meteosats: list[Source] = [Meteosat(), Meteosat(indian_ocean=True, when=when)]
+    satellites = [Gk2a(), Himawari(), GoesEast(when), GoesWest(when), *meteosats]
+    others = [Mrms(), Imerg("early"), Imerg("late"), Imerg("final"), Mergir(), Kma()]
+    named = {source.name: source for source in (*satellites, *others)}
+    if name == "auto":
+        source = _best_view(satellites, box, when)
+    elif name == "meteosat":
+        source = next(iter(_by_view(meteosats, box, when)), meteosats[0])
+    elif name in named:
+        source = named[name]
+    else:
+        raise InputError(f"There is no source {name!r}. Choose from auto, {', '.join(SOURCE_NAMES)}.")
+    source.check_box(box)
+    return source

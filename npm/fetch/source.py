@@ -1,0 +1,99 @@
+"""What every download source provides."""
+
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from npm.errors import InputError, MissingKeyError
+from npm.fetch.transfer import Client
+from npm.grid import Box, Grid
+from npm.viewing import MAX_ZENITH, zenith_angle
+
+WHOLE = ""  # the one part of a slot that comes as a single file
+CUT_MARGIN = 0.7  # degrees kept around a box, a little more than the parallax correction reads
+
+
+class Remote(NamedTuple):
+    name: str
+    url: str
+    size: int  # bytes; an estimate where the service gives none
+
+
+class Source(ABC):
+    name: str
+    minutes: int  # between slots
+    first: pd.Timestamp
+    cuts = False  # it saves only the part of each file that the box needs
+    longitude: float | None = None  # of a satellite
+    area = Box(-180, -90, 180, 90)
+    key_advice = ""
+
+    @abstractmethod
+    def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
+        """The slot and the part that a file's name stands for."""
+
+    @abstractmethod
+    def search(self, client: Client, slots: pd.DatetimeIndex) -> Iterable[Remote]:
+        """The files of these slots, and perhaps others."""
+
+    @abstractmethod
+    def save(self, client: Client, remote: Remote, box: Box, target: Path) -> None:
+        """Write `target` whole, or not at all."""
+
+    def parts(self, box: Box, channels: Sequence[str]) -> set[str]:
+        return {WHOLE}
+
+    def expected_bytes(self, remote: Remote, box: Box) -> int:
+        return remote.size
+
+    def check_key(self) -> None:  # noqa: B027
+        """Raise `MissingKeyError` before any request is made."""
+
+    def check_box(self, box: Box) -> None:
+        if not box.overlap(self.area):
+            raise InputError(f"The box {box} lies outside {self.name}, which covers {self.area} (W,S,E,N).")
+        if self.longitude is not None and zenith_angle(*box.lattice(51), self.longitude).min() > MAX_ZENITH:
+            raise InputError(
+                f"{self.name}, at longitude {self.longitude:g}, cannot see the box {box} within "
+                f"{MAX_ZENITH:g} degrees of the vertical. The order is west,south,east,north; "
+                "--source auto picks a satellite."
+            )
+
+    def clean_key(self, key: str | None) -> str:
+        """A key as it was pasted, less white space. It is never shown."""
+        key = (key or "").strip()
+        if not key or not key.isascii() or not key.isprintable():
+            fault = "has a key with stray characters in it" if key else "needs a key, and none was found"
+            raise MissingKeyError(f"{self.name} {fault}. {self.key_advice}")
+        return key
+
+
+def address(variable: str, usual: str) -> str:
+    """A service's address, unless the environment names a mirror."""
+    return (os.environ.get(variable) or usual).rstrip("/")
+
+
+def full_disk(longitude: float, cells: int, metres: float, sweep: str = "y") -> Grid:
+    """A satellite's nominal grid, to plan a download before any header is read."""
+    edge, crs = -metres * (cells - 1) / 2, f"+proj=geos +lon_0={longitude} +h=35785863 +sweep={sweep}"
+    return Grid.checked(edge, edge, metres, metres, cells, cells, f"{crs} +ellps=WGS84")
+
+
+def cut_window(grid: Grid, box: Box) -> tuple[range, range]:
+    window = grid.window(box.widened(CUT_MARGIN))
+    if window is None:
+        raise InputError(f"It does not reach the box {box}.")
+    return window
+
+
+def chunk_share(grid: Grid, box: Box, chunk: tuple[int, int]) -> float:
+    """The share of a grid's chunks that a box touches."""
+    return math.prod(
+        min(1.0, (math.ceil(cells.stop / side) - cells.start // side) * side / size)
+        for cells, side, size in zip(cut_window(grid, box), chunk, grid.shape, strict=True)
+    )

@@ -1,0 +1,55 @@
+"""`nowcast prepare`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import npm
+from npm.errors import InputError
+from npm.extras import require
+from workbench.cli.options import BBox, Inputs, Variables, check_suffix
+from workbench.cli.progress_bar import progress_bar
+
+
+def _connect(scheduler: str | None) -> Any:
+    if scheduler is None:
+        return nullcontext()
+    try:
+        return require("distributed", "cluster").Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach the Dask scheduler {scheduler}: {error}") from error
+
+
+def prepare(
+    inputs: Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .zarr store, new or to add to.")],
+    bbox: BBox = None,
+    resolution: Annotated[
+        float | None, typer.Option(help="Degrees; 0.1 for the starter. Without it the cells are kept.")
+    ] = None,
+    variable: Variables = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Threads. Without it, one for each core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster to run on.")
+    ] = None,
+) -> None:
+    """Turn files into a Zarr scene. Run it again to resume, or to add new times."""
+    check_suffix(output, ".zarr")
+
+    from npm.prepare import prepare as prepare_scene
+    from npm.sources.cf_names import parse_variables
+    from npm.sources.discovery import list_files
+
+    # The store may lie in the folder that it is made from.
+    files = [path for path in list_files(inputs) if path.resolve() != output.expanduser().resolve()]
+    if not files:
+        raise InputError(f"{output} is the only input. Choose another name for the output.")
+    with progress_bar(f"Reading the headers of {len(files):,} files"):
+        scene = npm.open_scene(files, bbox, variables=parse_variables(variable or []))
+    with _connect(scheduler) as client, progress_bar("Preparing") as progress:
+        done = prepare_scene(scene, output, resolution, workers=workers, client=client, progress=progress)
+    print(f"{output}: {done.written:,} frames written, {done.kept:,} already there, {done.empty:,} empty.")
