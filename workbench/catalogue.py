@@ -87,7 +87,7 @@ class Catalogue:
         self.models: dict[str, ModelLike] = _by_name(
             [
                 *((name_of(model), model) for model in loaded),
-                *((name, name) for name in MODEL_NAMES if name not in models),
+                *((name, name) for name in MODEL_NAMES if name not in map(name_of, loaded)),
             ]
         )
         self.default_subject = next(iter(self.subjects))

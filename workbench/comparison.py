@@ -26,9 +26,9 @@ def case_scores(forecasts: Mapping[str, xr.Dataset], observed: xr.DataArray) -> 
     """A row for each model, lead and threshold, on the coarsest grid and the leads that all share."""
     first = next(iter(forecasts.values()))
     grid, leads = Grid.of(first), first.indexes["lead"]
-    for other in (*forecasts.values(), observed):
-        grid = coarser(grid, Grid.of(other))
+    grid = coarser(grid, Grid.of(observed))
     for forecast in forecasts.values():
+        grid = coarser(grid, Grid.of(forecast))
         leads = leads.intersection(forecast.indexes["lead"])
     rain = {
         name: regrid_values(forecast["rain"].sel(lead=leads), grid) for name, forecast in forecasts.items()

@@ -112,7 +112,7 @@ def training_days(state: State) -> str:
         return f"{state.model_name} was trained on {weather}: {len(card.days_of_year)} days of the year."
     days = sorted({day for region in card.regions for day in region.days})
     runs = [map(pd.Timestamp.fromordinal, run) for run in _runs([day.toordinal() for day in days])]
-    spans = [f"{first:%d %b} to {last:%d %b %Y}" for first, last in runs]
+    spans = [f"{first.day} {first:%b} to {last.day} {last:%b %Y}" for first, last in runs]
     listed = " and ".join(spans) if len(spans) <= 3 else f"{len(days)} days"
     return f"{state.model_name} was trained on {listed} only, so a difference between dates is no seasonal effect."
 
@@ -124,10 +124,18 @@ def year_charts(state: State) -> list[Chart]:
     ]
     curve, label = year_curve(state), "Date told; shaded days were trained on"
     middle, reach = curve["ir105"].mean(), max(1.0, np.ptp(curve["ir105"]))
+    rain, cloud = (
+        Line("Rain", curve.index, curve["rain"], ACCENT),
+        Line("Cloud", curve.index, curve["ir105"], WARM),
+    )
     return [
-        Chart("Mean rain, mm/h", [Line("Mean rain", curve.index, curve["rain"], ACCENT)], label, MONTH_TICKS, shaded=spans),
+        Chart("Mean rain, mm/h", [rain], label, MONTH_TICKS, shaded=spans),
         Chart(
-            "Mean cloud temperature, K", [Line("Mean cloud temperature", curve.index, curve["ir105"], WARM)], label,
-            MONTH_TICKS, (middle - reach, middle + reach), shaded=spans,
+            "Mean cloud temperature, K",
+            [cloud],
+            label,
+            MONTH_TICKS,
+            (middle - reach, middle + reach),
+            shaded=spans,
         ),
-    ]  # fmt: skip
+    ]

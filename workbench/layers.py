@@ -123,7 +123,9 @@ def observed_layer(
 ) -> Layer:
     """What was seen at each step, as area means on the forecast's grid."""
     times, grid = issued(forecast) + timeline(forecast), Grid.of(forecast)
-    title, scale = (TRUTH_NAMES[child], scales.RAIN) if variable == "rain" else ("Observed", scales.INFRARED)
+    title, scale = (
+        (TRUTH_NAMES[child], scales.RAIN) if variable == "rain" else ("True clouds", scales.INFRARED)
+    )
     if scene is None or child not in scene.children:
         nothing = np.broadcast_to(np.float32("nan"), (len(times), *grid.shape))
         return Layer(title, scale, nothing, [f"{title} is absent for this case"] * len(times))
@@ -158,7 +160,7 @@ def outcome_layer(forecast: Layer, truth: Layer, threshold: float) -> Layer:
     notes = [
         "No truth to compare with" if np.isnan(frame).all() else f"against {truth.title}" for frame in values
     ]
-    return Layer(f"At {threshold:g} mm/h", scales.OUTCOME, values, notes, truth.has_edge)
+    return Layer(f"Outcome at {threshold:g} mm/h", scales.OUTCOME, values, notes, truth.has_edge)
 
 
 def difference_layer(first: Layer, second: Layer, title: str) -> Layer:

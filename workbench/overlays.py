@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cartopy.crs as ccrs
 import geoviews as gv
 import numpy as np
+from geoviews.operation.projection import project_points
 
 from npm.grid import Grid
 from workbench import geography
@@ -26,7 +27,7 @@ def _project(lines: list[np.ndarray], grid: Grid) -> np.ndarray:
     # As points, which is far quicker than as paths; the outlines are already cut to the map.
     numbers = np.repeat(np.arange(len(lines)), list(map(len, lines)))
     points = gv.Points((*np.vstack(lines).T, numbers), vdims="line", crs=ccrs.PlateCarree())
-    x, y, line = gv.operation.project_points(points, projection=projection).array().T
+    x, y, line = project_points(points, projection=projection).array().T
     parts = np.split(np.column_stack([x + shift, y]), np.flatnonzero(np.diff(line)) + 1)
     return geography.joined(parts).astype("f4")
 

@@ -8,8 +8,8 @@ from matplotlib.colors import LinearSegmentedColormap, to_hex
 MISSING = 255  # the code of a cell with no data; it is drawn hatched
 
 INK, MUTED, RULE, ACCENT, WARM = "#14213d", "#5b677d", "#dde3ec", "#1d5fd1", "#d55e00"
-COAST, BORDER, LAND, MISSING_FILL, MISSING_HATCH = "#33415c", "#7d8799", "#8a7b57", "#d5d9e0", "#9aa3b2"
-FONT = "Inter, system-ui, Segoe UI, Helvetica, Arial, sans-serif"
+COAST, BORDER, LAND, MISSING_FILL, MISSING_HATCH = "#33415c", "#7d8799", "#8a7b57", "#e1e4ea", "#aab2c0"
+FONT = "Helvetica, Arial, sans-serif"
 SHADE = "#e6ebf3"
 SERIES = (ACCENT, WARM, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7d8799", "#000000")
 TRUTH_COLOURS = {"imerg": INK, "radar": WARM, "other": "#009e73"}
@@ -69,7 +69,8 @@ class Scale:
         """Labels, and their places from 0 to 1 along the colour bar."""
         classes = len(self.bounds) - 1
         every = 2 if classes > 10 else 1
-        return [(index / classes, f"{self.bounds[index]:g}") for index in range(1, classes, every)]
+        labels = [f"{bound:g}".replace("-", "\N{MINUS SIGN}") for bound in self.bounds]
+        return [(index / classes, labels[index]) for index in range(1, classes, every)]
 
 
 _WET = ("#ffffff", "#e2f3c4", "#b3e1b6", "#72c8bd", "#35a6c4", "#2179b8", "#2a4ba3", "#3d2383", "#3a0a45")
@@ -105,11 +106,9 @@ VAPOUR = Scale(
     digits=0,
 )
 RAIN_CHANGE = Scale(
-    "mm/h", (-32, -8, -2, -0.5, -0.1, 0.1, 0.5, 2, 8, 32), (*_DRIER, "#ffffff", *_WETTER), digits=2
+    "mm/h", (-64, -8, -4, -1, -0.2, 0.2, 1, 4, 8, 64), (*_DRIER, "#ffffff", *_WETTER), digits=2
 )
-CLOUD_CHANGE = Scale(
-    "K", (-60, -10, -5, -2, -0.5, 0.5, 2, 5, 10, 60), (*_WETTER[::-1], "#ffffff", *_DRIER[::-1])
-)
+CLOUD_CHANGE = Scale("K", (-60, -10, -5, -2, -1, 1, 2, 5, 10, 60), (*_WETTER[::-1], "#ffffff", *_DRIER[::-1]))
 OUTCOME = Scale(
     "",
     (0, 1, 2, 3, 4),

@@ -23,7 +23,7 @@ def serve(catalogue: Catalogue, port: int = 5006, announce: Callable[[str], obje
         return lambda: page(State(catalogue)).layout
 
     State(catalogue).forecast()
-    routes = {"/": Explorer, **{page.slug: page for page in PAGES}}
+    routes: dict[str, type[Page]] = {"/": Explorer, **{page.slug: page for page in PAGES}}
     try:
         server = get_server(
             {route: app(page) for route, page in routes.items()},

@@ -12,9 +12,9 @@ from npm.files import PathLike
 from npm.nowcasters.registry import ModelLike
 from npm.times import TimeLike, parse_time
 from workbench import captions, figures, layers
-from workbench.cases import Case, Replay, load_case, open_case, replay_case
+from workbench.cases import Case, MissingDataError, Replay, load_case, open_case, replay_case
 from workbench.cases.replay import verdict
-from workbench.catalogue import Catalogue
+from workbench.catalogue import FIRST_CASE, Catalogue
 from workbench.comparison import rival_scores
 from workbench.progress import progress_bar
 from workbench.report import write_report
@@ -67,14 +67,31 @@ class CaseStudy:
         rows = self.replay.warnings.iterrows()
         return "\n".join(f"{row['place']}: {verdict(row, self.case.warning_mm)}" for _, row in rows)
 
+    def save_forecast(self, folder: PathLike) -> None:
+        """The forecast and its scores."""
+        npm.save_forecast(self.forecast, Path(folder) / "forecast.nc")
+        write_csv(self.scores.assign(simulated=int(self.case.simulated)), Path(folder) / "scores.csv")
+
     def save(self, folder: PathLike) -> Path:
         """The forecast, the scores, the replay's tables, the figures and the briefing."""
         folder, replay = Path(folder).expanduser(), self.replay
-        npm.save_forecast(self.forecast, folder / "forecast.nc")
-        write_csv(self.scores.assign(simulated=int(self.case.simulated)), folder / "scores.csv")
+        self.save_forecast(folder)
         replay.save(folder)
         figures.forecast_figure(self.forecast, self.scene, self.case).save(folder / "forecast.png")
         figures.comparison_figure(self.forecast, self.scene, self.case).save(folder / "totals.png")
         figures.replay_figure(replay).save(folder / "replay.png")
         write_report(self.forecast, folder / "briefing.html", self.scene, self.case, replay=replay)
         return folder
+
+
+def first_study(
+    case: Case | PathLike = FIRST_CASE, time: TimeLike | None = None, model: ModelLike = "npm"
+) -> CaseStudy:
+    """For a first run: the real case or, if its data cannot be had, the case `simulated` under its own name."""
+    try:
+        return CaseStudy(case, time, model)
+    except MissingDataError as error:
+        if case != FIRST_CASE:
+            raise
+        print(f"{error}\nRunning the case `simulated` instead: its storms are not real.", flush=True)
+        return CaseStudy("simulated", None, model)

@@ -16,8 +16,10 @@ from npm.inputs import complete_issue_times, issue_time
 from npm.nowcasters.protocol import Needs
 from npm.scene import BoxLike, describe, images_of
 from npm.times import TimeLike
-from workbench import captions, layers
+from workbench import captions, geography, layers
 from workbench.cases import Case, open_case
+
+WIDE = 1.5  # width over height
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +33,10 @@ class Subject:
     saved: xr.Dataset | None = None
 
     @property
-    def time_zone(self) -> str:
-        return self.case.time_zone if self.case else "UTC"
+    def wide(self) -> bool:
+        """Whether two of its maps fill the width of a page."""
+        grid = Grid.covering(self.case.box, 0.1) if self.case else Grid.of(self.open()["images"])
+        return geography.aspect(grid) > WIDE
 
 
 def of_case(case: Case) -> Subject:

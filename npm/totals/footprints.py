@@ -26,7 +26,8 @@ class Place:
         if not radius_km:
             return cls(name, shapely.Point(longitude, latitude))
         bearings = np.arange(0.0, 360.0, 7.5)
-        lon, lat, _ = EARTH.fwd(*np.broadcast_arrays(longitude, latitude, bearings, radius_km * 1000.0))
+        each = np.ones_like(bearings)
+        lon, lat, _ = EARTH.fwd(longitude * each, latitude * each, bearings, 1000 * radius_km * each)
         return cls(name, shapely.Polygon(np.column_stack([np.unwrap(lon, period=360), lat])))
 
     @property

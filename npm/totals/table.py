@@ -31,11 +31,13 @@ def scores_of(forecast: xr.Dataset, scores: xr.Dataset | None = None) -> xr.Data
 
 def describe_scores(scores: xr.Dataset) -> str:
     attrs = scores.attrs
-    period = f"{attrs['first_issue_time'][:10]} to {attrs['last_issue_time'][:10]}"
-    marks = ", simulated" * bool(attrs["simulated"]) + ", on its training days" * bool(
+    period = f"{attrs['first_issue_time'][:10]} to {attrs['last_issue_time'][:10]} UTC"
+    marks = ", simulated" * bool(attrs["simulated"]) + ", on training days" * bool(
         scores["overlaps_training"].any()
     )
-    return f"{attrs['forecasts']} forecasts against {attrs['truth']}, {period}{marks}"
+    return (
+        f"{attrs['forecasts']} forecasts against {attrs['truth'].replace('imerg', 'IMERG')}, {period}{marks}"
+    )
 
 
 def _ranges(scores: xr.Dataset | None, leads: pd.Index, areas: np.ndarray, totals: np.ndarray) -> np.ndarray:

@@ -93,8 +93,8 @@ def fetch_case(case: Case | PathLike, progress: Progress | None = None) -> list[
 
     for index, (child, request) in enumerate(requests):
         try:
-            if request["source"] not in absent:
-                npm.fetch.fetch(**request, progress=partial(report, index))
+            if not npm.fetch.fetch(**request, progress=partial(report, index)).paths:
+                raise DownloadError(f"{request['source']} has no file for the period of {case.name}.")
         except npm.NowcastError as error:
             if child == "images":
                 raise

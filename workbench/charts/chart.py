@@ -33,11 +33,17 @@ class Chart:
     least_top: float = 0  # so that a trace of rain does not fill the chart
     guide: tuple[Sequence[float], Sequence[float]] | None = None  # x and y of a dotted line
     shaded: Sequence[tuple[float, float]] = ()  # spans of x
+    bars: bool = False  # side by side at each whole x
     absent: str = "Nothing to show"  # in place of lines that are all NaN
 
     @property
     def drawn(self) -> list[Line]:
         return [line for line in self.lines if line.known]
+
+    def bar_places(self, rank: int) -> tuple[np.ndarray, float]:
+        """The middles and the width of the bars of `drawn[rank]`."""
+        width = 0.7 / len(self.drawn)
+        return np.asarray(self.drawn[rank].x) + (rank + 0.5) * width - 0.35, width
 
     def limits(self) -> tuple[tuple[float, float], tuple[float, float]]:
         """Of x and y, with a margin."""
@@ -47,6 +53,7 @@ class Chart:
         low = np.nanmin(y) if self.y_range[0] is None else self.y_range[0]
         high = max(np.nanmax(y), self.least_top) if self.y_range[1] is None else self.y_range[1]
         across, up = (np.nanmax(x) - np.nanmin(x) or 1) / 30, (high - low or 1) / 20
+        across = 0.6 if self.bars else across
         return (np.nanmin(x) - across, np.nanmax(x) + across), (low - up / 2, high + up)
 
 

@@ -1,12 +1,14 @@
 """Charts of the output of `npm.verify`."""
 
+import calendar
 from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
 
 from npm.times import HOUR
-from workbench.charts.chart import MONTH_TICKS, Chart, Line, colour_of, hour_ticks
+from npm.totals.table import describe_scores
+from workbench.charts.chart import Chart, Line, colour_of, hour_ticks
 
 SCORE_NAMES = {"csi": "CSI", "pod": "Detection (POD)", "far": "False alarm ratio", "bias": "Frequency bias"}
 LEAST_CELLS = 100  # a bin of chance with fewer is noise
@@ -23,11 +25,7 @@ def models_of(scores: xr.Dataset) -> Iterator[tuple[str, xr.Dataset, str, bool]]
 
 
 def skill_subtitle(scores: xr.Dataset) -> str:
-    attrs = scores.attrs
-    return (
-        f"{attrs['forecasts']} forecasts against {attrs['truth']}, issued {attrs['first_issue_time'][:10]} to "
-        f"{attrs['last_issue_time'][:10]} UTC. Intervals: {attrs['intervals']}."
-    )
+    return f"{describe_scores(scores)}. Intervals: {scores.attrs['intervals']}."
 
 
 def by_lead(scores: xr.Dataset, threshold: float, score: str = "csi") -> Chart:
@@ -44,12 +42,17 @@ def by_lead(scores: xr.Dataset, threshold: float, score: str = "csi") -> Chart:
 
 
 def by_month(scores: xr.Dataset, threshold: float, score: str = "csi") -> Chart:
+    """The months that had forecasts, as in the paper's Figure 3."""
+    name = f"{score}_by_month"
+    scores = scores.sel(threshold=threshold, month=scores[name].notnull().any(["model", "lead", "threshold"]))
     lines = [
-        Line(label, scores["month"].values, model[f"{score}_by_month"].mean("lead").values, colour, reference)
-        for label, model, colour, reference in models_of(scores.sel(threshold=threshold))
+        Line(label, np.arange(scores.sizes["month"]), model[name].mean("lead").values, colour, reference)
+        for label, model, colour, reference in models_of(scores)
     ]
-    title = f"{SCORE_NAMES[score]} at {threshold:g} mm/h, by month"
-    return Chart(title, lines, "Mean over leads; a month with no forecast is blank", MONTH_TICKS)
+    ticks = [(place, calendar.month_abbr[month]) for place, month in enumerate(scores["month"].values)]
+    return Chart(
+        f"{SCORE_NAMES[score]} at {threshold:g} mm/h, by month", lines, "Mean over leads", ticks, bars=True
+    )
 
 
 def by_scale(scores: xr.Dataset, threshold: float) -> Chart:

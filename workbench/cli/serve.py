@@ -55,26 +55,14 @@ def demo(
     ] = True,
 ) -> None:
     """A first forecast: West Africa in 2016, or simulated storms if there is no data and no network."""
-    from workbench import captions
-    from workbench.cases import MissingDataError, load_case, open_case
-    from workbench.catalogue import FIRST_CASE, Catalogue
-    from workbench.figures import forecast_figure
-    from workbench.progress import progress_bar
-    from workbench.state import State
+    from workbench import captions, figures
+    from workbench.study import first_study
 
-    case = load_case(FIRST_CASE)
-    try:
-        with progress_bar(f"Fetching {case.name}") as progress:
-            open_case(case, fetch=True, progress=progress)
-    except MissingDataError as error:
-        print(f"{error}\nRunning the case `simulated` instead: its storms are not real.", flush=True)
-        case = load_case("simulated")
-    state = State(Catalogue([case]))
-    forecast = state.forecast()
-    npm.save_forecast(forecast, output / "forecast.nc")
-    forecast_figure(forecast, state.scene(), case).save(output / "forecast.png")
+    study = first_study()
+    npm.save_forecast(study.forecast, output / "forecast.nc")
+    figures.forecast_figure(study.forecast, study.scene, study.case).save(output / "forecast.png")
     print(
-        f"{captions.headline(forecast, case.title)}. Saved {output / 'forecast.nc'} and {output / 'forecast.png'}"
+        f"{captions.headline(study.forecast, study.case.title)}. Saved forecast.nc and forecast.png in {output}"
     )
     if dashboards:
-        _serve(state.catalogue, port)
+        _serve(study.state.catalogue, port)

@@ -28,6 +28,10 @@ def _draw(axes: Axes, chart: Chart) -> None:
         axes.plot(*chart.guide, color=MUTED, linestyle=":", linewidth=1.2)
     for rank, line in enumerate(chart.drawn):
         x, y = np.asarray(line.x, float), np.asarray(line.y, float)
+        if chart.bars:
+            places, width = chart.bar_places(rank)
+            axes.bar(places, y, 0.9 * width, color=line.colour, alpha=0.5 if line.dashed else 1)
+            continue
         if line.interval is not None:
             axes.fill_between(x, *line.interval.T, color=line.colour, alpha=0.12, linewidth=0)
         style = {"color": line.colour, "linewidth": 1.8, "markersize": 3.5, "zorder": 20 - rank}
@@ -76,6 +80,6 @@ def replay_figure(replay: Replay) -> Sheet:
     return chart_sheet(
         rows[:MAX_ROWS],
         f"{'Simulated replay' if case.simulated else 'Replay'}: {case.title}",
-        f"Model {replay.model} · means around each place · the dotted line is the warning threshold, {case.warning_mm:g} mm",
+        f"Model {replay.model} · means around each place · dotted: the warning threshold, {case.warning_mm:g} mm",
         cut + replay.notes,
     )

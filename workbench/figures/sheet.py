@@ -4,6 +4,7 @@ import io
 import textwrap
 from pathlib import Path
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -51,12 +52,12 @@ class Sheet(Figure):
         ]
 
     def legend_below(self) -> None:
-        entries = {}
+        entries: dict[str, Artist] = {}
         for axes in self.axes:
             handles, labels = axes.get_legend_handles_labels()
             entries.update(zip(labels, handles, strict=True))
         legend = self.legend(
-            entries.values(), entries, loc="lower center", bbox_to_anchor=(0.5, self.footer / self.height),
+            list(entries.values()), list(entries), loc="lower center", bbox_to_anchor=(0.5, self.footer / self.height),
             ncols=6, frameon=False, fontsize=9, labelcolor=INK, borderaxespad=0,
         )  # fmt: skip
         for text in legend.get_texts():

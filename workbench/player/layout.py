@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 64_000_000  # of frames in one player; past it, cells are pooled
 PROJECTOR = (1366, 768)
-TITLE_AND_LEGEND, GAP, LEAST_HEIGHT = 49, 12, 130  # pixels
+TITLE_AND_LEGEND, GAP, LEAST_HEIGHT = 52, 12, 130  # pixels
 
 _SHOW = """
 for (const [index, source] of sources.entries()) {
@@ -52,8 +52,9 @@ def _columns(count: int, aspect: float, room: Room) -> int:
 
 def _grid_css(count: int, columns: int, aspect: float, room: Room, axes: bool) -> tuple[str, str]:
     side, foot = AXIS_WIDTH * axes, AXIS_HEIGHT * axes
-    high = f"max({LEAST_HEIGHT}px, (100vh - {room.around}px) / {math.ceil(count / columns)} - {TITLE_AND_LEGEND + foot}px)"
-    grid = f""":host {{ display: grid !important; justify-content: center; column-gap: {GAP}px !important;
+    rows = math.ceil(count / columns)
+    high = f"max({LEAST_HEIGHT}px, (100vh - {room.around}px) / {rows} - {TITLE_AND_LEGEND + foot}px)"
+    grid = f""":host {{ display: grid !important; justify-content: center; gap: 6px {GAP}px !important;
       grid-template-columns: repeat({columns}, minmax(0, calc({high} * {aspect:.4f} + {side}px))); }}"""
     card = f""":host {{ container-type: inline-size; --axis: {side}px; --foot: {foot}px;
       --map: calc((100cqw - {side}px) / {aspect:.4f}); }}"""
@@ -96,6 +97,7 @@ class Player:
         )
         self.shared = Shared(self.grid, case.places if case and places else (), zoom)
         self.maps = [Map(layer, self.shared, first, step, self.pooling, axes) for layer in shown]
+        self.maps[0].name_places(shown[0], self.shared)
         self.timeline = Timeline(
             captions.issued(forecast), self.steps, step, case.time_zone if case else "UTC"
         )

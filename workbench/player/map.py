@@ -38,6 +38,14 @@ TEXT_CSS = f"""
 .gap {{ background: repeating-linear-gradient(135deg, {scales.MISSING_FILL} 0 2px, {scales.MISSING_HATCH} 2px 3px); }}
 """
 
+# The overlay canvas is not clipped to the frame, so the axes and the corner between them cover it.
+PLOT_CSS = """
+:host { height: calc(var(--map) + var(--foot)) !important; flex: none !important; }
+:host::before, :host::after { content: ""; position: absolute; z-index: 1; pointer-events: none; }
+:host::before { left: 0; bottom: 0; width: var(--axis); height: var(--foot); background: white; }
+:host::after { inset: 0 0 var(--foot) var(--axis); border: 1px solid #aeb7c6; }
+"""
+
 _POSITION = """
 const at = (v, low, high) => Math.min(Math.max((v - low) / (high - low), 0), 0.999999) * (size - 1)
 const u = at(special_vars.x, edges[0], edges[1]), v = at(special_vars.y, edges[2], edges[3])
@@ -46,7 +54,9 @@ const mix = (f) => (1 - b) * ((1 - a) * f[k] + a * f[k + 1]) + b * ((1 - a) * f[
 const north = mix(lat), east = ((mix(lon) + 540) % 360) - 180
 return `${Math.abs(north).toFixed(2)}°${north < 0 ? "S" : "N"} ${Math.abs(east).toFixed(2)}°${east < 0 ? "W" : "E"}`
 """
-_DEGREES = """
+_TICK = """
+if (Math.min(tick - range.start, range.end - tick) < (range.end - range.start) / 25) return ""
+if (!geographic) return `${Math.round(tick / 1000)}${letters == "EW" ? " km" : ""}`
 const d = +(((tick + 540) % 360) - 180).toFixed(2)
 return `${Math.abs(d)}°${d % 180 == 0 ? "" : letters[+(d < 0)]}`
 """
@@ -140,8 +150,8 @@ class Map:
         self.plot = models.Plot(
             name="map", x_range=shared.x_range, y_range=shared.y_range, toolbar_location=None, title=None,
             min_border=0, min_border_left=AXIS_WIDTH * axes, min_border_bottom=AXIS_HEIGHT * axes,
-            outline_line_color=scales.BORDER, outline_line_alpha=0.6, border_fill_color=None,
-            sizing_mode="stretch_width", stylesheets=[":host { height: calc(var(--map) + var(--foot)) !important; }"],
+            outline_line_color=None, border_fill_color=None,
+            sizing_mode="stretch_width", width=None, height=None, stylesheets=[PLOT_CSS],
         )  # fmt: skip
         if missing.any():
             self._hatch(shared)
@@ -202,15 +212,8 @@ class Map:
             x, y = geography.coverage_edge(layer.values, shared.grid).T
             edge = models.ColumnDataSource({"x": x.copy(), "y": y.copy()}, name="coverage edge")
             drawn.append((edge, models.Line(**xy, line_color=scales.WARM, line_width=1.6)))
-        names = models.Text(
-            **xy, text="name", x_offset=6, y_offset=-3, text_font={"value": FONT}, text_font_size="10.5px",
-            text_color="white" if layer.scale.smooth else ink, text_outline_color=None,
-            background_fill_color=ink if layer.scale.smooth else "white", background_fill_alpha=0.6, border_radius=3,
-            padding=(1, 2),
-        )  # fmt: skip
         drawn += [
             (shared.places, models.Scatter(**xy, size=5, fill_color=ink, line_color="white")),
-            (shared.places, names),
             (shared.marker, models.Scatter(**xy, size=13, fill_color=None, line_color="white", line_width=4)),
             (
                 shared.marker,
@@ -221,16 +224,21 @@ class Map:
             if len(source.data["x"]) or source is shared.marker:
                 self.plot.add_glyph(source, glyph, level="overlay")
 
+    def name_places(self, layer: Layer, shared: Shared) -> None:
+        ink, paper = ("white", scales.INK) if layer.scale.smooth else (scales.INK, "white")
+        names = models.Text(
+            x="x", y="y", text="name", y_offset=9, text_align="center", text_baseline="top", text_font_size="10.5px",
+            text_color=ink, background_fill_color=paper, background_fill_alpha=0.55, border_radius=3, padding=(0, 2),
+        )  # fmt: skip
+        self.plot.add_glyph(shared.places, names, level="overlay")
+
     def _draw_axes(self, grid: Grid) -> None:
-        for side, letters in (("below", "EW"), ("left", "NS")):
-            code = (
-                _DEGREES
-                if grid.geographic
-                else "return `${Math.round(tick / 1000)}${letters == 'EW' ? ' km' : ''}`"
-            )
+        for side, letters, shown in (("below", "EW", self.plot.x_range), ("left", "NS", self.plot.y_range)):
+            known = {"letters": letters, "range": shown, "geographic": grid.geographic}
             axis = models.LinearAxis(
                 ticker=models.BasicTicker(desired_num_ticks=4, num_minor_ticks=0),
-                formatter=models.CustomJSTickFormatter(code=code, args={"letters": letters}),
+                formatter=models.CustomJSTickFormatter(code=_TICK, args=known),
+                level="overlay", background_fill_color="white",
                 axis_line_color=None, major_tick_line_color=None, major_tick_out=0, major_label_standoff=3,
                 major_label_text_font=FONT, major_label_text_font_size="10px", major_label_text_color=scales.MUTED,
             )  # fmt: skip

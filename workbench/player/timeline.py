@@ -15,7 +15,8 @@ BUTTON_CSS = f"""
 .bk-btn, .bk-btn.bk-btn-default {{ font: 500 12.5px {FONT}; height: 32px; border: 1px solid {RULE}; border-radius: 7px;
   background: white; color: {INK}; box-shadow: none; outline: none; }}
 .bk-btn.bk-btn-default:hover, .bk-btn.bk-btn-default:focus-visible {{ border-color: {ACCENT}; background: white; }}
-.bk-btn.bk-btn-primary {{ background: {ACCENT}; border-color: {ACCENT}; color: white; }}
+.bk-btn.bk-btn-primary, .bk-btn.bk-btn-primary:hover, .bk-btn.bk-btn-primary.bk-active {{ background: {ACCENT};
+  border-color: {ACCENT}; color: white; }}
 """
 
 _PLAY = """
@@ -59,7 +60,7 @@ def _slider_css(present: float) -> str:
 
 _SCALE_CSS = f"""
 :host {{ margin: 0; width: 100% !important; height: 14px; font: 11px {FONT}; color: {MUTED}; overflow: visible; }}
-span {{ position: absolute; transform: translateX(-50%); white-space: nowrap; }}
+span {{ position: absolute; top: 0; transform: translateX(-50%); white-space: nowrap; }}
 .ahead {{ color: {ACCENT}; }} .issue {{ color: {INK}; font-weight: 600; }}
 """
 
@@ -95,4 +96,4 @@ class Timeline:
         self.listen_to_keys = models.CustomJS(code=_KEYS, args={"slider": self.slider})
         scale = models.Div(text="".join(ticks), stylesheets=[_SCALE_CSS])
         track = models.Column(self.slider, scale, sizing_mode="stretch_width", margin=(0, 28))
-        self.row = models.Row(play, track, self.whole_map, sizing_mode="stretch_width", margin=(4, 0, 0, 0))
+        self.row = models.Row(play, track, self.whole_map, sizing_mode="stretch_width", margin=(8, 0, 0, 0))

@@ -96,28 +96,44 @@ def write_report(
     skill = scores_of(forecast, scores)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["number"] = _number
-    page = environment.from_string(Path(__file__).with_name("briefing.html").read_text(encoding="utf-8")).render(
-        title=captions.headline(forecast, case.title if case else ""),
-        provenance=captions.provenance(forecast),
-        local_time=captions.local_time(captions.issued(forecast), case.time_zone) if case else "",
-        limits=captions.limits(forecast),
-        notes=" ".join(filter(None, [scene.attrs.get("notes") if scene else "", player.note])),
-        attrs=forecast.attrs,
-        case=case,
-        colours=scales,
-        bokeh=Resources(mode="inline", components=["bokeh", "bokeh-widgets"]).render_js(),
-        script=script,
-        maps=maps,
-        hours=table["hours"].to_numpy()[columns],
-        totals=[(rows["rain_mm"].to_numpy()[columns], rows.iloc[-1]) for _, rows in table.groupby(table.index // leads)],
-        truths={name: "Simulated " * captions.is_simulated(forecast) + captions.TRUTH_NAMES[name] for name in truths},
-        training=_training(forecast),
-        skill=None if skill is None else dict(zip(skill["threshold"].values, skill["mean_csi"].values, strict=True)),
-        skill_source="" if skill is None else describe_scores(skill),
-        quantiles=() if skill is None else skill["quantile"].values,
-        replay=base64.b64encode(figures.replay_figure(replay).png()).decode() if replay else "",
-        verdicts=[(row["place"], verdict(row, replay.case.warning_mm)) for _, row in replay.warnings.iterrows()] if replay else [],
-    ).encode()  # fmt: skip
+    page = (
+        environment.from_string(Path(__file__).with_name("briefing.html").read_text(encoding="utf-8"))
+        .render(
+            title=captions.headline(forecast, case.title if case else ""),
+            provenance=captions.provenance(forecast),
+            local_time=captions.local_time(captions.issued(forecast), case.time_zone) if case else "",
+            limits=captions.limits(forecast),
+            notes=" ".join(filter(None, [scene.attrs.get("notes") if scene else "", player.note])),
+            attrs=forecast.attrs,
+            case=case,
+            colours=scales,
+            bokeh=Resources(mode="inline", components=["bokeh", "bokeh-widgets"]).render_js(),
+            script=script,
+            maps=maps,
+            hours=table["hours"].to_numpy()[columns],
+            totals=[
+                (rows["rain_mm"].to_numpy()[columns], rows.iloc[-1])
+                for _, rows in table.groupby(table.index // leads)
+            ],
+            truths={
+                name: "Simulated " * captions.is_simulated(forecast) + captions.TRUTH_NAMES[name]
+                for name in truths
+            },
+            training=_training(forecast),
+            skill=None
+            if skill is None
+            else dict(zip(skill["threshold"].values, skill["mean_csi"].values, strict=True)),
+            skill_source="" if skill is None else describe_scores(skill),
+            quantiles=() if skill is None else skill["quantile"].values,
+            replay=base64.b64encode(figures.replay_figure(replay).png()).decode() if replay else "",
+            verdicts=[
+                (row["place"], verdict(row, replay.case.warning_mm)) for _, row in replay.warnings.iterrows()
+            ]
+            if replay
+            else [],
+        )
+        .encode()
+    )
     if len(page) > MAX_BYTES:
         raise LimitError(
             f"The briefing would be over {MAX_BYTES // 10**6} MB. Give fewer places, or shorter names."

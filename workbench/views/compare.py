@@ -40,7 +40,9 @@ def compare_layers(state: State) -> list[Layer]:
         if state.field == "rate"
         else (layers.total_layer, state.observed_total)
     )
-    shown = [layers.onto(build(f), f, forecasts[0]).titled(f"Model {f.attrs['model']}") for f in forecasts]
+    shown = [
+        layers.onto(build(f), f, forecasts[0]).titled(f"Forecast by {f.attrs['model']}") for f in forecasts
+    ]
     # A second model takes the panel of a radar that is not there.
     truths = dict.fromkeys(["imerg", *(["radar"] if not state.second else []), *present])
     outcomes = layers.outcome_layer(
@@ -94,18 +96,17 @@ class Compare(Page):
 
     def controls(self) -> list[Any]:
         state = self.state
-        truths = {"First at hand": "", **{name: key for key, name in captions.TRUTH_NAMES.items()}}
+        truths = {"Automatic": "", **{name: key for key, name in captions.TRUTH_NAMES.items()}}
         return [
             *controls.forecast_choices(state),
-            controls.select(
-                state, "Second model", 135, lambda: {"None": "", **controls.model_options(state)},
-                lambda: state.second, lambda name: setattr(state, "second", name),
+            controls.choice(
+                state, "Second model", "second", 135, lambda: {"None": "", **controls.model_options(state)}
             ),
             controls.buttons(state, "Show", "field", {"Rate": "rate", "Total": "total"}),
             controls.threshold_buttons(state),
-            controls.select(state, "Score against", 125, lambda: truths, lambda: state.truth, lambda v: setattr(state, "truth", v)),
+            controls.choice(state, "Score against", "truth", 125, lambda: truths),
             controls.labelled("Download", controls.download(state, "Figure", "compare.png", _figure)),
-        ]  # fmt: skip
+        ]
 
     def body(self) -> pn.Row:
         choices = (*FORECAST, "second", "truth", "threshold")
@@ -119,7 +120,7 @@ class Compare(Page):
 
     def _maps(self, snapshot: State) -> pn.Column:
         forecasts = _forecasts(snapshot)
-        player = self.play(snapshot, forecasts[0], compare_layers(snapshot), room=Room(SIDE + 66, 210))
+        player = self.play(snapshot, forecasts[0], compare_layers(snapshot), room=Room(SIDE + 66, 218))
         radar = "radar" in layers.truths_of(snapshot.scene())
         note = (
             "The orange line is the edge of radar coverage."

@@ -62,9 +62,17 @@ def select(
     return bind(widget, state, show, lambda value: value is None or choose(value))
 
 
+def choice(state: State, label: str, name: str, width: int, options: Callable[[], Mapping[str, Any]]) -> Any:
+    """A list that sets one parameter of the state."""
+    return select(
+        state, label, width, options, lambda: getattr(state, name), lambda value: setattr(state, name, value)
+    )
+
+
 def labelled(label: str, *widgets: Any) -> pn.Column:
     caption = theme.html(
-        f'<div class="muted" style="font-size:11px;line-height:16px;font-weight:500">{label}</div>', width=100
+        f'<div class="muted" style="font-size:11px;line-height:16px;white-space:nowrap">{label}</div>',
+        width=40,
     )
     return pn.Column(caption, pn.Row(*widgets, margin=0, styles={"gap": "6px"}), margin=0)
 

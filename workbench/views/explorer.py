@@ -9,9 +9,8 @@ from typing import Any
 import panel as pn
 
 import npm
-from npm.grid import Grid
 from npm.times import HOUR
-from workbench import geography, layers
+from workbench import layers
 from workbench.charts.point import point_series
 from workbench.figures import view_figure
 from workbench.layers import Layer
@@ -30,15 +29,12 @@ MAPS = {
     "Chance": "chance",
     "Observed": "observed",
 }
-WIDE = 1.5  # two maps of this aspect fill a page
 
 
 def chosen_maps(state: State) -> list[str]:
     if chosen := [key for key in MAPS.values() if key in state.maps.split(",")]:
         return chosen
-    subject = state.subject
-    grid = Grid.covering(subject.case.box, 0.1) if subject.case else Grid.of(state.scene()["images"])
-    return ["ir", "rain"] if geography.aspect(grid) > WIDE else ["ir", "rain", "total"]
+    return ["ir", "rain"] if state.subject.wide else ["ir", "rain", "total"]
 
 
 def explorer_layers(state: State) -> list[Layer]:
@@ -96,9 +92,15 @@ def _point(state: State) -> pn.Row:
         f'<div class="point"><h2>{escape(name)}</h2><div class="muted">{series.position} · {hours:g}-hour total</div>'
         f'{totals}{absent}<div class="muted" style="margin-top:4px">Click a map for another place.</div></div>'
     )
-    cards = [chart_card(chart, "clamp(125px, 17vh, 230px)") for chart in series.charts]
-    rule = {"border-top": f"1px solid {theme.RULE}", "padding-top": "9px", "margin-top": "7px"}
-    return theme.row(theme.column(summary, flex="0 0 205px"), *cards, gap=28, **rule)
+    cards = [chart_card(chart, "clamp(125px, 18.5vh, 230px)") for chart in series.charts]
+    return theme.row(
+        theme.column(summary, flex="0 0 205px"),
+        *cards,
+        gap=28,
+        border_top=f"1px solid {theme.RULE}",
+        padding_top="9px",
+        margin_top="7px",
+    )
 
 
 class Explorer(Page):
@@ -133,6 +135,6 @@ class Explorer(Page):
 
     def _maps(self, snapshot: State) -> pn.Column:
         state, forecast = self.state, snapshot.forecast()
-        player = self.play(snapshot, forecast, explorer_layers(snapshot), room=Room(40, 375))
+        player = self.play(snapshot, forecast, explorer_layers(snapshot), room=Room(40, 385))
         player.on_click(lambda lon, lat: state.report(point=f"{lon:.4f},{lat:.4f}"), snapshot.position())
         return framed(player, forecast)

@@ -17,13 +17,18 @@ from workbench.views.section import Section, explain, is_served
 
 POLL_SECONDS = 0.25
 
+GRID = """
+:host { display: grid !important; gap: 12px 16px !important;
+  grid-template-columns: repeat(auto-fill, minmax(min(100%, max(360px, 27%)), 1fr)); }
+"""
 CARD = f"""
-.picture {{ display: block; width: 100%; height: clamp(120px, 18.5vh, 260px); object-fit: cover; background: #f1f5fb;
+.picture {{ display: block; width: 100%; height: clamp(120px, 20.5vh, 260px); object-fit: cover; background: #f1f5fb;
   border-bottom: 1px solid {theme.RULE}; }}
 .text {{ padding: 8px 14px 0; }}
 .text h2 {{ font-size: 14.5px; }}
 .text p {{ margin: 4px 0 0; font-size: 12px; line-height: 1.35; }}
-.tag {{ position: absolute; top: 8px; left: 8px; padding: 2px 8px; border-radius: 5px; font-size: 11px; background: #ffffffe6; }}
+.tag {{ position: absolute; top: 8px; left: 8px; padding: 2px 8px; border-radius: 5px;
+  font-size: 11px; background: #ffffffe6; }}
 .status {{ font-size: 12px; color: {theme.MUTED}; }}
 .status.ready {{ color: #00694d; }}
 .open {{ float: right; margin-left: 14px; font-weight: 600; }}
@@ -69,15 +74,15 @@ class CaseCard(pn.viewable.Viewer):
             self.button,
             wrap=False,
             padding="4px 14px 8px",
-            **{"margin-top": "auto", "min-height": "42px"},
+            margin_top="auto",
+            min_height="42px",
         )
         frame = {
             "border": f"1px solid {theme.RULE}",
             "border-radius": "10px",
             "overflow": "hidden",
-            "align-self": "stretch",
         }
-        return theme.column(theme.html(_description(self.case), CARD), foot, **frame)
+        return theme.column(theme.html(_description(self.case), CARD), foot, flex="none", **frame)
 
     def _show(self, ready: bool, note: str = "") -> None:
         self.button.visible = can_fetch(self.case) and (
@@ -131,5 +136,4 @@ class Gallery(Page):
         cards = [
             CaseCard(self.state, name, s.case) for name, s in snapshot.catalogue.subjects.items() if s.case
         ]
-        grid = ":host { display: grid !important; grid-template-columns: repeat(auto-fill, minmax(min(100%, max(360px, 27%)), 1fr)); gap: 12px 16px !important; }"
-        return pn.Row(*cards, sizing_mode="stretch_width", margin=0, stylesheets=[grid])
+        return pn.Row(*cards, sizing_mode="stretch_width", margin=0, stylesheets=[GRID])

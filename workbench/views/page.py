@@ -39,7 +39,7 @@ class Page(pn.viewable.Viewer):
             self.state.read_query(
                 {key: values[-1].decode(errors="replace") for key, values in arguments.items()}
             )
-        controls = theme.row(*self.controls(), **{"align-items": "flex-end", "margin-bottom": "10px"})
+        controls = theme.row(*self.controls(), margin_bottom="10px")
         body = theme.column(controls, self.body(), padding="7px 20px 6px", background="white")
         self.layout = theme.column(*(self._links_and_url() if is_served() else ()), body)
 

@@ -14,7 +14,7 @@ from workbench.figures import skill_figure
 from workbench.state import State
 from workbench.views import controls, theme
 from workbench.views.page import Page
-from workbench.views.plots import chart_card
+from workbench.views.plots import chart_card, key
 from workbench.views.section import Section
 
 
@@ -36,12 +36,10 @@ def _ranking(scores: xr.Dataset, threshold: float) -> str:
     rows = []
     for label, model, colour, reference in models_of(scores.sel(threshold=threshold)):
         csi, (low, high) = float(model["mean_csi"]), model["mean_csi_interval"].values
-        key = f'<span class="keys" style="display:inline"><i style="border-color:{colour};border-top-style:{"dotted" if reference else "solid"}"></i></span>'
         interval = "" if math.isnan(low) else f"{low:.2f} to {high:.2f}"
         value = "none" if math.isnan(csi) else f"{csi:.3f}"
-        rows.append(
-            f'<tr><td>{key}{escape(label)}</td><td>{value}</td><td style="white-space:nowrap"><small>{interval}</small></td></tr>'
-        )
+        name = key(colour, reference) + escape(label)
+        rows.append(f"<tr><td>{name}</td><td>{value}</td><td><small>{interval}</small></td></tr>")
     head = "<thead><tr><th>Model</th><th>CSI</th><th>Interval</th></tr></thead>"
     return f"<h2>CSI at {threshold:g} mm/h, mean over leads</h2><table>{head}<tbody>{''.join(rows)}</tbody></table>"
 
@@ -83,7 +81,7 @@ class Skill(Page):
                 lambda: _name(state),
                 lambda v: setattr(state, "scores", v),
             ),
-            controls.buttons(state, "Score", "score", {name: key for key, name in SCORE_NAMES.items()}),
+            controls.buttons(state, "Score", "score", {name: score for score, name in SCORE_NAMES.items()}),
             controls.threshold_buttons(state),
             controls.labelled("Download", figure),
         ]

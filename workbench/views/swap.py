@@ -1,11 +1,12 @@
 """Day swap: the same images, with the network told two different dates."""
 
+import contextlib
 from html import escape
 from typing import Any
 
-import pandas as pd
 import panel as pn
 
+from npm.errors import NowcastError
 from workbench import day_swap
 from workbench.figures import swap_figure
 from workbench.player import Room
@@ -26,9 +27,10 @@ def _training(state: State) -> pn.pane.HTML:
 
 
 def _year(state: State) -> pn.Row:
-    charts = day_swap.year_charts(day_swap.effective(state))
+    shown = day_swap.effective(state)
+    height = "clamp(100px, 15vh, 220px)" if shown.subject.wide else "clamp(150px, 30vh, 340px)"
     return theme.row(
-        *(chart_card(chart, "clamp(100px, 13.5vh, 220px)", legend=False) for chart in charts), gap=36
+        *(chart_card(chart, height, legend=False) for chart in day_swap.year_charts(shown)), gap=36
     )
 
 
@@ -50,7 +52,7 @@ class DaySwap(Page):
             controls.bind(widget, state, lambda: {"disabled": day_swap.shows_demo(state)}, lambda _: None)
         presets = [pn.widgets.Button(label=label, **controls.STYLE) for label in ("Jul, Jan", "True, +6 m")]
         presets[0].on_click(lambda _: self._july_and_january())
-        presets[1].on_click(lambda _: state.param.update(day_a="", day_b="", hour_a="", hour_b=""))
+        presets[1].on_click(lambda _: self._true_dates())
         figure = controls.download(
             state, "Figure", "day-swap.png", lambda s: swap_figure(day_swap.effective(s), s.lead).png(150)
         )
@@ -60,7 +62,7 @@ class DaySwap(Page):
             *choices,
             *dates,
             controls.labelled("Presets", *presets),
-            figure,
+            controls.labelled("Download", figure),
         ]
 
     def _date(self, index: int, letter: str) -> list[Any]:
@@ -70,18 +72,14 @@ class DaySwap(Page):
             picker, state, lambda: {"value": day_swap.dates(day_swap.effective(state))[index].date()},
             lambda date: setattr(state, day, date.isoformat() if date else ""),
         )  # fmt: skip
-        hours = controls.select(
-            state,
-            "Hour, UTC",
-            76,
-            lambda: HOURS,
-            lambda: getattr(state, hour),
-            lambda v: setattr(state, hour, v),
-        )
+        hours = controls.choice(state, "Hour, UTC", hour, 76, lambda: HOURS)
         return [pn.Row(picker, hours, margin=0, styles={"gap": "4px"})]
 
+    def _true_dates(self) -> None:
+        self.state.param.update(day_a="", day_b="", hour_a="", hour_b="")
+
     def _july_and_january(self) -> None:
-        year = pd.Timestamp(day_swap.effective(self.state).issued).year
+        year = day_swap.effective(self.state).subject.default_time.year
         self.state.param.update(day_a=f"{year}-07-15", day_b=f"{year}-01-15")
 
     def body(self) -> pn.Column:
@@ -91,10 +89,26 @@ class DaySwap(Page):
             self.state, self._maps, (*choices, "day_a", "day_b", "hour_a", "hour_b"), ("lead", "zoom"), 460
         )
         self.year = Section(self.state, _year, (*choices, "hour_a"), height=120)
-        return theme.column(self.training, self.maps, self.year)
+        wall = theme.column(self.maps)
+
+        def arrange(*_: object) -> None:
+            """The curves go under wide maps, and beside others."""
+            with contextlib.suppress(NowcastError):
+                wide = day_swap.effective(self.state).subject.wide
+                wall.stylesheets = [theme.flex_css("1 1 100%" if wide else "1000 1 700px")]
+
+        arrange()
+        self.state.param.watch(arrange, list(choices))
+        return theme.column(self.training, theme.row(wall, theme.column(self.year, flex="1 0 270px"), gap=24))
 
     def _maps(self, snapshot: State) -> pn.Column:
         shown = day_swap.effective(snapshot)
         pair = day_swap.swapped(shown)
-        options = {"room": Room(40, 352), "columns": 4, "past": False, "axes": False, "places": False}
+        options = {
+            "room": Room(40, 372 if shown.subject.wide else 235),
+            "columns": 4,
+            "past": False,
+            "axes": False,
+            "places": False,
+        }
         return framed(self.play(shown, pair[0], day_swap.swap_layers(shown), **options), *pair)

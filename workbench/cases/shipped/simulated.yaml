@@ -2,10 +2,10 @@ format_version: 1
 title: A fictional flood
 region: Simulated storms over open ocean
 story: >
-  Nothing here happened. A simulated storm drifts west over three invented islands, among others that come
+  Nothing here happened. A simulated storm drifts west over an invented island, among others that come
   and go. It has three channels, IMERG-like rain and a radar with an edge, so every page works on it with no
   data and no network. It says nothing about skill.
-box: [58, -12, 74, 0]
+box: [58, -11, 74, 0]
 time_zone: Etc/GMT-4
 issue_time: 2030-07-15T12:00
 windows:

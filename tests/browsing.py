@@ -1,0 +1,139 @@
+"""Chromium and servers on loopback, for the browser tests, the benchmark and the manual's pictures."""
+
+import hashlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE = 45  # seconds: the machine may be busy
+OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+NOWCAST = [sys.executable, "-m", "workbench.cli"]
+
+# The views of all plots with a given name, in the order of the page.
+PLOTS = "(name) => [...Bokeh.index.query((view) => view.model.type == 'Plot' && view.model.name == name)]"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, pause=time.sleep):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        pause(0.1)
+    return result
+
+
+class Service:
+    def __init__(self, process, port, log):
+        self.process, self.port, self.url, self._log = process, port, f"http://127.0.0.1:{port}", log
+
+    @property
+    def log(self):
+        return os.pread(self._log.fileno(), 10**6, 0).decode()
+
+    def is_listening(self):
+        assert self.process.poll() is None, self.log
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+@contextmanager
+def running(*command, env=None, cwd=None):
+    """Start a server whose last option is --port, and stop it afterwards."""
+    port = free_port()
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            [*map(str, command), "--port", str(port)],
+            stdout=log,
+            stderr=log,
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
+        )
+        try:
+            service = Service(process, port, log)
+            wait_until(service.is_listening, "the server")
+            yield service
+        finally:
+            process.terminate()
+            try:
+                process.wait(30)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "the browser tests need chromium on PATH"
+    expect.set_options(timeout=1000 * PATIENCE)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        yield browser
+        browser.close()
+
+
+class Tab:
+    """A page the size of a projector. `faults` lists script errors and requests that would leave loopback."""
+
+    def __init__(self, browser, url):
+        self.page, self.faults = browser.new_page(viewport={"width": 1366, "height": 768}), []
+        self.page.set_default_timeout(1000 * PATIENCE)
+        self.page.on("pageerror", lambda error: self.faults.append(f"script: {error}"))
+        self.page.on(
+            "console", lambda note: note.type == "error" and self.faults.append(f"console: {note.text}")
+        )
+        self.page.on("request", self._check)
+        self.page.goto(url)
+
+    def _check(self, request):
+        address = urlsplit(request.url)
+        if address.scheme in ("http", "https") and address.hostname != "127.0.0.1":
+            self.faults.append(f"request: {request.url}")
+
+    def until(self, condition, what):
+        return wait_until(condition, what, lambda seconds: self.page.wait_for_timeout(1000 * seconds))
+
+    def settle(self):
+        """Wait until no part of the page is at work, and every plot is painted."""
+        painted = "() => [...Bokeh.index.query((v) => 'canvas_view' in v)].every((v) => v.has_finished())"
+        expect(self.page.locator("nav")).to_be_visible()
+        expect(self.page.locator(".pn-loading")).to_have_count(0)
+        self.page.wait_for_function(painted)
+        return self
+
+    def maps(self, script):
+        """`script`, a function of a map's view, for each map."""
+        return self.page.evaluate(f"() => window.Bokeh?.index ? ({PLOTS})('map').map({script}) : []")
+
+    def pixels(self):
+        """A digest of what each map has painted."""
+        return [
+            hashlib.sha1(url.encode()).hexdigest()
+            for url in self.maps("(v) => v.canvas_view.primary.canvas.toDataURL()")
+        ]
+
+    def spot(self, x, y, index=0):
+        """Where a point of a map, in the grid's units, is in the window."""
+        script = f"""(v) => {{ const box = v.el.getBoundingClientRect()
+            return [box.left + v.frame.x_scale.compute({x}), box.top + v.frame.y_scale.compute({y})] }}"""
+        return self.maps(script)[index]
+
+    def fits(self):
+        return self.page.evaluate(
+            "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"
+        ) == [1366, 768]

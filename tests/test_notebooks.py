@@ -1,0 +1,204 @@
+"""Every notebook through papermill, from a folder that is not the checkout."""
+
+import base64
+import datetime as dt
+import io
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pandas as pd
+import papermill
+import pytest
+from floods import RATE, publish
+from PIL import Image
+from servers import closed_port, point_at, serving
+
+import npm
+from npm.verification.files import open_scores
+from workbench import notebook
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+CASE_FILES = {"forecast.nc", "scores.csv", "replay.csv", "warnings.csv", "briefing.html", "replay.png"}
+
+
+class Run:
+    def __init__(self, name, folder, **parameters):
+        self.output = folder / "out"
+        parameters = {"output": "out", **parameters}
+        book = papermill.execute_notebook(
+            NOTEBOOKS / f"{name}.ipynb", folder / "run.ipynb", parameters, cwd=folder, progress_bar=False
+        )
+        self.outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
+        self.text = "".join(o.get("text", "") + o.get("data", {}).get("text/html", "") for o in self.outputs)
+        self.figures = [
+            base64.b64decode(o["data"]["image/png"]) for o in self.outputs if "image/png" in o.get("data", {})
+        ]
+        assert (folder / "run.ipynb").stat().st_size < 10_000_000 or self.shows("holoviews_exec")
+        assert all(np.asarray(Image.open(io.BytesIO(png)).convert("L")).std() > 5 for png in self.figures)
+
+    def shows(self, kind):
+        return any(kind in mime for output in self.outputs for mime in output.get("data", {}))
+
+    def check_case(self):
+        assert len(self.figures) >= 4
+        assert {path.name for path in self.output.iterdir()} >= CASE_FILES
+        return npm.open_forecast(self.output / "forecast.nc"), pd.read_csv(self.output / "replay.csv")
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    point_at(monkeypatch, closed_port(), keys=False)
+    monkeypatch.setenv("NOWCAST_DATA", "")
+    monkeypatch.setenv("NOWCAST_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def real(data, offline, monkeypatch):
+    monkeypatch.setenv("NOWCAST_DATA", str(data))
+    return data
+
+
+def test_the_seven_notebooks_have_parameters_and_no_outputs():
+    books = [nbformat.read(path, 4) for path in NOTEBOOKS.glob("*.ipynb")]
+    assert len(books) == 7
+    for book in books:
+        (parameters,) = [cell for cell in book.cells if "parameters" in cell.metadata.get("tags", [])]
+        assert "interactive = " in parameters.source
+        assert not any(cell.get("outputs") or cell.get("execution_count") for cell in book.cells)
+
+
+@pytest.mark.parametrize(
+    "value", ["2024-07-26T18:00", 202407261800, dt.datetime(2024, 7, 26, 18), "2024-07-27 03:00+09:00"]
+)
+def test_a_time_parameter_may_be_text_a_number_or_a_date(value):
+    assert notebook.when(value) == pd.Timestamp("2024-07-26T18:00")
+
+
+def test_a_flag_given_as_text_is_not_simply_true():
+    assert [notebook.flag(value) for value in ("false", "No", 0, "true", True)] == [
+        False,
+        False,
+        False,
+        True,
+        True,
+    ]
+    with pytest.raises(npm.NowcastError, match="true or false"):
+        notebook.flag("maybe")
+
+
+def test_quickstart_with_no_data_and_no_network_runs_live_on_labelled_simulated_storms(tmp_path):
+    run = Run("quickstart", tmp_path)
+    assert "Running the case `simulated` instead" in run.text
+    assert npm.open_forecast(run.output / "forecast.nc").attrs["simulated"] == 1
+    assert run.figures and run.shows("holoviews_exec") and run.shows("jupyter.widget")
+
+
+def test_quickstart_on_the_real_case(real, tmp_path):
+    run = Run("quickstart", tmp_path, interactive="false", time=dt.datetime(2016, 8, 4, 15))
+    assert npm.open_forecast(run.output / "forecast.nc")["init_time"] == np.datetime64("2016-08-04T15:00")
+    assert set(pd.read_csv(run.output / "scores.csv")["model"]) >= {"npm", "persistence"}
+    assert run.figures and not run.shows("holoviews_exec")
+
+
+def test_case_study_of_the_simulated_flood(tmp_path):
+    run = Run("case_study", tmp_path, case="simulated")
+    forecast, replay = run.check_case()
+    assert forecast.attrs["simulated"] == 1 and replay["simulated"].all()
+    assert "Fiction Island: 30 mm was first forecast at" in run.text
+
+
+def test_case_study_of_the_real_case(real, tmp_path):
+    forecast, replay = Run("case_study", tmp_path).check_case()
+    assert forecast.attrs["simulated"] == 0
+    assert len(replay) == 13 * 3 and replay[["forecast_mm", "heavy_chance", "imerg_mm"]].notna().all(
+        axis=None
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "keys", "truths"),
+    [
+        ("north_korea_flood", "north-korea-2024", True, ["imerg_mm", "radar_mm"]),
+        ("papua_new_guinea_flood", "papua-new-guinea-2024", False, []),
+        ("case_study", "texas-2025", False, ["radar_mm"]),
+    ],
+)
+def test_a_flood_is_fetched_and_replayed(name, case, keys, truths, monkeypatch, tmp_path):
+    with serving(monkeypatch, keys) as server:
+        publish(server, tmp_path / "provider", case, truth=bool(truths))
+        run = Run(name, tmp_path, **({"case": case} if name == "case_study" else {}))
+    forecast, replay = run.check_case()
+    known = replay.dropna(subset="forecast_mm")
+    assert forecast.attrs["simulated"] == 0 and known["issued"].nunique() == 1
+    assert known["forecast_mm"].iloc[0] > known["forecast_mm"].iloc[1]
+    assert [column for column in replay if column in ("imerg_mm", "radar_mm")] == truths
+    assert known[truths].iloc[0].tolist() == pytest.approx([6 * RATE] * len(truths), rel=0.01)
+    assert ("Truth from imerg-late is absent" in run.text) == (not truths)
+    if case == "north-korea-2024":
+        assert all(text in run.text for text in ("46.49", "27.45", "from another model"))
+
+
+def test_a_flood_with_no_data_and_no_network_stops_and_names_the_command(tmp_path):
+    with pytest.raises(papermill.PapermillExecutionError, match="nowcast fetch north-korea-2024"):
+        Run("north_korea_flood", tmp_path)
+    assert not (tmp_path / "out").exists()
+
+
+def test_day_embedding_shows_a_wetter_july_and_takes_a_date_and_an_hour(tmp_path):
+    run = Run("day_embedding", tmp_path, day=dt.date(2031, 1, 2), hour=23, interactive=True)
+    swapped, year = (
+        npm.open_forecast(run.output / "swapped.nc"),
+        pd.read_csv(run.output / "year.csv", index_col=0),
+    )
+    assert (swapped.attrs["conditioned_day"], swapped.attrs["conditioned_hour"]) == ("2031-01-02", 23)
+    assert year["rain"][7] > 1.5 * year["rain"][1]
+    assert len(run.figures) == 2 and run.shows("holoviews_exec")
+
+
+def test_day_embedding_on_the_real_case_says_that_it_shows_no_season(real, tmp_path):
+    run = Run("day_embedding", tmp_path, case="west-africa-2016", model="npm", day=20170102)
+    assert "no seasonal effect" in run.text
+    assert npm.open_forecast(run.output / "swapped.nc").attrs["conditioned_day"] == "2017-01-02"
+
+
+def test_verification_with_no_data_is_marked_simulated(tmp_path):
+    run = Run(
+        "verification",
+        tmp_path,
+        models="advection, persistence",
+        start=203007151200,
+        end=dt.date(2030, 7, 15),
+    )
+    scores = open_scores(run.output / "scores.nc")
+    assert (scores.attrs["forecasts"], scores.attrs["simulated"], len(run.figures)) == (6, 1, 3)
+
+
+def test_verification_on_real_files(real, tmp_path):
+    run = Run(
+        "verification",
+        tmp_path,
+        data=str(real / "corpus" / "west-africa_20160804.nc"),
+        start="2016-08-04T16:00",
+    )
+    table = pd.read_csv(run.output / "scores.csv")
+    assert len(table) == 3 * 6 * 3 and (table["forecasts"] == 2).all() and not table["simulated"].any()
+
+
+def test_train_your_region_on_simulated_storms(tmp_path):
+    run = Run("train_your_region", tmp_path, steps=4, bbox="60,-8,65,-3")
+    scores = open_scores(run.output / "scores.nc")
+    assert scores.attrs["simulated"] == 1 and not scores["overlaps_training"].any()
+    assert npm.open_forecast(run.output / "forecast.nc").attrs["model"] == "tuned" and len(run.figures) == 2
+
+
+def test_train_your_region_on_real_days_never_trains_on_the_test_day(real, tmp_path):
+    run = Run(
+        "train_your_region",
+        tmp_path,
+        data=str(real / "corpus" / "west-africa_*.nc"),
+        bbox="8,8,16,16",
+        steps=4,
+    )
+    region = npm.load_model(run.output / "tuned").card.regions[-1]
+    assert region.test_days == [dt.date(2016, 8, 4)] and max(region.days) < dt.date(2016, 8, 4)

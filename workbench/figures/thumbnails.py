@@ -1,0 +1,38 @@
+"""The small pictures of the Cases page."""
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from npm.files import PathLike, atomic_path
+from npm.grid import Box, Grid
+from workbench import geography, layers
+from workbench.cases import Case
+from workbench.figures.maps import draw_layer, draw_outlines, draw_places
+
+SIZE = (4.4, 1.7)  # inches
+SEA = "#eef4fb"
+
+
+def save_thumbnail(case: Case, path: PathLike, forecast: xr.Dataset | None = None) -> None:
+    """A strip through the case's first place: the forecast's total, or with no forecast only the land."""
+    latitude, (west, _, east, _) = case.places[0].latitude, case.box
+    grid = (
+        Grid.of(forecast)
+        if forecast
+        else Grid.covering(Box(west - 6, latitude - 8, east + 6, latitude + 8), 0.1)
+    )
+    figure = Figure(figsize=SIZE)
+    axes = figure.add_axes((0, 0, 1, 1), projection=geography.projection(grid)[0])
+    if forecast:
+        draw_layer(axes, grid, layers.total_layer(forecast), -1)
+    else:
+        axes.set_facecolor(SEA)
+        draw_outlines(axes, grid)
+    draw_places(axes, grid, case)
+    _, _, bottom, top = geography.extent(grid)
+    high = (top - bottom) * geography.aspect(grid) * SIZE[1] / SIZE[0]
+    south = min(max(latitude - high / 2, bottom), top - high)
+    axes.set_ylim(south, south + high)
+    axes.spines["geo"].set_visible(False)
+    with atomic_path(path) as partial:
+        figure.savefig(partial, dpi=170)

@@ -1,0 +1,96 @@
+"""For the notebooks: parameters as papermill passes them, and the views that need a kernel."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from npm.errors import InputError
+from npm.times import parse_end, parse_time
+from workbench.figures.sheet import Sheet
+from workbench.state import State
+
+_FLAGS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+
+
+def flag(value: object) -> bool:
+    """papermill passes `-p interactive false` as text, which Python would take for true."""
+    if (answer := _FLAGS.get(str(value).strip().lower())) is None:
+        raise InputError(f"Expected true or false, not {value!r}.")
+    return answer
+
+
+def _iso(value: object) -> str:
+    text = str(value)
+    return f"{text[:8]}T{text[8:]}" if text.isdigit() and len(text) > 8 else text
+
+
+def when(value: Any) -> pd.Timestamp | None:
+    """A time from text, a date, or a number such as 20240102 or 202407261800. Empty is None."""
+    return parse_time(_iso(value)) if value else None
+
+
+def until(value: Any) -> pd.Timestamp | None:
+    """Like `when`, for the end of a period: a bare date means all of that day."""
+    return parse_end(_iso(value)) if value else None
+
+
+def folder(value: object) -> Path:
+    """A folder's path, even if its name is a number or a date."""
+    return Path(str(value)).expanduser()
+
+
+def paths(value: object) -> list[str]:
+    """One path or a list of them. A comma may be part of a name."""
+    return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+
+def listed(value: object) -> list[str]:
+    """A list, or text with commas between its items."""
+    items = value if isinstance(value, list | tuple) else str(value or "").split(",")
+    return [text for item in items if (text := str(item).strip())]
+
+
+class Live:
+    """Dashboards and controls for a running notebook. Switched off, each method gives None."""
+
+    def __init__(self, interactive: object) -> None:
+        self.on = flag(interactive)
+        if self.on:
+            import panel as pn
+
+            pn.extension(inline=True)  # the scripts come with the output, not from the network
+
+    def page(self, name: str, state: State) -> Any:
+        """One of Explorer, Compare, DaySwap, Skill and Gallery."""
+        if not self.on:
+            return None
+        from workbench import views
+
+        return getattr(views, name)(state)
+
+    def slider(self, draw: Callable[[Any], Sheet], label: str, options: Sequence[Any]) -> Any:
+        """An ipywidgets slider that draws a static figure again."""
+        if not self.on:
+            return None
+        import ipywidgets
+
+        slider = ipywidgets.SelectionSlider(
+            options=list(options),
+            description=label,
+            continuous_update=False,
+            style={"description_width": "auto"},
+        )
+        picture = ipywidgets.Image(value=draw(slider.value).png(), format="png")
+        slider.observe(lambda change: setattr(picture, "value", draw(change["new"]).png()), "value")
+        return ipywidgets.VBox([slider, picture])
