@@ -92,7 +92,7 @@ def load_yaml(path: PathLike) -> dict[str, Any]:
 def validate(settings: dict[str, Any], schema: type[Model], origin: PathLike) -> Model:
     """Check settings against a schema, naming each fault and where it is."""
     try:
-        return schema.model_validate(settings)
+        checked = schema.model_validate(settings)
     except pydantic.ValidationError as error:
         faults = []
         for fault in error.errors()[:10]:
@@ -101,6 +101,17 @@ def validate(settings: dict[str, Any], schema: type[Model], origin: PathLike) ->
             given = f" (found {fault['input']!r})" if isinstance(fault["input"], str) and not unknown else ""
             faults.append(f"\n  {'.'.join(map(str, fault['loc'])) or 'settings'}: {message}{given}")
         raise InputError(f"{origin} cannot be used:{''.join(faults)}") from None
+    _refuse_grouped_digits(settings, checked.model_dump(), f"{origin} cannot be used:\n  ")
+    return checked
+
+
+def _refuse_grouped_digits(typed: Any, read: Any, where: str) -> None:
+    """The schema takes a count of 8.000 for 8, but much of the world means 8000."""
+    if isinstance(typed, dict) and isinstance(read, dict):
+        for key in typed.keys() & read.keys():
+            _refuse_grouped_digits(typed[key], read[key], f"{where}{key}.")
+    elif isinstance(typed, str) and type(read) is int and "." in typed:
+        raise InputError(f"{where.rstrip('.')}: write this whole number with digits only (found {typed!r})")
 
 
 def load_yaml_model(path: PathLike, schema: type[Model]) -> Model:

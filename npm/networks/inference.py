@@ -12,6 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from npm.errors import ModelError
 from npm.networks.conditions import Conditions
 from npm.networks.layers import ConvUnit
+from npm.networks.memory import reusing_memory
 from npm.networks.st_block import STBlock
 from npm.networks.system import TwoStage
 
@@ -67,7 +68,7 @@ def _spans(size: int, tile: int, overlap: int, stride: int) -> list[tuple[slice,
     step = math.ceil((size - overlap) / count / stride) * stride
     # The outer quarters of an overlap, which feel the tile's edge most, get no weight.
     fade = ((torch.arange(overlap) + 0.5) / overlap * 2 - 0.5).clamp(0, 1)
-    spans = []
+    spans, total = [], torch.zeros(size)
     for index in range(count):
         start = index * step
         stop = size if index == count - 1 else start + step + overlap
@@ -77,7 +78,8 @@ def _spans(size: int, tile: int, overlap: int, stride: int) -> list[tuple[slice,
         if index < count - 1:
             weight[-overlap:] *= 1 - fade
         spans.append((slice(start, stop), weight))
-    return spans
+        total[start:stop] += weight
+    return [(span, weight / total[span]) for span, weight in spans]
 
 
 class Runner:
@@ -114,6 +116,7 @@ class Runner:
         return self._tiled(lambda x, c: [self.system.estimate(x, c.terrain)], frames, conditions, 1)[0]
 
     @torch.inference_mode()
+    @reusing_memory()
     def _tiled(
         self,
         network: Callable[[Tensor, Conditions], Sequence[Tensor]],

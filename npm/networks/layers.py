@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from npm.networks.memory import bands, large_empty, worth_banding
+
 Norm = Literal["batch", "group"]
 
 
@@ -76,5 +78,49 @@ class ConvUnit(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        values = x[:, 0].numel() * self.conv.out_channels // self.conv.stride[0] ** 2
+        if not self.training and worth_banding(x, values):
+            return self._in_bands(x)
         x = F.silu(self.norm(self.conv(x)), inplace=not torch.is_grad_enabled())
         return depth_to_space(x, self.up)
+
+    def _in_bands(self, x: Tensor) -> Tensor:
+        """The same result, with one large allocation in place of three."""
+        stride, up, channels = self.conv.stride[0], self.up, self.conv.out_channels
+        batch, (rows, columns) = len(x), (-(-size // stride) for size in x.shape[2:])
+        spans = bands(rows, batch * columns * channels)
+        group = self.norm if isinstance(self.norm, nn.GroupNorm) else None
+        moments = torch.zeros(2, batch, channels)
+        output = None
+        for band in spans:
+            above = min(band.start, 1)
+            part = self.conv(x[:, :, (band.start - above) * stride : band.stop * stride + 1])
+            part = part[:, :, above : above + band.stop - band.start]
+            if group is None:
+                part = F.silu(self.norm(part), inplace=True)
+            else:
+                cells = part.permute(0, 2, 3, 1).flatten(1, 2).to(torch.float32, copy=True)
+                moments[0] += cells.sum(1)
+                moments[1] += cells.square_().sum(1)
+            if output is None:
+                output = large_empty((batch, channels // up**2, rows * up, columns * up), part.dtype)
+            _before_shuffle(output, up)[:, band] = part.permute(0, 2, 3, 1).unflatten(3, (up, -1))
+        assert output is not None
+        if group is not None:
+            mean, square = moments.view(2, batch, group.num_groups, -1).mean(3, keepdim=True) / (
+                rows * columns
+            )
+            scale = group.weight.view(group.num_groups, -1) * (square - mean**2 + group.eps).rsqrt()
+            shift = group.bias.view(group.num_groups, -1) - mean * scale
+            scale, shift = (term.view(batch, 1, 1, up, -1).to(output.dtype) for term in (scale, shift))
+            for band in spans:
+                part = _before_shuffle(output, up)[:, band]
+                F.silu(torch.addcmul(shift, part, scale, out=part), inplace=True)
+        return output
+
+
+def _before_shuffle(x: Tensor, factor: int) -> Tensor:
+    """A view (batch, y, x, factor, rest) of a channels-last tensor, as it was before `depth_to_space`."""
+    batch, channels, rows, columns = x.shape
+    cells = x.permute(0, 2, 3, 1).view(batch, rows // factor, factor, columns // factor, factor * channels)
+    return cells.transpose(2, 3)

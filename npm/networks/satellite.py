@@ -120,7 +120,8 @@ class SatelliteNetwork(nn.Module):
     def _decode(self, latent: Tensor, skip: Tensor) -> tuple[Tensor, Tensor]:
         """Images and features for some leads. `skip` has one frame for each lead, or one for all."""
         batch = len(latent)
-        x = self._run(self.decoder, latent.flatten(0, 1)).unflatten(0, (batch, -1)) + skip
+        x = self._run(self.decoder, latent.flatten(0, 1)).unflatten(0, (batch, -1))
+        x = x + skip if torch.is_grad_enabled() else x.add_(skip)
         features = self._run(self.last, channels_last(x.flatten(0, 1)))
         images = depth_to_space(self.readout(features), self.config.patch)
         return images.unflatten(0, (batch, -1)).float(), features.unflatten(0, (batch, -1))
@@ -137,12 +138,14 @@ class SatelliteNetwork(nn.Module):
         for group in inputs.split(1 if singly else frames, 1):
             stem = self._stem(group, terrain)
             skips.append(stem.unflatten(0, (batch, -1)))
+            if self.config.predict_change:  # the last frame serves every lead
+                del skips[:-1]
             encoded.append(fold_time(self._run(self.encoder, stem), group.shape[1]))
         latent = self._translate(torch.cat(encoded, 1), conditions)
 
         images, kept = [], []
-        for index, group in enumerate(latent.split(1 if singly else self.leads, 1)):
-            skip = skips[-1][:, -1:] if self.config.predict_change else skips[index]
+        for group in latent.split(1 if singly else self.leads, 1):
+            skip = skips[-1][:, -1:] if self.config.predict_change else skips.pop(0)
             image, feature = self._decode(group, skip)
             images.append(image)
             if features:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from npm.networks.memory import bands, large_empty, worth_banding
+
 
 def depthwise(width: int, size: int, dilation: int = 1) -> nn.Conv2d:
     return nn.Conv2d(width, width, size, padding=dilation * (size // 2), dilation=dilation, groups=width)
@@ -91,6 +93,9 @@ class STBlock(nn.Module):
             scale = scale * kept / (1 - self.drop)
         return torch.addcmul(x, branch, scale.to(x.dtype))
 
+    def _mix(self, x: Tensor) -> Tensor:
+        return self._add(x, self.mixing(self.mixing_norm(x)), self.scales[1])
+
     def forward(self, x: Tensor) -> Tensor:
         value = attended = F.gelu(self.enter(self.attention_norm(x)))
         if self.spatial is not None:
@@ -98,4 +103,12 @@ class STBlock(nn.Module):
         if self.temporal is not None:
             attended = attended * self.temporal(value)
         x = self._add(x, self.leave(attended), self.scales[0])
-        return self._add(x, self.mixing(self.mixing_norm(x)), self.scales[1])
+        if self.training or not worth_banding(x, x.numel()):
+            return self._mix(x)
+        # The widened tensor is the largest in the network.
+        mixed = large_empty(x.shape, x.dtype)
+        for band in bands(x.shape[2], x[:, :, 0].numel()):
+            above = min(band.start, 1)
+            wider = self._mix(x[:, :, band.start - above : band.stop + 1])
+            mixed[:, :, band] = wider[:, :, above : above + band.stop - band.start]
+        return mixed

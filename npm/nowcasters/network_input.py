@@ -91,7 +91,9 @@ class NetworkInput:
 
     def conditions(self, time: pd.Timestamp) -> Conditions:
         hours = hours_by_column(self.architecture, hour_of(time), self.longitudes)
-        return Conditions(self.terrain, torch.tensor([float(time.dayofyear)]), torch.from_numpy(hours)[None])
+        return Conditions(
+            self.terrain, torch.tensor([float(time.day_of_year)]), torch.from_numpy(hours)[None]
+        )
 
     def unpad(self, output: Tensor) -> np.ndarray:
         return output[0, ..., self.inner[0], self.inner[1]].numpy()

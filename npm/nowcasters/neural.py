@@ -12,6 +12,7 @@ import xarray as xr
 
 from npm.errors import InputError, ModelError
 from npm.networks.inference import Runner
+from npm.networks.memory import reusing_memory
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, read_model
 from npm.nowcasters.network_input import NetworkInput, hour_of, needs_for
@@ -57,6 +58,7 @@ class NeuralNowcaster:
             raise InputError(f"The hour is in UTC, from 0 to below 24, not {hour!r}.")
         return replace(self, day=None if day is None else parse_time(day), hour=hour)
 
+    @reusing_memory()
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         architecture, issued = self.card.architecture, past.indexes["time"][-1]
         date = (issued if self.day is None else self.day).normalize()
@@ -87,7 +89,7 @@ class NeuralNowcaster:
             "conditioned_day": f"{date:%Y-%m-%d}",
             "conditioned_hour": hour_of(told),
             "trained_hours": architecture.leads * self.needs.step / HOUR,
-            "limits": self.card.limits(past, told.dayofyear, leads),
+            "limits": self.card.limits(past, told.day_of_year, leads),
         }
         return xr.Dataset(variables, {"threshold": list(THRESHOLDS)} if chance else {}, attrs)
 

@@ -42,7 +42,7 @@ class Storm(NamedTuple):
 
 def season(time: pd.Timestamp) -> float:
     """1 on the wettest day of the simulated year, and -1 six months later."""
-    return math.cos(2 * math.pi * (time.dayofyear - WETTEST_DAY) / 365.25)
+    return math.cos(2 * math.pi * (time.day_of_year - WETTEST_DAY) / 365.25)
 
 
 @lru_cache(maxsize=4)

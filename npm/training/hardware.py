@@ -1,22 +1,11 @@
 """Devices, precision and processes, through Lightning Fabric."""
 
-import ctypes
 import os
-import platform
 
 from lightning.fabric import Fabric
 
 from npm.errors import TrainingError
 from npm.networks.inference import choose_device, has_bfloat16
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
-
-def keep_freed_memory() -> None:
-    """glibc returns each large tensor to the system, and faulting it in again takes a third of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, 2**30)
 
 
 def launch(device: str, processes: int | None, precision: str) -> Fabric:
@@ -44,6 +33,4 @@ def launch(device: str, processes: int | None, precision: str) -> Fabric:
     except (ValueError, TypeError, RuntimeError) as error:
         raise TrainingError(f"Cannot train on {devices} of {chosen.type}: {error}") from error
     fabric.launch()
-    if chosen.type == "cpu":
-        keep_freed_memory()
     return fabric

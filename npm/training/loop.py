@@ -62,7 +62,8 @@ class Stepper:
         self.optimisers = [build_optimiser(objective, phase.schedule) for objective in phase.objectives]
 
     def __call__(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        batch, losses = batch.to(self.fabric.device), {}
+        batch = batch.to(self.fabric.device)
+        losses: dict[str, Tensor] = {}
         for objective, optimiser in zip(self.objectives, self.optimisers, strict=True):
             for group in optimiser.param_groups:
                 group["lr"] = learning_rate(self.phase.schedule, step)

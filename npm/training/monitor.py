@@ -38,7 +38,8 @@ def validate(system: TwoStage, batches: Sequence[Batch], device: str) -> tuple[d
     runner, architecture, past = Runner(system, device), system.architecture, system.architecture.past
     outputs = [runner.forecast(batch.frames[:, :past], batch.conditions) for batch in batches]
     frames, rain = (torch.cat(part).numpy() for part in zip(*outputs, strict=True))
-    truth, seen, observed = (torch.cat([batch[k][:, past:] for batch in batches]).numpy() for k in range(3))
+    parts = zip(*((batch.frames, batch.seen, batch.rain) for batch in batches), strict=True)
+    truth, seen, observed = (torch.cat(part)[:, past:].numpy() for part in parts)
     error = (architecture.to_kelvin(frames) - architecture.to_kelvin(truth))[:, :, 0][seen]
     scores = {"validation_rmse": float(np.sqrt(np.mean(error**2)))}
     covered = np.isfinite(observed)

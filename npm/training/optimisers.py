@@ -38,7 +38,7 @@ class Muon(torch.optim.AdamW):
     MOMENTUM = 0.95
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         group = self.param_groups[0]
         for weight in group["params"]:
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
@@ -49,7 +49,7 @@ class Muon(torch.optim.AdamW):
             weight.mul_(1 - group["lr"] * group["weight_decay"])
             weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
             weight.grad = None  # so that AdamW passes over it
-        super().step()
+        return super().step(closure)
 
 
 def build_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:

@@ -16,6 +16,7 @@ from npm import __version__
 from npm.errors import InputError, ModelError, OutputError, TrainingError
 from npm.files import PathLike
 from npm.networks.inference import Runner
+from npm.networks.memory import reusing_memory
 from npm.networks.system import TwoStage, with_channels
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, read_model, save_model
@@ -89,7 +90,7 @@ def train(
 
     fabric = hardware.launch(device, processes, recipe.precision)
     work = folder / WORK_FOLDER
-    with ExitStack() as held:
+    with reusing_memory(), ExitStack() as held:
         if fabric.is_global_zero:
             held.enter_context(_lock(work))
         fingerprint = _fingerprint(recipe, training, parent)

@@ -119,7 +119,7 @@ class Sampler:
         if random.random() < vary.cold_ground:
             chill_ground(kelvin, rain, elevation, random)
             land = np.maximum(land, elevation > 100)
-        day = block.issued.dayofyear + random.normal(0, vary.day_jitter)
+        day = block.issued.day_of_year + random.normal(0, vary.day_jitter)
         if random.random() < vary.day_drop:
             day = random.uniform(1, 366)
         hour = hour_of(block.issued) + random.normal(0, vary.hour_jitter)

@@ -31,8 +31,16 @@ def train(
     scenes = npm.open_scenes(data) if data else None
     # Loaded first, since --overwrite may replace it.
     parent = npm.load_model(start_from, device) if start_from else None
-    options = {"start_from": start_from, "steps": steps, "overwrite": overwrite}
-    folder = npm.train(recipe, scenes, output, device=device, processes=processes, **options)
+    folder = npm.train(
+        recipe,
+        scenes,
+        output,
+        device=device,
+        processes=processes,
+        start_from=start_from,
+        steps=steps,
+        overwrite=overwrite,
+    )
     if folder is None:
         return
     print(f"Saved the model in {folder}")

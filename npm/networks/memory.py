@@ -1,0 +1,73 @@
+"""Avoiding page faults, which can take half the time of a network on a CPU.
+
+glibc hands freed tensors back to the system, and each new one is then faulted in page by page.
+"""
+
+import ctypes
+import math
+import platform
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+BAND_VALUES = 2_000_000  # in one band of rows of a tensor that is too large to make at once
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEEP_ALL = 2**31 - 1
+_LARGEST_KEPT = 2**25  # bytes; keeping larger tensors fragments the heap and doubles its peak
+
+_lock = threading.Lock()
+_users = 0
+_spare: dict[int, list[np.ndarray]] = {}  # by size in bytes
+
+
+def _change_users(change: int) -> None:
+    global _users
+    with _lock:
+        _users += change
+        if not _users:
+            _spare.clear()
+        if platform.libc_ver()[0] != "glibc":
+            return
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEEP_ALL if _users else 2 * _LARGEST_KEPT)
+        if not _users:
+            libc.malloc_trim(0)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Within this block freed memory is kept. It is given back when the last such block ends."""
+    _change_users(1)
+    try:
+        yield
+    finally:
+        _change_users(-1)
+
+
+def large_empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """A channels-last tensor whose memory serves the next one of its size, within `reusing_memory`."""
+    batch, _, rows, columns = shape
+    size = math.prod(shape) * dtype.itemsize
+    with _lock:
+        spare = _spare.setdefault(size, []) if _users else []
+        memory = spare.pop() if spare else np.empty(size, "u1")
+    cells = memory.reshape(batch, rows, columns, -1)
+    weakref.finalize(cells, spare.append, memory)
+    return torch.from_numpy(cells).view(dtype).permute(0, 3, 1, 2)
+
+
+def bands(rows: int, row_values: int) -> list[slice]:
+    height = max(16, BAND_VALUES // row_values)
+    return [slice(start, min(start + height, rows)) for start in range(0, rows, height)]
+
+
+def worth_banding(x: Tensor, values: int) -> bool:
+    """Whether to make `values` values from `x` in bands, which stay in the cache and in kept memory."""
+    return x.is_cpu and not torch.is_grad_enabled() and values > 4 * BAND_VALUES

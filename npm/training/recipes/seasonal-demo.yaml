@@ -1,0 +1,26 @@
+extends: starter
+description: A small model trained on simulated years, to show that the day embedding can learn a season.
+simulated_years: 2
+model:
+  mirrors: 1
+  stage1: {hidden: 48, blocks: 2}
+correct_viewing_angle: false
+split:
+  test: []
+  test_share: 0.1
+sampling:
+  crop: 48
+  batch: 12
+augmentation:
+  turn: false
+  zoom: 0
+  drift: 0
+  kelvin_offset: 0
+  hour_jitter: 0
+  day_jitter: 0
+  day_drop: 0
+  cold_ground: 0
+schedule:
+  steps: 800
+  weight_decay: 0.05
+area_bias: [1, 1, 1, 1, 1, 1]

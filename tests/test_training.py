@@ -1,0 +1,214 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+import torch
+import yaml
+
+import npm
+from npm import NowcastError
+from npm.nowcasters.model_folder import read_model
+from npm.training import calibrate, checkpoint, run
+from npm.training.archive import Archive
+from npm.training.loop import plan_phases
+from npm.training.sampling import Sampler
+
+TEST_DAY = {"start": "2030-07-04T05:00"}
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return tiny.simulated_days()
+
+
+@pytest.fixture(autouse=True)
+def short_checks(monkeypatch):
+    monkeypatch.setattr(calibrate, "MAX_WINDOWS", 24)
+    monkeypatch.setattr(run, "VALIDATION_CELLS", 4000)
+
+
+def train(recipe, scene, folder, **options):
+    return npm.train(recipe, scene, folder, device="cpu", progress=False, **options)
+
+
+def checksum(folder):
+    return json.loads((folder / "model.json").read_text())["checksum"]
+
+
+def command_files(tmp_path, scene, recipe):
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe.model_dump(mode="json")))
+    data = tiny.write_scene(scene, tmp_path / "simulated.nc")
+    return ["train", str(tmp_path / "recipe.yaml"), "--data", str(data), "--device", "cpu", "-o"]
+
+
+def test_the_starter_learns_and_keeps_a_record(scene, tmp_path):
+    folder = train(tiny.starter(150, save_every=75, sampling={"batch": 4}), scene, tmp_path / "model")
+    scores = npm.verify(scene, [folder, "persistence"], **TEST_DAY)
+    ours, frozen = scores.isel(model=0), scores.isel(model=1)
+    assert ours["rmse"].sel(channel="ir105").mean() < 0.9 * frozen["rmse"].sel(channel="ir105").mean()
+    assert ours["mean_csi"].sel(threshold=1) > frozen["mean_csi"].sel(threshold=1)
+    assert not ours["overlaps_training"]
+    assert npm.verify(scene, [folder], end="2030-07-01T06:00")["overlaps_training"].all()
+
+    log = pd.read_csv(folder / "training" / "log.csv")
+    assert log.dropna(subset="validation_csi_1")["step"].tolist() == [75, 150]
+    assert len(list(folder.glob("training/samples/*.png"))) == 2
+    assert next(folder.glob("training/tensorboard/events.*")).stat().st_size > 1000
+    assert "simulated" in npm.forecast(scene, model=folder).attrs["limits"]
+
+
+def test_both_stages_of_the_paper_learn_with_partial_radar(tmp_path):
+    scene = tiny.simulated_days(24)
+    recipe = tiny.paper(
+        model={"stage1": {"width": 16}, "stage2": {"width": 8}},
+        sampling={"batch": 4},
+        schedule={"steps": 300, "learning_rate": 5e-3},
+        stage2_schedule={"steps": 200, "learning_rate": 3e-3},
+    )
+    assert 0.2 < scene["radar/rain"].isnull().mean() < 0.8
+    untrained = train(recipe, scene, tmp_path / "untrained", steps=1)
+    trained = train(recipe, scene, tmp_path / "trained")
+    scores = npm.verify(scene, [trained, untrained, "persistence"], "radar", start="2030-07-23T12:00")
+    rmse = scores["rmse"].mean("lead")
+    assert (rmse.sel(model="trained") < rmse.sel(model="untrained")).all()
+    assert rmse.sel(model="trained", channel="ir105") < rmse.sel(model="persistence", channel="ir105")
+    stage2 = scores["csi_true_images"].sel(threshold=1).mean("lead")
+    assert stage2.sel(model="trained") > 0.6 > 2 * stage2.sel(model="untrained")
+
+
+def test_stegogan_learns_nothing_from_cells_without_radar(scene):
+    recipe = tiny.paper()
+    archive = Archive(scene, recipe)
+    batch = Sampler(
+        [(archive, archive.windows(archive.days.train))], recipe.sampling, recipe.augmentation, [0]
+    ).batch(0)
+    system = run.TwoStage(recipe.model)
+    generators, critics = plan_phases(system, recipe)[1].objectives
+    outputs = []
+    system.stage2.register_forward_hook(
+        lambda _, __, output: (output.retain_grad(), outputs.append(output))[0]
+    )
+    sum(generators(batch).values()).backward()
+    uncovered = batch.rain[:, :1].isnan()
+    assert uncovered.any() and len(outputs) == 4
+    assert all(
+        output.grad[uncovered].eq(0).all() and output.grad[~uncovered].ne(0).any() for output in outputs
+    )
+    assert generators.to_images.mismatch[0][0].weight.grad.abs().sum() > 0
+    assert all(weight.grad is None for weight in critics.parameters())
+
+
+@pytest.mark.parametrize(("recipe", "saves"), [(tiny.starter, 1), (tiny.paper, 2), (tiny.paper, 3)])
+def test_a_run_stopped_during_a_save_resumes_to_the_same_weights(scene, tmp_path, monkeypatch, recipe, saves):
+    recipe = recipe(6, save_every=3, model={"stage1": {"drop_path": 0.2}})
+    unbroken = train(recipe, scene, tmp_path / "unbroken")
+    done = []
+
+    def fail_to_sync(descriptor):
+        if len(done) == saves:
+            raise KeyboardInterrupt
+        done.append(descriptor)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoint.os, "fsync", fail_to_sync)
+        train(recipe, scene, tmp_path / "broken")
+    with pytest.raises(NowcastError, match="not a finished model"):
+        npm.load_model(tmp_path / "broken")
+    with pytest.raises(NowcastError, match="another recipe"):
+        train(recipe.changed(seed=1), scene, tmp_path / "broken")
+    resumed = train(recipe, scene, tmp_path / "broken")
+    assert checksum(resumed) == checksum(unbroken)
+    assert (resumed / "training/log.csv").read_text() == (unbroken / "training/log.csv").read_text()
+
+
+def test_a_killed_command_resumes_to_the_same_weights(scene, tmp_path, nowcast):
+    arguments = command_files(tmp_path, scene, tiny.starter(60, save_every=15))
+    assert nowcast(*arguments, tmp_path / "unbroken").returncode == 0
+    saved = tmp_path / "killed/training/checkpoint.safetensors"
+    with subprocess.Popen(
+        [sys.executable, "-m", "workbench.cli", *arguments, tmp_path / "killed"]
+    ) as process:
+        while not saved.exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert 0 < checkpoint.read_checkpoint(saved)[0].step < 60
+    assert nowcast(*arguments, tmp_path / "killed").returncode == 0
+    assert checksum(tmp_path / "killed") == checksum(tmp_path / "unbroken")
+
+
+def test_two_processes_draw_different_samples_and_give_one_model(scene, tmp_path):
+    recipe = tiny.paper(3, truth=None, gradient_checkpointing=True)
+    arguments = command_files(tmp_path, scene, recipe)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    result = subprocess.run(
+        [sys.executable, "-m", *torchrun, "-m", "workbench.cli", *arguments, tmp_path / "two"],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Saved the model") == 1
+    assert np.isfinite(npm.forecast(scene, model=tmp_path / "two")["rain"]).all()
+    # Ranks with the same samples would take the steps of a single process.
+    alone = train(recipe, tmp_path / "simulated.nc", tmp_path / "one")
+    two, one = (read_model(folder)[0].stage1.enter.weight for folder in (tmp_path / "two", alone))
+    assert 5e-5 < (two - one).abs().max() < 1e-3
+
+
+def test_gradient_checkpointing_gives_the_same_weights(scene, tmp_path):
+    plain, lean = (
+        train(tiny.paper(2, gradient_checkpointing=on), scene, tmp_path / str(on)) for on in (False, True)
+    )
+    torch.testing.assert_close(*(list(read_model(folder)[0].parameters()) for folder in (plain, lean)))
+
+
+def test_a_finished_model_is_replaced_only_when_asked(scene, tmp_path):
+    first = checksum(train(tiny.starter(2), scene, tmp_path))
+    with pytest.raises(NowcastError, match="--overwrite"):
+        train(tiny.starter(3), scene, tmp_path)
+    assert checksum(tmp_path) == first != checksum(train(tiny.starter(3), scene, tmp_path, overwrite=True))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(scene, tmp_path):
+    with pytest.raises(NowcastError, match="not finite at step"):
+        train(tiny.starter(20, schedule={"learning_rate": 1e30}), scene, tmp_path)
+    assert not (tmp_path / "model.json").exists()
+
+
+def test_too_little_data_is_explained(scene, tmp_path):
+    with pytest.raises(NowcastError, match="keeps 1 day"):
+        train(tiny.starter(), scene.isel(time=slice(24)), tmp_path)
+    with pytest.raises(NowcastError, match="no 12 images in a row"):
+        train(tiny.starter(), scene.isel(time=slice(None, None, 2)), tmp_path)
+
+
+def test_fine_tuning_adds_water_vapour_and_prints_before_and_after(scene, tmp_path, nowcast):
+    recipe = tiny.starter(5, model={"channels": ["ir105", "wv063", "wv073"]})
+    result = nowcast(*command_files(tmp_path, scene, recipe), tmp_path / "tuned", "--from", "npm")
+    assert result.returncode == 0, result.stderr
+    rows = [line.split() for line in result.stdout.splitlines() if line.startswith(("before", "after"))]
+    assert [row[0] for row in rows] == ["before", "after"] and all(0 < float(row[1]) <= 1 for row in rows)
+    assert "from 2030-07-04T05:00Z" in result.stdout
+
+    starter, tuned = npm.load_model("npm").card, npm.load_model(tmp_path / "tuned").card
+    assert tuned.architecture.stage1 == starter.architecture.stage1 and tuned.parent == starter.checksum
+    assert tuned.regions[:-1] == starter.regions and tuned.calibration != starter.calibration
+    assert "wv063" in npm.forecast(scene, model=tmp_path / "tuned")

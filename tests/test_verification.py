@@ -1,0 +1,206 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scores as oracle
+import tiny
+import xarray as xr
+from pysteps.verification import spatialscores
+
+import npm
+from npm import NowcastError
+from npm.verification import run
+from npm.verification.counts import SCALES, contingency, fraction_sums
+from npm.verification.files import open_scores, save_scores
+from npm.verification.scores import categorical
+
+SHAPE = (30, 40)
+
+
+class Fixed:
+    """Forecasts the same field every time, and notes what it was handed."""
+
+    def __init__(self, rain, name="fixed", chance=None):
+        self.rain, self.name, self.chance, self.handed = rain, name, chance, []
+
+    def forecast(self, past, leads):
+        self.handed.append(past)
+        shape = (len(leads), *SHAPE)
+        result = xr.Dataset({"rain": (("lead", "y", "x"), np.broadcast_to(self.rain, shape).astype("f4"))})
+        if self.chance is not None:
+            result["chance"] = (("threshold", "lead", "y", "x"), np.broadcast_to(self.chance, (3, *shape)))
+            result.coords["threshold"] = [1.0, 4.0, 8.0]
+        return result
+
+
+def showers(*shape, seed=0):
+    return np.round(np.random.default_rng(seed).gamma(0.3, 6, shape)).astype(
+        "f4"
+    )  # many exactly on a threshold
+
+
+def scene_with(rain, **options):
+    return tiny.scene_of(np.full((len(rain), *SHAPE), 280.0), imerg=rain, **options)
+
+
+def fss(forecast, observed):
+    sums = fraction_sums(forecast, observed)
+    return 1 - sums[0, :, 0] / sums[0, :, 1]
+
+
+def test_scores_worked_by_hand():
+    forecast = np.array([1.0] * 6 + [0] * 2 + [1] * 4 + [0, 1, np.nan])
+    observed = np.array([1.0] * 8 + [0] * 5 + [np.nan, 1])
+    outcomes = contingency(forecast, observed)[0]
+    assert outcomes[0].tolist() == [6, 2, 4, 1]
+    result = categorical(outcomes)
+    assert [result[name][0] for name in ("csi", "pod", "far", "bias")] == [0.5, 0.75, 0.4, 1.25]
+    assert all(np.isnan(values[1]) for values in result.values())
+
+
+def test_fss_of_one_cell_one_column_off():
+    observed = np.zeros((9, 11), "f4")
+    observed[4, 4] = 1
+    assert fss(np.roll(observed, 1, axis=1), observed)[:2] == pytest.approx([0, 2 / 3])
+
+
+def test_fss_is_pysteps_fss_and_ignores_rain_forecast_where_nothing_was_observed():
+    forecast, observed = showers(2, 40, 55)
+    assert fss(forecast, observed) == pytest.approx(
+        [spatialscores.fss(forecast, observed, 1.0, n) for n in SCALES]
+    )
+    observed[:, :20] = np.nan
+    assert (fss(forecast, observed) == fss(np.where(np.isnan(observed), 50, forecast), observed)).all()
+
+
+def test_pooled_scores_match_the_scores_package():
+    observed, rain = showers(16, *SHAPE), showers(*SHAPE, seed=1)
+    observed[::3, :10] = np.nan
+    chance = np.random.default_rng(2).random(SHAPE)
+    result = npm.verify(scene_with(observed), [Fixed(rain, chance=chance)]).isel(model=0, lead=1)
+    truth = xr.DataArray(observed[7:12], dims=("time", "y", "x"))
+    for threshold in (1, 4, 8):
+        ours = result.sel(threshold=threshold)
+        events = (truth >= threshold).where(truth.notnull())
+        table = oracle.categorical.BinaryContingencyManager(
+            xr.full_like(truth, 1) * (rain >= threshold), events
+        )
+        assert ours["csi"].item() == pytest.approx(table.threat_score().item())
+        assert ours["pod"].item() == pytest.approx(table.probability_of_detection().item())
+        assert ours["far"].item() == pytest.approx(table.false_alarm_ratio().item())
+        assert ours["bias"].item() == pytest.approx(table.frequency_bias().item())
+        brier = oracle.probability.brier_score(xr.full_like(truth, 1) * chance, events).item()
+        assert ours["brier_skill"].item() == pytest.approx(1 - brier / events.var().item(), rel=1e-4)
+        top = events.where(chance >= 0.9)
+        assert ours["reliability_observed"][-1].item() == pytest.approx(top.mean().item())
+    assert result["volume_bias"].item() == pytest.approx(float((truth.notnull() * rain).sum() / truth.sum()))
+
+
+def test_models_share_one_mask_and_are_handed_only_past_images():
+    holed = np.full(SHAPE, 2.0)
+    holed[:, :10] = np.nan
+    whole = Fixed(2.0, "whole")
+    result = npm.verify(scene_with(np.full((13, *SHAPE), 2.0)), [whole, Fixed(holed, "holed")])
+    assert (result["hits"].sel(threshold=1) == 2 * 30 * 30).all()
+    assert [list(past.data_vars) for past in whole.handed] == [["ir105"]] * 2
+    assert [past.indexes["time"][-1].hour for past in whole.handed] == [5, 6]
+
+
+def test_month_and_local_hour_are_those_of_the_valid_time():
+    scene = scene_with(np.full((12, *SHAPE), 2.0), box=(90, 0, 94, 3), start="2021-03-31T17:00")
+    result = npm.verify(scene, [Fixed(2.0)]).isel(model=0).sel(threshold=1)
+    assert result["csi_by_month"].idxmax("month").values.tolist() == [3, 4, 4, 4, 4, 4]
+    assert result["csi_by_local_hour"].idxmax("local_hour").values.tolist() == [5, 6, 7, 8, 9, 10]
+
+
+def test_finer_radar_is_averaged_onto_the_models_cells():
+    radar = np.zeros((12, 60, 80))
+    radar[:, ::2, :40], radar[:, :, 60:] = 6.0, np.nan  # a mean of 3 mm/h in the western half
+    scene = tiny.scene_of(np.full((12, *SHAPE), 280.0), imerg=np.zeros((12, *SHAPE)), radar=radar)
+    result = npm.verify(scene, [Fixed(5.0)], "radar").isel(model=0, lead=0)
+    assert result["hits"].values.tolist() == [600, 0, 0]
+    assert result["false_alarms"].values.tolist() == [300, 900, 0]
+
+
+def test_observed_totals_use_every_frame_and_give_the_range():
+    observed = np.zeros((23, *SHAPE))
+    observed[1::2] = 4.0  # only at half past
+    result = npm.verify(scene_with(observed, step="30min"), [Fixed(1.0)]).isel(model=0, lead=5)
+    assert result["total_volume_bias"].item() == pytest.approx(6 / 12)
+    assert result["total_range"].isel(area=0).sel(amount=5).values == pytest.approx([12] * 3, rel=0.07)
+    assert result["total_range"].isel(area=0).sel(amount=10).isnull().all()
+
+
+def test_intervals_cover_the_score_and_pair_the_models():
+    wetness = np.random.default_rng(0).uniform(0.2, 2, (60, 1, 1))
+    scene = scene_with(showers(60, *SHAPE) * wetness)
+    result = npm.verify(
+        scene, [Fixed(2.0, "a"), Fixed(2.0, "twin"), Fixed(showers(*SHAPE, seed=5), "b")], hours=1
+    )
+    result = result.sel(threshold=1, model="a")
+    low, high = result["mean_csi_interval"].values
+    assert low < result["mean_csi"] < high and high - low > 0.01
+    assert result["mean_csi_difference_interval"].sel(rival="twin").values.tolist() == [0, 0]
+    assert result["mean_csi_difference_interval"].sel(rival="b", bound="low") > 0
+    short = npm.verify(scene, [Fixed(2.0)], end="2021-03-01T20:00", hours=1)
+    assert short.attrs["forecasts"] == 16 and short["csi_interval"].isnull().all()
+
+
+def test_a_stopped_verification_resumes(tmp_path, monkeypatch):
+    class Stops(Fixed):
+        def forecast(self, past, leads):
+            if len(self.handed) == 5:
+                raise RuntimeError("stopped")
+            return super().forecast(past, leads)
+
+    monkeypatch.setattr(run, "SAVE_SECONDS", 0)
+    scene, state, again = scene_with(showers(20, *SHAPE)), tmp_path / "state", Fixed(2.0)
+    with pytest.raises(RuntimeError, match="stopped"):
+        npm.verify(scene, [Stops(2.0)], state=state)
+    xr.testing.assert_identical(npm.verify(scene, [again], state=state), npm.verify(scene, [Fixed(2.0)]))
+    assert len(again.handed) == 9 - 4 and not state.exists()
+
+
+def test_a_cluster_gives_the_same_scores(storms, tmp_path):
+    from distributed import LocalCluster
+
+    path = tiny.write_scene(storms.isel(time=slice(26)), tmp_path / "simulated.nc")
+    models = ["persistence", "observed-persistence"]
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        remote = npm.verify(path, models, scheduler=cluster.scheduler_address)
+    xr.testing.assert_identical(remote, npm.verify(path, models))
+    assert remote["reference"].values.tolist() == [False, True]
+
+
+def test_saved_scores_come_back_and_names_stay_text(storms, tmp_path):
+    result = npm.verify(storms, ["persistence"], end="2030-07-15T05:00")
+    assert "Simulated" in result.attrs["note"]
+    save_scores(result, tmp_path / "scores.nc")
+    xr.testing.assert_identical(open_scores(tmp_path / "scores.nc"), result)
+    save_scores(result.assign_coords(model=["=1+1"]), tmp_path / "scores.csv")
+    table = pd.read_csv(tmp_path / "scores.csv")
+    assert set(table["model"]) == {"'=1+1"} and table["simulated"].all()
+
+
+def test_a_period_with_nothing_to_score_says_what_the_data_covers(storms):
+    with pytest.raises(NowcastError, match="2030-07-15 00:00 UTC to"):
+        npm.verify(storms, ["gpi"], start="2031-01-01")
+
+
+def test_the_command_takes_truth_from_other_files_and_marks_training_days(data, nowcast, tmp_path):
+    day = data / "corpus" / "west-africa_20160803.nc"
+    with xr.open_dataset(day) as corpus:
+        (corpus[["rain"]] * 0).assign(rain=lambda d: d["rain"].assign_attrs(units="mm/h")).to_netcdf(
+            tmp_path / "dry.nc"
+        )
+    period = ["--from", "2016-08-03T10:00", "--to", "2016-08-03T11:00", "--bbox", "0,8,8,14"]
+    result = nowcast("verify", day, "--truth", tmp_path / "dry.nc", *period, "-o", tmp_path / "scores.csv")
+    assert result.returncode == 0, result.stderr
+    assert "overlaps the training days of npm" in result.stdout
+    table = pd.read_csv(tmp_path / "scores.csv")
+    assert ",".join(table.columns).startswith(
+        "model,lead_hours,threshold,hits,misses,false_alarms,csi,pod,far,bias,"
+    )
+    assert len(table) == 2 * 6 * 3 and table["overlaps_training"].all() and (table["forecasts"] == 2).all()
+    assert table["hits"].sum() == 0 < table["false_alarms"].sum()
+    refused = nowcast("verify", day, "-o", tmp_path / "dry.nc")
+    assert refused.returncode == 1 and "does not hold scores" in refused.stderr
