@@ -142,7 +142,7 @@ class Grid:
     def of(cls, data: xr.Dataset | xr.DataArray | xr.DataTree) -> Self:
         """The grid of a scene's child, a forecast, or one of their fields."""
         crs = data["crs"].attrs["crs_wkt"] if "crs" in data.coords else LONLAT
-        return cls.from_centres(data["x"].values, data["y"].values, crs)
+        return cls.from_centres(np.asarray(data["x"]), np.asarray(data["y"]), crs)
 
     @classmethod
     def covering(cls, box: Box, step: float) -> Self:

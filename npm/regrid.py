@@ -144,7 +144,7 @@ def regrid_values(field: xr.DataArray, target: Grid) -> np.ndarray:
 
 def regrid(field: xr.DataArray, target: Grid) -> xr.DataArray:
     """`field` (..., y, x) on `target`, with its other coordinates and its attributes."""
-    kept = {name: c.variable for name, c in field.coords.items() if not {"y", "x"} & set(c.dims)}
+    kept = {str(name): c.variable for name, c in field.coords.items() if not {"y", "x"} & set(c.dims)}
     coords = {**kept, **target.coords()}
     return xr.DataArray(regrid_values(field, target), coords, field.dims, field.name, field.attrs)
 

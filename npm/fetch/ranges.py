@@ -13,6 +13,8 @@ BLOCK = 2**16  # the least that is asked for, and the widest gap that is bridged
 class RemoteFile(io.RawIOBase):
     """`magic` is how the file begins. It tells a server that ignores ranges from an error page."""
 
+    mode = "rb"
+
     def __init__(self, client: Client, url: str, magic: bytes, headers: Callable[[], dict] = dict) -> None:
         self._client, self._url, self._magic, self._headers = client, url, magic, headers
         self._extents: list[tuple[int, bytes]] = []

@@ -57,7 +57,7 @@ class _Request:
 
     def _covers(self, area: str) -> bool:
         with suppress(InputError):
-            return area == "whole" or Box.parse(area.split("_")).overlap(self.box) >= self.box.area
+            return area == "whole" or Box.parse(area.replace("_", ",")).overlap(self.box) >= self.box.area
         return False
 
     def on_disk(self, roots: Sequence[Path]) -> dict[Piece, Path]:

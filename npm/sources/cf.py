@@ -102,7 +102,7 @@ def _load_some(whole: Frames, indices: np.ndarray, index: int, rows: slice, colu
     return whole.load(int(indices[index]), rows, columns)
 
 
-def by_satellite(frames: Frames, longitudes: np.ndarray) -> Iterator[Frames]:
+def by_satellite(frames: Frames, longitudes: Any) -> Iterator[Frames]:
     """Frames split by where each was seen from. NaN marks a frame that is corrected for viewing angle."""
     longitudes = np.broadcast_to(np.asarray(longitudes, "f8"), len(frames.times))
     for longitude in np.unique(longitudes):

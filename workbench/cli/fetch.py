@@ -11,7 +11,7 @@ import typer
 
 from npm.errors import DownloadError, InputError
 from workbench.cli.options import BBox
-from workbench.cli.progress_bar import progress_bar
+from workbench.progress import progress_bar
 
 _say = partial(print, flush=True)
 

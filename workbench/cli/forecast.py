@@ -9,7 +9,7 @@ import typer
 import npm
 from npm.errors import InputError
 from workbench.cli.options import BBox, Device, Variables, check_suffix, protect_inputs
-from workbench.cli.progress_bar import progress_bar
+from workbench.progress import progress_bar
 
 
 def forecast(

@@ -10,7 +10,7 @@ import npm
 from npm.errors import InputError
 from npm.extras import require
 from workbench.cli.options import BBox, Inputs, Variables, check_suffix
-from workbench.cli.progress_bar import progress_bar
+from workbench.progress import progress_bar
 
 
 def _connect(scheduler: str | None) -> Any:
@@ -48,8 +48,8 @@ def prepare(
     files = [path for path in list_files(inputs) if path.resolve() != output.expanduser().resolve()]
     if not files:
         raise InputError(f"{output} is the only input. Choose another name for the output.")
-    with progress_bar(f"Reading the headers of {len(files):,} files"):
-        scene = npm.open_scene(files, bbox, variables=parse_variables(variable or []))
+    print(f"Reading the headers of {len(files):,} file(s).", flush=True)
+    scene = npm.open_scene(files, bbox, variables=parse_variables(variable or []))
     with _connect(scheduler) as client, progress_bar("Preparing") as progress:
         done = prepare_scene(scene, output, resolution, workers=workers, client=client, progress=progress)
     print(f"{output}: {done.written:,} frames written, {done.kept:,} already there, {done.empty:,} empty.")

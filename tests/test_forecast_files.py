@@ -1,0 +1,142 @@
+"""Saved forecasts, and `nowcast forecast` on files."""
+
+import builders
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+import rasterio.warp
+import xarray as xr
+
+import npm
+from npm.errors import InputError, OutputError
+from npm.nowcasters.protocol import Needs
+
+STORM = (126.85, 36.35)
+
+
+class ColdIsWet:
+    def __init__(self, resolution):
+        self.needs = Needs(resolution=resolution, required=1, corrected=False)
+
+    def forecast(self, past, leads):
+        rain = [(285 - past["ir105"].values[-1]).clip(0) / step for step in range(1, len(leads) + 1)]
+        return xr.Dataset({"rain": (("lead", "y", "x"), np.array(rain))})
+
+
+@pytest.fixture(scope="module", params=[0.1, 0.02], ids=["degrees", "lambert"])
+def forecast(request, tmp_path_factory):
+    path = builders.gk2a(
+        tmp_path_factory.mktemp("ko"), "2024-07-26T18", builders.storm(*STORM, 0.1), area="ko"
+    )
+    return npm.forecast(npm.open_scene(path, (124, 35.5, 128, 38.5)), model=ColdIsWet(request.param))
+
+
+def test_netcdf_holds_the_whole_forecast_in_cf(forecast, tmp_path):
+    npm.save_forecast(forecast, path := tmp_path / "new" / "f.nc")
+    xr.testing.assert_identical(npm.open_forecast(path), forecast)
+    with netCDF4.Dataset(path) as file:
+        assert (file["rain"].units, file["rain"].grid_mapping) == ("mm/h", "crs")
+        assert (file["lead"].units, file["lead"][:].tolist()) == ("hours", [1, 2, 3, 4, 5, 6])
+        assert str(netCDF4.num2date(file["valid_time"][0], file["valid_time"].units)) == "2024-07-26 19:00:00"
+
+
+@pytest.mark.parametrize("name", ["f.tif", "f.nc"])
+def test_gdal_finds_the_storm_where_it_is(name, forecast, tmp_path):
+    npm.save_forecast(forecast, path := tmp_path / name)
+    with rasterio.open(path if name.endswith(".tif") else f'NETCDF:"{path}":rain') as file:
+        bands = file.read()
+        x, y = file.xy(*np.unravel_index(np.nanargmax(bands[0]), file.shape))
+        place = np.ravel(rasterio.warp.transform(file.crs, "EPSG:4326", [x], [y]))
+        assert place == pytest.approx(STORM, abs=0.012)
+        assert file.units == ("mm/h",) * 6 and np.isnan(file.nodata)
+    np.testing.assert_array_equal(bands, forecast["rain"][:, ::-1])
+
+
+def test_geotiff_bands_state_their_times_and_the_simulated_label(storms, tmp_path):
+    npm.save_forecast(npm.forecast(storms, "2030-07-15T22:00", "persistence"), tmp_path / "f.TIFF")
+    with rasterio.open(tmp_path / "f.TIFF") as file:
+        assert file.descriptions[2] == "Rain rate at 2030-07-16T01:00:00Z (+3 h)"
+        assert file.tags(3) == {"units": "mm/h", "valid_time": "2030-07-16T01:00:00Z", "lead_hours": "3"}
+        assert (file.tags()["simulated"], file.tags()["title"]) == ("1", "Simulated rain forecast")
+        assert tuple(file.bounds) == pytest.approx((60, -8, 66.7, -3.5)) and file.crs.to_epsg() == 4326
+
+
+def test_a_failed_write_keeps_the_old_file(forecast, tmp_path):
+    (path := tmp_path / "f.nc").write_text("old")
+    with pytest.raises(TypeError):
+        npm.save_forecast(forecast.assign_attrs(unwritable=None), path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    with pytest.raises(OutputError, match="Cannot write"):
+        npm.save_forecast(forecast, path / "f.nc")
+
+
+def test_only_a_forecast_of_a_known_version_opens(forecast, tmp_path):
+    npm.save_forecast(forecast.assign_attrs(format_version=99), tmp_path / "later.nc")
+    forecast.drop_attrs().to_netcdf(tmp_path / "other.nc")
+    for name, message in {
+        "later.nc": "later release",
+        "other.nc": "not a forecast",
+        "no.nc": "Cannot read",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            npm.open_forecast(tmp_path / name)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Hours 0, 1 and 3 of a storm."""
+    for hour in (0, 1, 3):
+        storm = builders.storm(1 + hour / 5, 1)
+        builders.mergir(tmp_path, pd.Timestamp(2020, 1, 1, hour), storm, extent=(0, 0, 4, 3))
+    return tmp_path
+
+
+def test_the_command_names_a_gap_and_fills_it_when_asked(nowcast, folder):
+    output = folder / "f.nc"
+    command = ("forecast", folder, "--model", "advection", "--time", "2020-01-01T12:00+09:00", "-o", output)
+    refused = nowcast(*command)
+    assert refused.returncode == 1 and "2020-01-01 02:00 UTC" in refused.stderr
+    assert "Traceback" not in refused.stderr and not output.exists()
+    npm.save_forecast(npm.forecast(npm.open_scene(folder), model="gpi"), output)
+    assert "interpolated" in nowcast(*command, "--fill-gaps").stdout
+    saved = npm.open_forecast(output)
+    assert saved["init_time"] == pd.Timestamp("2020-01-01T03") and "interpolated" in saved.attrs["repairs"]
+
+
+def test_the_command_takes_a_variable_and_never_overwrites_an_input(nowcast, storms, tmp_path):
+    mine = tmp_path / "mine.nc"
+    storms["images"]["ir105"][:1].drop_attrs(deep=False).assign_attrs(units="K").rename("t11").to_netcdf(mine)
+    command, before = (
+        ("forecast", tmp_path, "--model", "gpi", "--variable", "ir105=t11", "-o"),
+        mine.read_bytes(),
+    )
+    assert "one of the inputs" in nowcast(*command, mine).stderr and mine.read_bytes() == before
+    assert nowcast(*command, tmp_path / "f.tif").returncode == 0
+    with rasterio.open(tmp_path / "f.tif") as file:
+        assert file.count == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["x.nc", "-o", "f.jpg"], "must end in"),
+        (["-o", "f.nc"], "either satellite files, or --source"),
+        (["--source", "gk2a", "-o", "f.nc"], "--bbox"),
+        (["x.nc", "--model", "unknown", "-o", "f.nc"], "persistence"),
+    ],
+)
+def test_a_bad_request_gets_a_message(arguments, message, nowcast, tmp_path):
+    result = nowcast("forecast", *arguments, cwd=tmp_path)
+    assert result.returncode == 1 and message in result.stderr and "Traceback" not in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_real_case_rains_under_cold_cloud(nowcast, native, tmp_path):
+    result = nowcast("forecast", native, "--time", "2016-08-04T17:00", "-o", tmp_path / "f.nc")
+    assert result.returncode == 0, result.stderr
+    saved = npm.open_forecast(tmp_path / "f.nc")
+    assert dict(saved["rain"].sizes) == {"lead": 6, "y": 245, "x": 480} and not saved.attrs["simulated"]
+    rain, last = saved["rain"].values[0], saved["past_ir105"].values[-1]
+    assert rain[last < 220].mean() > 1 > 20 * rain[last > 280].mean()

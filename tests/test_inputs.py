@@ -1,0 +1,134 @@
+"""What a model is handed: the viewing angle, missing hours and limits."""
+
+import builders
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from satpy.modifiers.parallax import get_parallax_corrected_lonlats
+
+import npm
+from npm.errors import InputError, LimitError, MissingFrameError
+from npm.grid import Box, Grid
+from npm.inputs import input_frames, load_images, model_grid
+from npm.nowcasters.protocol import Needs
+from npm.viewing import apparent_position, zenith_angle
+
+T = pd.Timestamp("2030-07-15T12:00")
+NOW = pd.DatetimeIndex([T])
+
+
+def raw_images(box, field, satellite=128.2, step=0.02):
+    grid = Grid.covering(Box.parse(box), step)
+    kelvin = field(*grid.lonlat())[None].astype("f4")
+    variables = {"ir105": (("time", "y", "x"), kelvin), "wv063": (("time", "y", "x"), kelvin / 2 + 100)}
+    return xr.Dataset(variables, {"time": NOW, "satellite_longitude": ("time", [satellite]), **grid.coords()})
+
+
+def centre_of_cold(field):
+    cold = field[0] < field.min() + 2
+    return [float(axis[cold.values].mean()) for axis in Grid.of(field).lonlat()]
+
+
+@pytest.mark.parametrize(
+    ("lon", "lat", "satellite"), [(127, 37, 128.2), (-99, 30, -75), (-175, -20, 140.7), (30, -5, 0)]
+)
+def test_displacement_agrees_with_satpy(lon, lat, satellite):
+    seen = apparent_position(np.array([lon]), np.array([lat]), 14, satellite)
+    true_lon, true_lat = get_parallax_corrected_lonlats(satellite, 0, 35_786_000, *seen, np.array([14_000]))
+    assert (true_lon[0], true_lat[0]) == pytest.approx((lon, lat), abs=0.005)
+
+
+def test_the_zenith_angle_is_zero_beneath_and_ninety_at_the_limb():
+    assert zenith_angle(np.array([10, 91.3]), np.zeros(2), 10) == pytest.approx([0, 90], abs=0.01)
+
+
+def test_tall_cloud_over_korea_moves_about_14_km_towards_the_satellite():
+    images = raw_images((126, 37, 130, 41), builders.storm(128.2, 39, core=200, clear=295))
+    needs = Needs(("ir105", "wv063"), resolution=0.02)
+    loaded = load_images(images, NOW, model_grid(images, needs), needs)
+    for name in needs.channels:
+        lon, lat = centre_of_cold(loaded[name])
+        assert lon == pytest.approx(128.2, abs=0.005) and (39 - lat) * 111.2 == pytest.approx(14, abs=1)
+        assert float(loaded[name].min()) == pytest.approx(float(images[name].min()), abs=0.3)
+    assert loaded["ir105"][0, 0, 0] == 295 and loaded["ir105"].notnull().all()
+    assert (
+        "parallax corrected" in loaded.attrs["repairs"] and "cooling not corrected" in loaded.attrs["repairs"]
+    )
+
+
+@pytest.mark.parametrize(("satellite", "corrected"), [(128.2, False), (np.nan, True)])
+def test_nothing_moves_for_a_model_of_raw_images_or_in_corrected_images(satellite, corrected):
+    images = raw_images((126, 37, 130, 41), builders.storm(128, 39), satellite, step=0.1)
+    loaded = load_images(images, NOW, Grid.of(images), Needs(corrected=corrected))
+    np.testing.assert_array_equal(loaded["ir105"], images["ir105"])
+    assert loaded.attrs["repairs"] == ""
+
+
+def test_a_window_is_corrected_as_it_is_in_the_whole():
+    images = raw_images((126, 37, 130, 41), builders.storm(128, 39), step=0.1)
+    whole = load_images(images, NOW, Grid.of(images), Needs())
+    window = load_images(images, NOW, Grid.of(images).subgrid(range(5, 20), range(10, 30)), Needs())
+    np.testing.assert_allclose(window["ir105"], whole["ir105"][:, 5:20, 10:30], atol=0.3)
+
+
+def test_steep_views_are_masked_and_a_box_of_them_is_refused():
+    images = raw_images((58, -1, 66, 1), builders.storm(60, 0), satellite=0.0, step=0.1)
+    past = input_frames(images, T, Needs(required=1))
+    last = past["ir105"][-1]
+    # 70 degrees from the vertical is 61.8 degrees of longitude from the satellite.
+    assert last.sel(x=slice(None, 61.7)).notnull().all() and last.sel(x=slice(61.9, None)).isnull().all()
+    assert "masked" in past.attrs["repairs"]
+    with pytest.raises(InputError, match="too steep"):
+        input_frames(images.sel(x=slice(63, None)), T, Needs(required=1))
+
+
+def test_a_forecast_from_raw_files_covers_the_box_and_records_the_correction(tmp_path):
+    builders.gk2a(tmp_path, T, builders.storm(125, 40), area="ko")
+    scene = npm.open_scene(tmp_path, (123, 38.5, 127, 41.5))
+    forecast = npm.forecast(scene, model="persistence")
+    assert Grid.of(forecast) == Grid.covering(Box(123, 38.5, 127, 41.5), 0.1)
+    assert "parallax corrected" in forecast.attrs["repairs"]
+    assert float(scene["images"]["ir105"].min()) == pytest.approx(205, abs=0.1)
+
+
+@pytest.fixture
+def hourly(storms):
+    return storms["images"].to_dataset()[["ir105"]].isel(time=slice(None, None, 2)).load().copy(deep=True)
+
+
+def test_a_missing_hour_is_named_with_the_nearest_time_that_works(hourly):
+    message = (
+        r"image at 2030-07-15 10:00 UTC.*nearest issue time that works is 2030-07-15 09:00 UTC.*--fill-gaps"
+    )
+    with pytest.raises(MissingFrameError, match=message):
+        input_frames(hourly.drop_sel(time="2030-07-15T10:00"), T, Needs())
+    with pytest.raises(MissingFrameError, match="works is 2030-07-15 23:00"):
+        input_frames(hourly, pd.Timestamp("2031-01-01"), Needs())
+
+
+def test_a_mostly_empty_frame_is_missing_and_is_not_recommended(hourly):
+    hourly["ir105"][[5, 10], :, 25:] = np.nan
+    with pytest.raises(MissingFrameError, match=r"10:00 UTC.*works is 2030-07-15 16:00"):
+        input_frames(hourly, T, Needs())
+    hourly["ir105"][10, :, 25:40] = 280
+    assert input_frames(hourly, T, Needs())["ir105"].isnull().any()
+
+
+@pytest.mark.parametrize("gap", [7, 10])
+def test_one_gap_is_interpolated_and_recorded(gap, hourly):
+    past = input_frames(hourly.drop_isel(time=gap), T, Needs(), fill_gaps=True)
+    np.testing.assert_allclose(past["ir105"][gap - 7], hourly["ir105"][[gap - 1, gap + 1]].mean("time"))
+    assert f"2030-07-15 {gap:02}:00 UTC was interpolated" in past.attrs["repairs"]
+
+
+@pytest.mark.parametrize("gaps", [[8, 10], [12]])
+def test_two_gaps_or_the_last_frame_are_not_filled(gaps, hourly):
+    with pytest.raises(MissingFrameError, match="just one frame"):
+        input_frames(hourly.drop_isel(time=gaps), T, Needs(), fill_gaps=True)
+
+
+def test_a_model_grid_past_the_limit_is_refused():
+    images = npm.simulate(bbox=(0, -40, 80, 40))["images"].to_dataset()
+    with pytest.raises(LimitError, match="--bbox"):
+        model_grid(images, Needs(resolution=0.02))
