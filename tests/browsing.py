@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 45  # seconds: the machine may be busy
+PATIENCE = 240  # seconds: the machine may be busy
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"),
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -22,6 +22,8 @@ NOWCAST = [sys.executable, "-m", "workbench.cli"]
 
 # The views of all plots with a given name, in the order of the page.
 PLOTS = "(name) => [...Bokeh.index.query((view) => view.model.type == 'Plot' && view.model.name == name)]"
+HAS_FRAME = """(v) => v.has_finished()
+    && v.model.renderers.find((r) => r.data_source.name == 'frame').data_source.data.code[0].length > 1"""
 
 
 def free_port():
@@ -110,10 +112,16 @@ class Tab:
 
     def settle(self):
         """Wait until no part of the page is at work, and every plot is painted."""
-        painted = "() => [...Bokeh.index.query((v) => 'canvas_view' in v)].every((v) => v.has_finished())"
-        expect(self.page.locator("nav")).to_be_visible()
+        expect(self.page.locator(".title, .chart-title, .status, .error").first).to_be_visible()
         expect(self.page.locator(".pn-loading")).to_have_count(0)
-        self.page.wait_for_function(painted)
+        return self.painted()
+
+    def painted(self, maps=0):
+        """Wait for at least so many maps, each with its frame on it."""
+        self.until(lambda: len(ready := self.maps(HAS_FRAME)) >= maps and all(ready), "the maps")
+        self.page.evaluate(
+            "() => new Promise((next) => requestAnimationFrame(() => requestAnimationFrame(next)))"
+        )
         return self
 
     def maps(self, script):

@@ -126,7 +126,7 @@ def test_a_link_reopens_the_view_and_other_tabs_stay_as_they_were(visit, site):
     scrub(first.settle())
     first.page.mouse.move(*first.spot(64, -4))
     first.page.mouse.wheel(0, -300)
-    expect(first.page).to_have_url(re.compile("time=2030-07-15T09:00.*lead=4.*zoom="))
+    expect(first.page).to_have_url(re.compile("lead=4.*time=2030-07-15T09:00.*zoom="))
     spans = "(v) => [v.model.x_range.start, v.model.x_range.end]"
     assert first.maps(spans)[0] == first.maps(spans)[2] != [58, 74]
     again = visit(first.page.url).settle()
@@ -257,7 +257,7 @@ def test_the_demo_serves_the_real_case(visit, data, provider, tmp_path):
 def test_the_briefing_scrubs_from_a_file(visit, flood, tmp_path):
     write_report(flood[1], tmp_path / "briefing.html", flood[0], load_case("simulated"))
     tab = visit((tmp_path / "briefing.html").as_uri())
-    tab.until(lambda: tab.maps("(v) => v.has_finished()") == [True] * 5, "the maps")
+    tab.painted(5)
     scrub(tab)
 
 
@@ -290,14 +290,13 @@ def test_the_explorer_is_live_in_jupyterlab_with_no_network(visit, provider, tmp
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
         )
         tab.page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
-        tab.until(lambda: tab.maps("(v) => v.has_finished()") == [True] * 3, "the maps")
+        tab.painted(3)
         tab.page.locator(".noUi-handle").focus()
         scrub(tab)
         tab.page.get_by_label("Model").select_option("gpi")
         expect(tab.page.get_by_text("model gpi")).to_be_visible()
-        tab.until(lambda: tab.maps("(v) => v.has_finished()") == [True] * 3, "the new maps")
+        tab.painted(3)
         tab.page.locator(".title").first.evaluate("(title) => title.scrollIntoView()")
         tab.page.mouse.click(*tab.spot(66, -6))
         expect(tab.page.locator(".point")).to_contain_text("This cell")
-        tab.page.screenshot(path="/tmp/wb/lab.png")
         tab.page.goto("about:blank")

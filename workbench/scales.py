@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 
 MISSING = 255  # the code of a cell with no data; it is drawn hatched
 
@@ -36,22 +36,24 @@ class Scale:
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """One byte a cell, for display only. No value changes class."""
-        codes = np.zeros(values.shape, "u1")
-        above = values > self.bounds[0]
-        codes[above] = np.interp(values[above], self.bounds, self._bound_codes)
+        if self.smooth:  # its bounds are evenly spaced
+            low, high, top = self.bounds[0], self.bounds[-1], int(self._bound_codes[-1])
+            codes = np.fmin(np.fmax((values - low) * (top / (high - low)), 0), top).astype("u1")
+        else:
+            codes, above = np.zeros(values.shape, "u1"), values > self.bounds[0]
+            codes[above] = np.interp(values[above], self.bounds, self._bound_codes)
         codes[np.isnan(values)] = MISSING
         return codes
 
-    def palette(self) -> list[str]:
-        """The colour of every code."""
+    def palette(self) -> np.ndarray:
+        """(code, 4): red, green, blue and opacity in bytes. Missing is clear, to show the hatching under it."""
         top = self._bound_codes[-1]
         codes = np.arange(MISSING).clip(max=top - 1)
         if self.smooth:
-            ramp = LinearSegmentedColormap.from_list("", self.colours, top)
-            colours = [to_hex(colour) for colour in ramp(codes)]
+            colours = LinearSegmentedColormap.from_list("", self.colours, top)(codes)
         else:
-            colours = [self.colours[index] for index in codes // self.codes_per_class]
-        return [*colours, "#00000000"]
+            colours = to_rgba_array(self.colours)[codes // self.codes_per_class]
+        return np.rint(255 * np.vstack([colours, np.zeros(4)])).astype("u1")
 
     def readings(self) -> list[str]:
         """What the pointer says of every code."""

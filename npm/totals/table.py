@@ -48,7 +48,8 @@ def _ranges(scores: xr.Dataset | None, leads: pd.Index, areas: np.ndarray, total
     area = np.abs(np.log(np.maximum(areas, 1e-6)[:, None] / scores["area"].values)).argmin(axis=1)
     amount = np.searchsorted(scores["amount"].values, np.nan_to_num(totals), "right") - 1
     found = table[area[:, None], np.arange(len(leads)), amount][..., [0, -1]]
-    return np.where(np.isnan(totals)[..., None], np.nan, found)
+    # The classes double, and the last is open: its range says little of a total far beyond its edge.
+    return np.where((totals < 2 * scores["amount"].values[-1])[..., None], found, np.nan)
 
 
 def _means(footprints: Sequence[Footprint], totals: xr.DataArray) -> np.ndarray:

@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 from matplotlib import patheffects
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
@@ -57,7 +56,7 @@ def draw_layer(axes: Any, grid: Grid, layer: Layer, step: int) -> None:
     if np.isnan(values).any():
         hatch = {"facecolor": scales.MISSING_FILL, "edgecolor": scales.MISSING_HATCH, "hatch": "////"}
         axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, linewidth=0, zorder=0, **hatch))  # type: ignore[arg-type]
-    colours = (255 * to_rgba_array(layer.scale.palette())).round().astype("u1")[layer.scale.encode(values)]
+    colours = layer.scale.palette()[layer.scale.encode(values)]
     axes.imshow(colours, origin="lower", extent=(left - shift, right - shift, bottom, top), zorder=1)
     if layer.has_edge:
         edge = geography.coverage_edge(layer.values, grid) - [shift, 0]
@@ -143,7 +142,7 @@ def _draw_legends(sheet: Sheet, cells: Sequence[Cell], down: float) -> None:
             bar.set_title("No data", fontsize=8.5, color=scales.INK, pad=3)
             continue
         colours = scale.palette()[: scale.codes_per_class * (len(scale.bounds) - 1)]
-        bar.imshow(to_rgba_array(colours)[None], extent=(0, 1, 0, 1), aspect="auto", interpolation="nearest")
+        bar.imshow(colours[None], extent=(0, 1, 0, 1), aspect="auto", interpolation="nearest")
         classes = [((index + 0.5) / len(scale.names), name) for index, name in enumerate(scale.names)]
         bar.set_xticks(*zip(*(classes or scale.ticks()), strict=True))
         label = names.get(scale, "Difference") + (f" ({scale.unit})" if scale.unit else "")

@@ -13,23 +13,15 @@ from npm.grid import Grid
 from npm.times import HOUR
 from workbench import captions, geography, layers
 from workbench.layers import Layer
+from workbench.player.frames import MAX_BYTES, SHOW, pack_layers
 from workbench.player.map import AXIS_HEIGHT, AXIS_WIDTH, Map, Shared
 from workbench.player.timeline import Timeline
 
 if TYPE_CHECKING:
     from workbench.cases import Case
 
-MAX_BYTES = 64_000_000  # of frames in one player; past it, cells are pooled
 PROJECTOR = (1366, 768)
 TITLE_AND_LEGEND, GAP, LEAST_HEIGHT = 52, 12, 130  # pixels
-
-_SHOW = """
-for (const [index, source] of sources.entries()) {
-  const step = Math.min(cb_obj.value, texts[index].length - 1)
-  source.data = {image: [stores[index].data.frame[step]]}
-  headers[index].text = texts[index][step]
-}
-"""
 
 
 class Room(NamedTuple):
@@ -92,11 +84,10 @@ class Player:
         self.grid, first = Grid.of(forecast), 0 if past else forecast.sizes["past"]
         self.steps: pd.TimedeltaIndex = layers.timeline(forecast)[first:]
         step = int(np.abs(self.steps - lead * HOUR).argmin())
-        self.pooling = math.ceil(
-            math.sqrt(len(shown) * len(self.steps) * self.grid.nx * self.grid.ny / max_bytes)
-        )
+        packed = pack_layers(shown, first, max_bytes)
+        self.pooling = packed[0].pooling
         self.shared = Shared(self.grid, case.places if case and places else (), zoom)
-        self.maps = [Map(layer, self.shared, first, step, self.pooling, axes) for layer in shown]
+        self.maps = [Map(*pair, self.shared, step, axes) for pair in zip(shown, packed, strict=True)]
         self.maps[0].name_places(shown[0], self.shared)
         self.timeline = Timeline(
             captions.issued(forecast), self.steps, step, case.time_zone if case else "UTC"
@@ -120,16 +111,13 @@ class Player:
         return f"Each map cell shows the heaviest rain or coldest cloud of {self.pooling} by {self.pooling} cells."
 
     def _link(self) -> None:
-        parts = {
-            "sources": [item.source for item in self.maps],
-            "stores": [item.frames for item in self.maps],
-            "headers": [item.header for item in self.maps],
-            "texts": [item.headers for item in self.maps],
-        }
-        self.timeline.slider.js_on_change("value", models.CustomJS(code=_SHOW, args=parts))
-        plot = self.maps[0].plot
+        slider, plot = self.timeline.slider, self.maps[0].plot
+        maps = [item.script_args for item in self.maps]
+        show = models.CustomJS(code=SHOW, args={"slider": slider, "plot": plot, "maps": maps})
+        slider.js_on_change("value", show)
+        plot.x_range.js_on_change("end", show)
         # Bokeh has no event for a model being shown, but a plot gets its width just then.
-        plot.js_on_change("inner_width", self.timeline.listen_to_keys)
+        plot.js_on_change("inner_width", show, self.timeline.listen_to_keys)
         self.timeline.whole_map.js_on_click(models.CustomJS(code="plot.reset.emit()", args={"plot": plot}))
 
     def on_lead(self, callback: Callable[[float], None]) -> None:

@@ -11,6 +11,7 @@ from npm.grid import Grid
 from workbench import geography, scales
 from workbench.layers import Layer
 from workbench.overlays import overlays
+from workbench.player.frames import Frames
 from workbench.scales import FONT, Scale
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ TEXT_CSS = f"""
 
 # The overlay canvas is not clipped to the frame, so the axes and the corner between them cover it.
 PLOT_CSS = """
-:host { height: calc(var(--map) + var(--foot)) !important; flex: none !important; }
+:host { height: calc(var(--map) + var(--foot)) !important; flex: none !important; outline: none !important; }
 :host::before, :host::after { content: ""; position: absolute; z-index: 1; pointer-events: none; }
 :host::before { left: 0; bottom: 0; width: var(--axis); height: var(--foot); background: white; }
 :host::after { inset: 0 0 var(--foot) var(--axis); border: 1px solid #aeb7c6; }
@@ -60,17 +61,6 @@ if (!geographic) return `${Math.round(tick / 1000)}${letters == "EW" ? " km" : "
 const d = +(((tick + 540) % 360) - 180).toFixed(2)
 return `${Math.abs(d)}°${d % 180 == 0 ? "" : letters[+(d < 0)]}`
 """
-
-
-def pooled(codes: np.ndarray, factor: int, coldest: bool) -> np.ndarray:
-    """Blocks of `factor` cells a side, each keeping its heaviest rain or coldest cloud."""
-    if factor == 1:
-        return codes
-    # Missing is 255, which wraps to the end that loses.
-    ranks, keep = (codes, np.minimum) if coldest else (codes + np.uint8(1), np.maximum)
-    for axis in (1, 2):
-        ranks = keep.reduceat(ranks, np.arange(0, ranks.shape[axis], factor), axis=axis)
-    return ranks if coldest else ranks - np.uint8(1)
 
 
 def _legend(scale: Scale, gaps: bool) -> str:
@@ -132,18 +122,14 @@ class Shared:
 
 
 class Map:
-    """`frames` holds the codes of the steps from `first` on; `source` holds the one on show."""
+    """`script_args` is what `SHOW` needs to put any step on it."""
 
-    def __init__(self, layer: Layer, shared: Shared, first: int, step: int, pooling: int, axes: bool) -> None:
-        codes = layer.scale.encode(layer.values[first:])
-        missing = codes == scales.MISSING
-        empty = missing.all(axis=(1, 2))
-        codes = pooled(codes, pooling, coldest=layer.scale.smooth)
-        self.headers = [_header(layer.title, *pair) for pair in zip(layer.notes[first:], empty, strict=True)]
-        frames = [frame[:1, :1].copy() if blank else frame for frame, blank in zip(codes, empty, strict=True)]
-        self.frames = models.ColumnDataSource({"frame": frames}, syncable=False)
+    def __init__(self, layer: Layer, frames: Frames, shared: Shared, step: int, axes: bool) -> None:
+        notes = layer.notes[-len(frames.packed) :]
+        self.headers = [_header(layer.title, *pair) for pair in zip(notes, frames.empty, strict=True)]
         # Not syncable, or the browser would send each frame back to the server.
-        self.source = models.ColumnDataSource({"image": [frames[step]]}, syncable=False)
+        blank = {"image": [np.zeros((1, 1), "u4")], "code": [np.zeros((1, 1), "u1")]}
+        self.source = models.ColumnDataSource(blank, syncable=False, name="frame")
         self.header = models.Div(
             text=self.headers[step], stylesheets=[TEXT_CSS], syncable=False, disable_math=True
         )
@@ -153,14 +139,22 @@ class Map:
             outline_line_color=None, border_fill_color=None,
             sizing_mode="stretch_width", width=None, height=None, stylesheets=[PLOT_CSS],
         )  # fmt: skip
-        if missing.any():
+        if frames.has_gaps or any(frames.empty):
             self._hatch(shared)
-        self._draw_image(layer, shared, codes.shape[1:], pooling)
+        self._draw_image(layer, shared, frames.shape, frames.pooling)
         self._draw_overlays(layer, shared)
         if axes:
             self._draw_axes(shared.grid)
-        legend = models.Div(text=_legend(layer.scale, bool(missing[~empty].any())), stylesheets=[TEXT_CSS])
+        legend = models.Div(text=_legend(layer.scale, frames.has_gaps), stylesheets=[TEXT_CSS])
         self.card = models.Column(self.header, self.plot, legend, sizing_mode="stretch_width")
+        self.script_args = {
+            "source": self.source,
+            "store": models.ColumnDataSource({"packed": frames.packed}, syncable=False),
+            "shape": frames.shape,
+            "palette": layer.scale.palette().view("<u4").ravel(),
+            "header": self.header,
+            "texts": self.headers,
+        }
 
     def _hatch(self, shared: Shared) -> None:
         left, right, bottom, top = shared.edges
@@ -183,18 +177,17 @@ class Map:
 
     def _draw_image(self, layer: Layer, shared: Shared, shape: tuple[int, ...], pooling: int) -> None:
         left, _, bottom, _ = shared.edges
-        colours = models.LinearColorMapper(palette=layer.scale.palette(), low=-0.5, high=scales.MISSING + 0.5)
-        size = {"dw": shape[1] * pooling * shared.grid.dx, "dh": shape[0] * pooling * shared.grid.dy}
+        wide, high = shape[1] * pooling * shared.grid.dx, shape[0] * pooling * shared.grid.dy
         image = self.plot.add_glyph(
-            self.source, models.Image(image="image", x=left, y=bottom, color_mapper=colours, **size)
+            self.source, models.ImageRGBA(image="image", x=left, y=bottom, dw=wide, dh=high)
         )
         reading = models.CustomJSHover(
             code="return readings[value]", args={"readings": layer.scale.readings()}
         )
         hover = models.HoverTool(
             renderers=[image],
-            tooltips=f'<div style="font: 12px {FONT}"><b>@image{{x}}</b><br>$x{{x}}</div>',
-            formatters={"@image": reading, "$x": shared.position},
+            tooltips=f'<div style="font: 12px {FONT}"><b>@code{{x}}</b><br>$x{{x}}</div>',
+            formatters={"@code": reading, "$x": shared.position},
         )
         zoom = models.WheelZoomTool(zoom_on_axis=False, maintain_focus=False)
         self.plot.add_tools(models.PanTool(), zoom, hover)

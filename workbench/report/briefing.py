@@ -107,7 +107,7 @@ def write_report(
             attrs=forecast.attrs,
             case=case,
             colours=scales,
-            bokeh=Resources(mode="inline", components=["bokeh", "bokeh-widgets"]).render_js(),
+            bokeh=Resources(mode="inline", components=["bokeh", "bokeh-widgets"]).js_raw,
             script=script,
             maps=maps,
             hours=table["hours"].to_numpy()[columns],

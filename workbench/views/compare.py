@@ -110,7 +110,7 @@ class Compare(Page):
 
     def body(self) -> pn.Row:
         choices = (*FORECAST, "second", "truth", "threshold")
-        self.maps = Section(self.state, self._maps, (*choices, "field"), ("lead", "zoom"), 560)
+        self.maps = Section(self.state, self._maps, (*choices, "field"), ("lead", "zoom"), 560, first=True)
         self.scores = Section(self.state, _scores, choices, height=400)
         return theme.row(
             theme.column(self.maps, flex="1000 1 620px"),

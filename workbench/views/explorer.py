@@ -94,9 +94,9 @@ def _point(state: State) -> pn.Row:
     )
     cards = [chart_card(chart, "clamp(125px, 18.5vh, 230px)") for chart in series.charts]
     return theme.row(
-        theme.column(summary, flex="0 0 205px"),
+        theme.column(summary, flex="0 0 195px"),
         *cards,
-        gap=28,
+        gap=24,
         border_top=f"1px solid {theme.RULE}",
         padding_top="9px",
         margin_top="7px",
@@ -128,7 +128,12 @@ class Explorer(Page):
 
     def body(self) -> pn.Column:
         self.maps = Section(
-            self.state, self._maps, (*FORECAST, "maps", "threshold"), ("lead", "zoom", "point"), 440
+            self.state,
+            self._maps,
+            (*FORECAST, "maps", "threshold"),
+            ("lead", "zoom", "point"),
+            440,
+            first=True,
         )
         self.point = Section(self.state, _point, (*FORECAST, "point"))
         return theme.column(self.maps, self.point)

@@ -93,7 +93,7 @@ def keys(lines: Sequence[Line]) -> str:
     return f'<div class="keys">{"".join(entries)}</div>'
 
 
-def chart_card(chart: Chart, height: str, flex: str = "1 1 240px", legend: bool = True) -> pn.Column:
+def chart_card(chart: Chart, height: str, flex: str = "1 1 190px", legend: bool = True) -> pn.Column:
     """`height` is a CSS length."""
     title = theme.html(
         f'<div class="chart-title"><h2>{escape(chart.title)}</h2>{keys(chart.drawn) if legend else ""}</div>'

@@ -35,6 +35,8 @@ class Section(pn.viewable.Viewer):
         The choices that it is built from.
     follows
         Choices that it can show by itself, such as the lead. It is built again only if Python changes them.
+    first
+        Build it while the browser loads its scripts. Other sections wait until the page is up.
     """
 
     def __init__(
@@ -44,13 +46,14 @@ class Section(pn.viewable.Viewer):
         depends: Sequence[str],
         follows: Sequence[str] = (),
         height: int = 160,
+        first: bool = False,
     ) -> None:
         super().__init__()
         self.state, self._build, self._depends = state, build, depends
         self._requests = 0
         self.box = pn.Column(sizing_mode="stretch_width", margin=0, loading=True, min_height=height)
         state.param.watch(self._changed, [*depends, *follows])
-        pn.state.onload(self.refresh) if is_served() else self.refresh()
+        pn.state.onload(self.refresh) if is_served() and not first else self.refresh()
 
     def __panel__(self) -> pn.Column:
         return self.box

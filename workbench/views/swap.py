@@ -86,7 +86,12 @@ class DaySwap(Page):
         choices = (*FORECAST, "weather")
         self.training = Section(self.state, _training, choices, height=36)
         self.maps = Section(
-            self.state, self._maps, (*choices, "day_a", "day_b", "hour_a", "hour_b"), ("lead", "zoom"), 460
+            self.state,
+            self._maps,
+            (*choices, "day_a", "day_b", "hour_a", "hour_b"),
+            ("lead", "zoom"),
+            460,
+            first=True,
         )
         self.year = Section(self.state, _year, (*choices, "hour_a"), height=120)
         wall = theme.column(self.maps)

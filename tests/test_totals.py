@@ -1,0 +1,190 @@
+import geopandas
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import npm
+from npm.errors import InputError
+from npm.grid import Grid
+from npm.totals import Place, forecast_totals, observed_totals, read_places, totals_table
+from npm.totals.footprints import footprint
+
+GRID = Grid(10.05, 0.05, 0.1, 0.1, 5, 3)
+LAMBERT = Grid(
+    -99_000, -49_000, 2000, 2000, 100, 50, "+proj=lcc +lat_1=30 +lat_2=60 +lat_0=38 +lon_0=126 +ellps=WGS84"
+)
+ISSUED = pd.Timestamp("2030-01-01T12:00")
+
+
+def forecast_of(rates, grid=GRID, field=None):
+    """`rates` at 0 h, +1 h and so on, times a field that by default is the column's number from 1."""
+    field = np.broadcast_to(np.arange(1.0, grid.nx + 1), grid.shape) if field is None else field
+    rain = np.multiply.outer(np.array(rates, "f4"), field).astype("f4")
+    coords = {"lead": pd.to_timedelta(range(1, len(rates)), "h"), "init_time": ISSUED, **grid.coords()}
+    variables = {"rain": (("lead", "y", "x"), rain[1:]), "past_rain": (("past", "y", "x"), rain[:1])}
+    return xr.Dataset(variables, coords, {"model": "made-up", "format_version": 1})
+
+
+def observed(minutes, rates):
+    values = np.multiply.outer(np.array(rates, "f4"), np.ones(GRID.shape))
+    return xr.DataArray(
+        values, {"time": ISSUED + pd.to_timedelta(minutes, "min"), **GRID.coords()}, ("time", "y", "x")
+    )
+
+
+def last_row(forecast, shape):
+    return totals_table(forecast, [Place("here", shape)]).iloc[-1]
+
+
+def test_totals_are_trapezoids_from_the_issue_time():
+    forecast = forecast_of([2, 4, 0])
+    assert forecast_totals(forecast)[:, 0, 0].values.tolist() == [3, 5]
+    assert forecast_totals(forecast.drop_vars("past_rain"))[:, 0, 0].values.tolist() == [4, 6]
+
+
+@pytest.mark.parametrize(
+    ("minutes", "rates", "expected"),
+    [
+        ([0, 30, 60, 90, 120], [0, 8, 0, 0, 4], [4, 5]),  # a burst between the hours counts
+        ([-15, 15, 45, 75, 105, 135], [0, 2, 4, 6, 8, 10], [3, 10]),  # stamps off the hour
+        ([1, 31, 61, 91, 119], [2] * 5, [2, 4]),
+        ([0, 30, 60, 120, 150, 180], [2] * 6, [2, np.nan]),  # a frame is missing
+        ([30, 60, 90, 120], [2] * 4, [np.nan, np.nan]),
+        ([*range(0, 111, 10)], [2] * 12, [2, np.nan]),  # the last frame is missing
+        ([0, 30, 60, 90, 120], [2, np.nan, 2, 2, 2], [np.nan, np.nan]),
+        ([0, 120], [2, 2], [np.nan, np.nan]),
+        ([600, 630], [2, 2], [np.nan, np.nan]),
+        ([-630, -600], [2, 2], [np.nan, np.nan]),
+    ],
+)
+def test_observed_totals_use_every_frame_and_never_bridge_a_gap(minutes, rates, expected):
+    totals = observed_totals(observed(minutes, rates), forecast_of([0, 0, 0]))
+    np.testing.assert_allclose(totals[:, 1, 2], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "rain", "coverage"),
+    [
+        (shapely.Point(10.31, 0.29), 4, 1),
+        (shapely.Point(10.31 - 360, 0.29), 4, 1),
+        (shapely.box(10.21, 0.11, 10.22, 0.12), 3, 1),  # smaller than a cell
+        (shapely.box(10.09, 0.1, 10.13, 0.2), 1.75, 1),  # a quarter in the first column
+        (shapely.box(10, 0, 10.3, 0.3) - shapely.box(10.2, 0.1, 10.25, 0.2), (18 - 1.5) / 8.5, 1),
+        (shapely.box(10.4, 0, 10.8, 0.3), 5, 0.25),
+        (shapely.box(10.4, 0, 14.4, 0.3), 5, 0.025),
+        (shapely.box(20, 0, 21, 1), np.nan, 0),
+        (shapely.Point(10.51, 0.1), np.nan, 0),
+    ],
+)
+def test_places_are_weighted_by_area_and_are_nan_off_the_map(shape, rain, coverage):
+    row = last_row(forecast_of([1, 1]), shape)
+    np.testing.assert_allclose([row["rain_mm"], row["coverage"]], [rain, coverage], atol=2e-3)
+
+
+def test_cells_nearer_the_pole_weigh_less():
+    grid = Grid(5, 5, 10, 10, 2, 7)
+    north_of_60 = np.broadcast_to((grid.y > 60)[:, None], grid.shape)
+    share = 1 - np.sin(np.radians(60)) / np.sin(np.radians(70))
+    row = last_row(forecast_of([100, 100], grid, north_of_60), shapely.box(0, 0, 20, 70))
+    assert row["rain_mm"] == pytest.approx(100 * share, rel=0.02)
+
+
+def test_a_missing_frame_is_nan_from_then_on_and_missing_cells_lower_the_coverage():
+    forecast = forecast_of([1, 1, np.nan, 1])
+    forecast["rain"][0, :, 0] = np.nan
+    table = totals_table(forecast, [Place("basin", shapely.box(10, 0, 10.2, 0.3))])
+    np.testing.assert_allclose(table[["rain_mm", "coverage"]], [[2, 0.5], [np.nan, 0], [np.nan, 0]])
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.floats(125.4, 126.6), st.floats(37.85, 38.15), st.floats(0.2, 20))
+def test_a_circle_on_a_projected_grid_is_whole_and_centred(longitude, latitude, radius):
+    cells = footprint(Place.around("", longitude, latitude, radius), LAMBERT)
+    assert cells.shares.sum() == pytest.approx(1)
+    centre = LAMBERT.locate(np.array(longitude), np.array(latitude))
+    assert [cells.rows @ cells.shares, cells.columns @ cells.shares] == pytest.approx(centre, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "crs"), [("geojson", 4326), ("gpkg", 32632), ("shp", 3857), ("shp.zip", 4326)]
+)
+def test_areas_in_any_format_and_crs_give_the_same_totals(suffix, crs, tmp_path):
+    shapes = [shapely.box(10.09, 0.1, 10.13, 0.2), shapely.box(10.4, 0, 10.8, 0.3)]
+    areas = geopandas.GeoDataFrame({"code": [7, 8], "NAME": ["Ogooué"] * 2}, geometry=shapes, crs=4326)
+    areas.to_crs(crs).to_file(
+        tmp_path / f"basins.{suffix}", driver="ESRI Shapefile" if "shp" in suffix else None
+    )
+    table = totals_table(forecast_of([1, 1]), read_places(tmp_path / f"basins.{suffix}"))
+    assert table["name"].tolist() == ["Ogooué", "Ogooué (2)"]
+    np.testing.assert_allclose(table[["rain_mm", "coverage"]], [[1.75, 1], [5, 0.25]], atol=2e-3)
+    assert table["area_km2"][0] == pytest.approx(0.04 * 111.32 * 0.1 * 110.57, rel=1e-3)
+
+
+def test_a_basin_across_180_degrees_stays_in_one_piece(tmp_path):
+    basin = geopandas.GeoSeries([shapely.box(179.9, -17, 180.1, -16.8)], crs=4326).to_crs(3460)
+    geopandas.GeoDataFrame({"name": ["Fiji"]}, geometry=basin).to_file(tmp_path / "fiji.gpkg")
+    forecast = forecast_of([1, 1], Grid(179.85, -16.95, 0.1, 0.1, 5, 3))
+    row = totals_table(forecast, read_places(tmp_path / "fiji.gpkg")).iloc[0]
+    assert (row["rain_mm"], row["coverage"]) == pytest.approx((2.5, 1), abs=2e-3)
+
+
+def test_doubtful_gis_files_are_refused_with_the_cause(tmp_path):
+    areas = geopandas.GeoDataFrame({"a": ["x"], "b": ["y"]}, geometry=[shapely.box(10, 0, 11, 1)], crs=4326)
+    areas.to_file(tmp_path / "bare.shp")
+    (tmp_path / "bare.prj").unlink()
+    areas.to_file(tmp_path / "fields.geojson")
+    areas[["a", "geometry"]].to_crs(3857).set_crs(4326, allow_override=True).to_file(tmp_path / "metres.gpkg")
+    areas[["a"]].set_geometry(areas.boundary).to_file(tmp_path / "lines.gpkg")
+    for layer in ("rivers", "towns"):
+        areas.to_file(tmp_path / "two.gpkg", layer=layer)
+    (tmp_path / "cut.geojson").write_text('{"type": "FeatureCollection", "features": [')
+    causes = {
+        "bare.shp": ".prj",
+        "fields.geojson": "--name-field",
+        "metres.gpkg": "do not fit",
+        "two.gpkg": "--layer",
+    }
+    for name, cause in {**causes, "lines.gpkg": "LineString", "cut.geojson": "Cannot read"}.items():
+        with pytest.raises(InputError, match=cause):
+            read_places(tmp_path / name)
+    assert read_places(tmp_path / "two.gpkg", "b", "towns")[0].name == "y"
+
+
+def test_the_range_is_that_of_this_model_lead_area_and_amount(storms):
+    scores = npm.verify(
+        storms, ["gpi", "advection"], start="2030-07-15T12:00", end="2030-07-15T12:00", hours=2
+    )
+    scores["total_range"].values = np.arange(scores["total_range"].size, dtype=float).reshape(
+        scores["total_range"].shape
+    )
+    places = [Place.around("gauge", 10.25, 0.1), Place("basin", shapely.box(10.1, 0, 10.4, 0.3))]
+    table = totals_table(forecast_of([1, 1, 1, 1]).assign_attrs(model="advection"), places, scores)
+    known = scores["total_range"].sel(model="advection").isel(lead=1, quantile=[0, -1]).sel(amount=5)
+    np.testing.assert_array_equal(table[table["hours"] == 2][["low_mm", "high_mm"]], known[:2])
+    assert table[table["hours"] == 3]["low_mm"].isna().all()
+    beyond = totals_table(forecast_of([50, 50]).assign_attrs(model="advection"), places, scores)
+    assert beyond["high_mm"].isna().all()
+    with pytest.raises(InputError, match="not those of made-up"):
+        totals_table(forecast_of([1, 1]), places, scores)
+
+
+def test_the_command_writes_a_row_for_each_place_and_hour_and_keeps_names_as_text(nowcast, storms, tmp_path):
+    forecast = npm.forecast(storms, "2030-07-15T12:00")
+    npm.save_forecast(forecast, tmp_path / "forecast.nc")
+    gauges = tmp_path / "gauges.csv"
+    gauges.write_text("name,latitude,longitude\n=1+1,-5.05,63.05\nfar,40,10\n")
+    result = nowcast("totals", "forecast.nc", "--areas", gauges, "-o", "totals.csv", cwd=tmp_path)
+    assert "Simulated" in result.stdout and "left empty: far" in result.stdout
+    table = pd.read_csv(tmp_path / "totals.csv")
+    assert list(table)[:4] == ["name", "hours", "rain_mm", "coverage"]
+    assert table["name"].tolist() == ["'=1+1"] * 6 + ["far"] * 6
+    np.testing.assert_allclose(
+        table["rain_mm"][:6], forecast_totals(forecast).sel(x=63.05, y=-5.05), atol=1e-3
+    )
+    assert table["rain_mm"][6:].isna().all() and table["low_mm"][0] <= table["high_mm"][0]
+    result = nowcast("totals", "forecast.nc", "--areas", gauges, "-o", "gauges.csv", cwd=tmp_path)
+    assert result.returncode == 1 and gauges.read_text().startswith("name,latitude")
