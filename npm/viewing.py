@@ -31,8 +31,8 @@ def apparent_position(
 
 
 def cloud_height(kelvin: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    """Kilometres, from a standard lapse rate and a surface that cools from 300 K towards the poles."""
-    surface = 300 - 30 * np.sin(np.radians(lat)) ** 2
+    """Kilometres, from a standard lapse rate and a summer surface: 300 K, and cooler towards the poles."""
+    surface = 300 - 20 * np.sin(np.radians(lat)) ** 2
     return np.clip((surface - kelvin) / LAPSE_RATE, 0, MAX_CLOUD_KM).astype("f4")
 
 

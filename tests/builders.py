@@ -251,6 +251,42 @@ def seviri(folder, time, field, *, box=None, longitude=0.0, lines=(1, 3712)):
     return path
 
 
+def seviri_hrit(folder, time, field, *, segment=5):
+    """One uncompressed IR_108 segment of 464 lines, with its prologue and epilogue."""
+    from satpy.readers.seviri_l1b_native_hdr import (
+        get_native_header,
+        hrit_epilogue,
+        hrit_prologue,
+    )
+
+    native = seviri(folder, time, field, lines=(464 * segment - 463, 464 * segment))
+    content, layout = native.read_bytes(), get_native_header(True)
+    native.unlink()
+    about, prologue = np.frombuffer(content, layout, 1)["15_DATA_HEADER"], np.zeros(1, hrit_prologue)
+    for name in prologue.dtype.names:
+        prologue[name] = about[name]
+    prologue["ImageDescription"]["Level15ImageProduction"]["ImageProcDirection"] = 1
+    counts = np.frombuffer(content, "u1", 464 * 3 * 4705, layout.itemsize).reshape(464, 3, -1)[:, 2, 65:]
+    loff = 1856 - 464 * (segment - 1)
+    records = {
+        1: struct.pack(">BHHB", 10, 3712, 464, 0),
+        2: struct.pack(">32s4i", b"GEOS(+000.0)".ljust(32), -13642337, -13642337, 1856, loff),
+        5: bytes(7),
+        128: struct.pack(">hbHHHb", 324, 9, segment, 1, 8, 0),
+        129: struct.pack(">iHI3B", 0, 0, 0, 1, 1, 1) * 464,
+    }
+    parts = {
+        "_________-PRO______": ({}, prologue.tobytes()),
+        "_________-EPI______": ({}, bytes(hrit_epilogue.itemsize)),
+        f"IR_108___-{segment:06}___": (records, counts.tobytes()),
+    }
+    for part, (stated, body) in parts.items():
+        header = b"".join(struct.pack(">BH", key, len(record) + 3) + record for key, record in stated.items())
+        path = _new(folder, f"H-000-MSG4__-MSG4________-{part}-{pd.Timestamp(time):%Y%m%d%H%M}-__")
+        path.write_bytes(struct.pack(">BHBIQ", 0, 16, 0, 16 + len(header), 8 * len(body)) + header + body)
+    return path
+
+
 def kma(folder, time, field, *, box=None):
     """An HSP composite, named and stamped in Korean time. Where `field` is NaN there is no coverage."""
     local = pd.Timestamp(time) + pd.Timedelta(hours=9)

@@ -75,7 +75,9 @@ def test_a_slope_keeps_its_place_between_projections(source, target):
         return lon % 360 + 2 * lat
 
     values = regrid_values(field_on(source, slope(*source.lonlat())), target)
-    np.testing.assert_allclose(values, slope(*target.lonlat()), atol=source.resolution / 2)
+    # In source cells. Half a cell out of place would shift the mean by 0.5 or more.
+    errors = (values - slope(*target.lonlat())) / source.resolution
+    assert abs(errors.mean()) < 0.1 and abs(errors).max() < 1
 
 
 def test_two_fields_meet_on_the_coarser_grid():

@@ -62,8 +62,7 @@ def test_gk2a_runs_end_to_end_on_under_a_third_of_the_bytes(server, disk, nowcas
     )
     assert result.returncode == 0, result.stderr
     assert "6 file(s) to download, about" in result.stdout and "days old" in result.stdout
-    print(share := server.bytes_sent / (6 * disk.stat().st_size), result.stdout)
-    assert share < 1 / 3
+    assert server.bytes_sent < 6 * disk.stat().st_size / 3
     forecast = npm.open_forecast(output)
     assert Grid.of(forecast).bounds() == Box.parse(YALU) and forecast["init_time"] == HOURS[-1]
     assert forecast["rain"].notnull().all() and "parallax corrected" in forecast.attrs["repairs"]
@@ -234,7 +233,6 @@ def test_a_day_of_native_files_gives_that_day_of_the_corpus(originals, server, d
     xr.testing.assert_allclose(ours.coords.to_dataset(), theirs.coords.to_dataset())
     xr.testing.assert_equal(ours["rain"].variable, theirs["rain"].variable)
     apart = abs(ours["ir105"].values - theirs["ir105"].values)
-    print((apart > 0).mean())
     # A mean that lies on the edge between two 0.5 K steps may round either way.
     assert apart.max() <= 0.5 and (apart > 0).mean() < 0.01
     assert set(npm.open_scene(path).children) == {"images", "imerg"}

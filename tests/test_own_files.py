@@ -2,6 +2,7 @@
 
 import shutil
 
+import netCDF4
 import numpy as np
 import pandas as pd
 import pyproj
@@ -20,7 +21,7 @@ def tidy(box):
     scene = npm.simulate(hours=4, bbox=box, step_minutes=60, seed=3)
     data = xr.merge([scene["images"]["ir105"], scene["imerg"]["rain"]], compat="override").load()
     data["rain"] += 0.01 * (data["x"] - data["x"][0]) + 0.1 * (data["y"] - data["y"][0])
-    data["ir105"] -= 3 * data["rain"].values
+    data["ir105"] -= data["rain"].values.clip(max=5)
     data["ir105"][:, 2, 3] = data["rain"][:, 2, 3] = np.nan
     data["ir105"].attrs, data["rain"].attrs = {"units": "K"}, {"units": "mm/h"}
     data = data.drop_vars("crs").drop_encoding().rename(y="lat", x="lon").drop_attrs(deep=False)
@@ -202,8 +203,6 @@ def test_a_cut_classic_file_is_not_read_as_dry(clean, tmp_path):
 
 
 def test_a_huge_grid_is_refused_before_it_is_read(tmp_path):
-    import netCDF4
-
     with netCDF4.Dataset(tmp_path / "huge.nc", "w") as file:
         for name in ("lat", "lon"):
             file.createDimension(name, 10**9)

@@ -35,7 +35,7 @@ def test_a_box_that_misses_the_images_says_what_they_cover(regions):
     with pytest.raises(InputError, match=r"outside the data, which covers -0\.02,-0\.02,3,1\.98"):
         npm.open_scene(regions, (10, 0, 12, 2))
     with pytest.raises(InputError, match="Widen it"):
-        npm.open_scene(regions, (1, 1, 1.001, 1.001))
+        npm.open_scene(regions, (1.01, 1.01, 1.02, 1.02))
 
 
 def test_an_absent_child_is_named(regions):

@@ -20,6 +20,7 @@ from npm.errors import InputError, LimitError, NowcastError
 from npm.grid import Box, Grid
 from npm.regrid import regrid
 from npm.sources import packed
+from npm.sources.through_satpy import grid_of, open_band
 
 T = pd.Timestamp("2024-07-26T18:00")
 KOREA, TEXAS, NIGER, DENMARK = (126.3, 36.2), (-99.3, 30.1), (5.3, 12.1), (10.5, 55.6)
@@ -278,6 +279,24 @@ def test_gk2a_full_disk_check_values_across_180_degrees(tmp_path):
     assert place_of_peak(across) == pytest.approx((-179.5, 15), abs=0.05)
     with pytest.raises(InputError, match="cannot see"):
         npm.open_scene(tmp_path, around(TEXAS))
+
+
+@pytest.mark.filterwarnings("ignore:The specified chunks")
+def test_gk2a_full_disk_agrees_with_satpy(built):
+    ours = npm.open_scene(built("gk2a-disk"))["images"]["ir105"][0]
+    with open_band("ami_l1b", {built("gk2a-disk").name: built("gk2a-disk")}, "IR105") as theirs:
+        assert Grid.of(ours).same_as(grid_of(theirs))
+        np.testing.assert_allclose(ours[4450:4650, 2550:2750], theirs[4450:4650, 2550:2750], atol=0.1)
+        assert ours[4450:4650, 2550:2750].min() < 210
+
+
+def test_seviri_hrit_segments_read_like_the_native_file(built, tmp_path):
+    segment = builders.seviri_hrit(tmp_path, T, cloud(NIGER))
+    ours, theirs = (npm.open_scene(p, around(NIGER))["images"]["ir105"] for p in (tmp_path, built("seviri")))
+    assert ours["time"] == T and Grid.of(ours).same_as(Grid.of(theirs))
+    np.testing.assert_array_equal(ours[:, 5:-25], theirs[:, 5:-25])
+    with pytest.raises(InputError, match="lacks the PRO or the EPI"):
+        npm.open_scene(segment)
 
 
 def test_other_channels_in_a_folder_are_left_alone(built, tmp_path):

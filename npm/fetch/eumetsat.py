@@ -82,7 +82,7 @@ class Meteosat(Source):
         return {"Authorization": f"Bearer {self._token}"}
 
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
-        match = re.fullmatch(seviri.NATIVE.pattern + r"[\w-]+\.nat", name)
+        match = re.fullmatch(seviri.NATIVE_NAME, name)
         return (pd.Timestamp(match["end"]).floor("15min"), WHOLE) if match else None
 
     def _search_day(self, client: Client, slots: pd.DatetimeIndex) -> list[str]:

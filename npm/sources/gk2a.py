@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
@@ -100,15 +101,15 @@ def _load(path: Path, calibration: Calibration, index: int, rows: slice, columns
 def read(path: Path) -> Iterator[Frames]:
     with h5py.File(path) as file:
         image = file[VARIABLE]
-        attrs = {**file.attrs, **image.attrs}
+        # Only what is needed is read: HDF5 can loop for ever on a damaged list of dimensions.
+        attrs = ChainMap(image.attrs, file.attrs)
+        named = re.search(r"le1b_([a-z]{2}\d{3})", path.name.lower())
+        channel = named[1] if named else text(attrs["channel_name"]).lower()
+        if channel not in CALIBRATIONS:
+            raise UnusedFileError(f"It holds channel {channel}, not {', '.join(CALIBRATIONS)}.")
         if image.ndim != 2 or image.dtype.str[1:] != "u2":
             raise InputError(f"{VARIABLE} is {image.dtype} of shape {image.shape}, not an image of counts.")
-        grid = grid_of(attrs, image.shape)
-    named = re.search(r"le1b_([a-z]{2}\d{3})", path.name.lower())
-    channel = named[1] if named and "channel_name" not in attrs else text(attrs["channel_name"]).lower()
-    if channel not in CALIBRATIONS:
-        raise UnusedFileError(f"It holds channel {channel}, not {', '.join(CALIBRATIONS)}.")
-    stated: dict[str, Any] = {key: number(attrs[name]) for key, name in _STATED_AS.items() if name in attrs}
+        grid, times = grid_of(attrs, image.shape), pd.DatetimeIndex([_slot(path, attrs)]).as_unit("ns")
+        stated: dict[str, Any] = {key: number(attrs[at]) for key, at in _STATED_AS.items() if at in attrs}
     load = partial(_load, path, CALIBRATIONS[channel]._replace(**stated))
-    times = pd.DatetimeIndex([_slot(path, attrs)])
     yield Frames("images", channel, times, grid, load, str(path), {"source": "GK2A"}, LONGITUDE)

@@ -16,6 +16,7 @@ from npm.sources.through_satpy import grid_of, open_band, values_of
 
 BANDS = {"ir105": "IR_108", "wv063": "WV_062", "wv073": "WV_073"}
 NATIVE = re.compile(r"(?P<satellite>MSG\d)-SEVI-MSG15-\d{4}-NA-(?P<end>\d{14})\.\d{9}Z")
+NATIVE_NAME = NATIVE.pattern + r"-[\w-]+\.nat"
 HRIT = re.compile(
     r"H-000-MSG\d__-(?P<satellite>MSG\d\w{8})-(?P<band>\w{9})-(?P<segment>\w{9})-(?P<slot>\d{12})-[_C]_"
 )
@@ -52,7 +53,7 @@ def read_native(paths: Sequence[Path]) -> Iterator[Frames]:
     for path in paths:
         name = NATIVE.search(path.name)
         assert name
-        files = {path.name if path.name.startswith(f"{name[0]}-") else f"{name[0]}-NA.nat": path}
+        files = {path.name if re.fullmatch(NATIVE_NAME, path.name) else f"{name[0]}-NA.nat": path}
         with blaming(path):
             end, channels = pd.Timestamp(name["end"]), _bands_in(path)
             kind = (path.parent, path.stat().st_size, name["satellite"], end.date())

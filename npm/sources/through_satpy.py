@@ -1,5 +1,6 @@
 """What the Himawari, GOES and SEVIRI readers ask of satpy."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -25,8 +26,10 @@ def open_band(reader: str, files: Mapping[str, Path], band: str, **options: obje
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         paths = [path if path.name == name else Path(folder, name) for name, path in files.items()]
         for staged, path in zip(paths, files.values(), strict=True):
-            if staged != path:
+            if path.suffix == ".bz2":
                 staged.write_bytes(read_whole(path))
+            elif staged != path:
+                shutil.copyfile(path, staged)
         scene = satpy.Scene(reader=reader, filenames=list(map(str, paths)))
         scene.load([band], **options)
         if band not in scene:
