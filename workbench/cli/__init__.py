@@ -29,6 +29,7 @@ app.command()(examples.examples)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # names that the terminal cannot show
     try:
         app(prog_name="nowcast")
     except NowcastError as error:
