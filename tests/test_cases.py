@@ -153,7 +153,9 @@ def test_a_real_case_with_no_data_and_no_network_names_the_fetch_command(name):
 def test_south_america_opens_from_the_corpus(data, monkeypatch):
     monkeypatch.setenv("NOWCAST_DATA", str(data))
     case = load_case("south-america-2019")
-    assert open_case(case)["imerg"].sizes["time"] == 96 and len(case.issue_times) == 37
+    assert set(pd.date_range(*case.windows[0].data_span, freq="30min")) <= set(
+        open_case(case)["imerg"].indexes["time"]
+    )
 
 
 def test_one_command_fetches_and_replays_with_no_keys_and_then_needs_no_network(

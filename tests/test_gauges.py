@@ -37,6 +37,7 @@ def test_a_list_reads_the_same_however_it_was_saved(content, tmp_path):
         ("name,latitude,longitude\nA,nan,2\n", "cannot read the latitude"),
         ("name,latitude,longitude\nA,-6 S,2\n", "cannot read the latitude"),
         ("name,latitude,longitude\nA,6 E,2\n", "cannot read the latitude"),
+        ("name,latitude,longitude\nA,1,2\nB,3,4\nTotal:,4,6\n", "line 4, 'Total:' looks like a row of sums"),
         ("name,latitude,longitude\n,1,2\n", "name is empty"),
         ('name,latitude,longitude\n"A,1,2\n"B",3,4\n', "line 3"),
         ("name,latitude,longitude (°W)\nA,1,2\n", "headings name, latitude and longitude"),

@@ -67,7 +67,7 @@ def test_the_briefing_holds_the_totals_and_keeps_a_users_text_as_text(storms, fo
     total = totals_table(forecast, [place])["rain_mm"].iloc[-1]
     assert total > 0.1 and f'<td class="total">{total:.1f}</td>' in page and "Simulated rain forecast" in page
     assert "&lt;b&gt;Ours" in page and markup not in page and "its error is unknown" in page
-    assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"(?!data:)", page)
+    assert not re.search(r'(src|href)="(?!data:)', re.sub(r"(?s)<script>.*?</script>", "", page))
 
 
 def test_the_briefing_of_a_large_noisy_forecast_stays_under_15_mb(forecast, tmp_path):

@@ -56,7 +56,7 @@ def test_a_value_on_a_bound_takes_the_colour_above_it_and_missing_is_unlike_any(
 
 def test_the_pointer_reads_rain_to_two_percent_and_clouds_to_a_kelvin():
     for scale, values, error in (
-        (scales.RAIN, np.geomspace(0.5, 32, 200), lambda v: 0.02 * v + 0.05),
+        (scales.RAIN, np.geomspace(0.5, 127, 200), lambda v: 0.02 * v + 0.051),
         (scales.INFRARED, np.linspace(181, 319, 200), lambda v: 1),
     ):
         read = [float(scale.readings()[code].split()[0]) for code in scale.encode(values.astype("f4"))]

@@ -75,7 +75,18 @@ class Scale:
         return [(index / classes, labels[index]) for index in range(1, classes, every)]
 
 
-_WET = ("#ffffff", "#e2f3c4", "#b3e1b6", "#72c8bd", "#35a6c4", "#2179b8", "#2a4ba3", "#3d2383", "#3a0a45")
+_WET = (
+    "#ffffff",
+    "#e2f3c4",
+    "#b3e1b6",
+    "#72c8bd",
+    "#35a6c4",
+    "#2179b8",
+    "#2a4ba3",
+    "#3d2383",
+    "#3f0c52",
+    "#17021f",
+)
 _COLD_TOPS = ("#4a0c4f", "#9c1d62", "#dc4a3d", "#f7922e", "#fcd65a", "#fffbe0")
 _LOW_CLOUD = (
     "#e9eef5",
@@ -91,8 +102,8 @@ _LOW_CLOUD = (
 _DRIER = ("#7f3b08", "#b96a14", "#eca94f", "#fde3bd")
 _WETTER = ("#d3e5f3", "#8dbbdd", "#3f82bd", "#15457f")
 
-RAIN = Scale("mm/h", (0, 0.2, 0.5, 1, 2, 4, 8, 16, 32, 128), _WET)
-TOTAL = Scale("mm", (0, 1, 2, 5, 10, 20, 40, 80, 160, 640), _WET)
+RAIN = Scale("mm/h", (0, 0.2, 0.5, 1, 2, 4, 8, 16, 32, 64, 128), _WET)
+TOTAL = Scale("mm", (0, 1, 2, 5, 10, 20, 40, 80, 160, 320, 640), _WET)
 CHANCE = Scale(
     "%",
     (0, 5, 10, 20, 30, 50, 70, 90, 100),

@@ -65,7 +65,9 @@ def of_forecast(forecast: xr.Dataset, name: str = "forecast", others: Sequence[x
         "simulated": int(captions.is_simulated(forecast)),
     }
     children = {
-        "images": xr.Dataset(frames, {"time": issued + forecast.indexes["past"], **grid.coords()}, attrs)
+        "images": xr.Dataset(
+            frames, {"time": (issued + forecast.indexes["past"]).rename("time"), **grid.coords()}, attrs
+        )
     }
     for scene in others:
         for truth in layers.truths_of(scene):

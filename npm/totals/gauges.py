@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -28,6 +29,7 @@ HEADINGS = {  # best first
 }
 # "west" and "south" are not among these: they would change the sign.
 _UNIT_WORDS = {"deg", "degree", "degrees", "decimal", "dd", "n", "e", "north", "east", "wgs84"}
+_SUMMARIES = {"total", "totals", "subtotal", "grand total", "sum", "average", "mean"}
 _NUMBER = r"\d+(?:[.,]\d*)?|[.,]\d+"
 _ANGLE = re.compile(
     rf"""(?P<before>[NSEW]?)\s*(?P<sign>[+-]?)\s*(?P<degrees>(?:{_NUMBER})(?:E[+-]?\d+)?)\s*
@@ -77,34 +79,48 @@ def parse_angle(text: str, kind: str) -> float:
             if abs(angle) <= limit:
                 return angle
             raise InputError(
-                f"the {kind} {text!r} is past {limit} degrees. Are the columns swapped, or in metres?"
+                f"the {kind} {text!r} is past {limit} degrees. Check for columns swapped, or in metres"
             )
     raise InputError(f"cannot read the {kind} {text[:50]!r}. Write it in degrees, such as -6.02")
 
 
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with its line. Strictly, or a stray quote would swallow the rows after it."""
+    rows = csv.reader(io.StringIO(text), delimiter=_delimiter(text), skipinitialspace=True, strict=True)
+    try:
+        for row in rows:
+            if any(cells := [cell.strip() for cell in row]):
+                yield rows.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"in or before line {rows.line_num}, a quote is out of place ({error})") from None
+
+
+def _gauge(cells: list[str], columns: dict[str, list[int]], width: int) -> Place:
+    name, latitude, longitude = (cells[i] if i < len(cells) else "" for (i,) in columns.values())
+    if any(cells[width:]):
+        raise InputError("it has more cells than headings. Put quotes round values that hold the separator")
+    if not name:
+        raise InputError("the name is empty")
+    if _heading(name) in _SUMMARIES:
+        raise InputError(
+            f"{name!r} looks like a row of sums, not a gauge. Delete the row, or lengthen the name"
+        )
+    north = parse_angle(latitude, "latitude")
+    return Place.around(" ".join(name.split()), parse_angle(longitude, "longitude"), north)
+
+
 def _gauges(text: str) -> list[Place]:
-    rows = csv.reader(io.StringIO(text), delimiter=_delimiter(text), skipinitialspace=True)
-    header = next(row for row in rows if len(_columns(row)) == len(HEADINGS))
-    columns, width = _columns(header), max(i for i, cell in enumerate(header) if cell.strip()) + 1
+    rows = _rows(text)
+    header = next(cells for _, cells in rows if len(_columns(cells)) == len(HEADINGS))
+    columns, width = _columns(header), max(i for i, cell in enumerate(header) if cell) + 1
     if twice := [key for key, found in columns.items() if len(found) > 1]:
         raise InputError(f"it has two columns for the {twice[0]}")
     gauges = []
-    for row in rows:
-        cells = [cell.strip() for cell in row]
-        if not any(cells) or row == header:
-            continue
-        name, latitude, longitude = ((cells[i] if i < len(cells) else "") for (i,) in columns.values())
+    for line, cells in rows:
         try:
-            if any(cells[width:]):
-                raise InputError(
-                    "it has more cells than headings. Put quotes round values that hold the separator"
-                )
-            if not name or "\n" in latitude + longitude:
-                raise InputError("the name is empty" if not name else "a quote is not closed")
-            position = parse_angle(longitude, "longitude"), parse_angle(latitude, "latitude")
+            gauges += [_gauge(cells, columns, width)] if cells != header else []
         except InputError as error:
-            raise InputError(f"in line {rows.line_num}, {error}") from None
-        gauges.append(Place.around(" ".join(name.split()), *position))
+            raise InputError(f"in line {line}, {error}") from None
     if not gauges:
         raise InputError("it lists no gauge")
     return gauges
@@ -119,6 +135,4 @@ def read_gauges(path: Path) -> list[Place]:
     except UnicodeDecodeError:
         raise InputError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from None
     except (InputError, csv.Error) as error:
-        raise InputError(
-            f"Cannot use {path}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}"
-        ) from None
+        raise InputError(f"Cannot use {path}: {error}.") from None

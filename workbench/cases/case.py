@@ -51,9 +51,7 @@ def _box(value: Any) -> Box:
 Time = Annotated[pd.Timestamp, _checked(parse_time)]
 Text = Annotated[str, Field(min_length=1, max_length=4000)]
 Name = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Listed = BeforeValidator(
-    lambda value: () if value is None else [value] if isinstance(value, str | dict) else value
-)
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
 
 
 class _Part(BaseModel):
@@ -64,6 +62,15 @@ class _Part(BaseModel):
         coerce_numbers_to_str=True,
         str_strip_whitespace=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {
+            key: value for key, value in given.items() if value is not None or key not in cls.model_fields
+        }
 
 
 class Window(_Part):

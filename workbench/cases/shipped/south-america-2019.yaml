@@ -9,7 +9,7 @@ box: [-90, -10, -60, 20]
 time_zone: America/Bogota
 issue_time: 2019-12-30T20:00
 windows:
-  - {start: 2019-12-30T05:00, end: 2019-12-31T17:00}
+  - {start: 2019-12-30T05:00, end: 2019-12-31T16:00}
 sources:
   originals: south-america
 delay_minutes: 20
