@@ -3,13 +3,15 @@
 import base64
 import datetime as dt
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
 import numpy as np
 import pandas as pd
-import papermill
 import pytest
+import yaml
 from floods import RATE, publish
 from PIL import Image
 from servers import closed_port, point_at, serving
@@ -25,10 +27,11 @@ CASE_FILES = {"forecast.nc", "scores.csv", "replay.csv", "warnings.csv", "briefi
 class Run:
     def __init__(self, name, folder, **parameters):
         self.output = folder / "out"
-        parameters = {"output": "out", **parameters}
-        book = papermill.execute_notebook(
-            NOTEBOOKS / f"{name}.ipynb", folder / "run.ipynb", parameters, cwd=folder, progress_bar=False
-        )
+        given = yaml.safe_dump({"output": "out", **parameters})
+        command = [sys.executable, "-m", "papermill", NOTEBOOKS / f"{name}.ipynb", "run.ipynb", "-y", given]
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=1800)
+        assert result.returncode == 0, result.stderr[-3000:]
+        book = nbformat.read(folder / "run.ipynb", 4)
         self.outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
         self.text = "".join(o.get("text", "") + o.get("data", {}).get("text/html", "") for o in self.outputs)
         self.figures = [
@@ -140,7 +143,7 @@ def test_a_flood_is_fetched_and_replayed(name, case, keys, truths, monkeypatch, 
 
 
 def test_a_flood_with_no_data_and_no_network_stops_and_names_the_command(tmp_path):
-    with pytest.raises(papermill.PapermillExecutionError, match="nowcast fetch north-korea-2024"):
+    with pytest.raises(AssertionError, match="nowcast fetch north-korea-2024"):
         Run("north_korea_flood", tmp_path)
     assert not (tmp_path / "out").exists()
 

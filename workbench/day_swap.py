@@ -60,7 +60,7 @@ def told(forecast: xr.Dataset) -> str:
     time = pd.Timestamp(forecast.attrs["conditioned_day"]) + pd.Timedelta(
         hours=forecast.attrs["conditioned_hour"]
     )
-    return f"{time.day} {time:%b}, {time:%H:%M} UTC"
+    return f"{time.day} {time:%b} · {time:%H:%M} UTC"
 
 
 def swap_layers(state: State) -> list[Layer]:

@@ -10,7 +10,7 @@ MISSING = 255  # the code of a cell with no data; it is drawn hatched
 INK, MUTED, RULE, ACCENT, WARM = "#14213d", "#5b677d", "#dde3ec", "#1d5fd1", "#d55e00"
 COAST, BORDER, LAND, MISSING_FILL, MISSING_HATCH = "#33415c", "#7d8799", "#8a7b57", "#e1e4ea", "#aab2c0"
 FONT = "Helvetica, Arial, sans-serif"
-SHADE = "#e6ebf3"
+SHADE = "#dbe3f0"
 SERIES = (ACCENT, WARM, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7d8799", "#000000")
 TRUTH_COLOURS = {"imerg": INK, "radar": WARM, "other": "#009e73"}
 

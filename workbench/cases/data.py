@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from datetime import date
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,8 @@ def is_on_disk(case: Case) -> bool:
     """Whether there are images to forecast from. It uses no network."""
     if case.sources.originals:
         return bool(_originals(case))
-    return all(npm.fetch.cached(**request) for child, request in _requests(case) if child == "images")
+    wanted = [request for child, request in _requests(case) if child == "images"]
+    return not wanted or any(npm.fetch.cached(**request) for request in wanted)
 
 
 def fetch_case(case: Case | PathLike, progress: Progress | None = None) -> list[str]:
@@ -82,25 +84,25 @@ def fetch_case(case: Case | PathLike, progress: Progress | None = None) -> list[
     case = load_case(case)
     if case.sources.originals and not _originals(case):
         fetch_originals(case.sources.originals, _days(case), progress=progress)
-    requests, absent = list(_requests(case)), {}
+    requests, absent = list(_requests(case)), []
 
     def report(finished: int, done: int, total: int) -> None:
         if progress:
-            progress(
-                PROGRESS_STEPS * finished + PROGRESS_STEPS * done // max(total, 1),
-                PROGRESS_STEPS * len(requests),
-            )
+            progress(int(PROGRESS_STEPS * (finished + done / max(total, 1)) / len(requests)), PROGRESS_STEPS)
 
-    for index, (child, request) in enumerate(requests):
+    for child, group in groupby(enumerate(requests), key=lambda numbered: numbered[1][0]):
+        source = getattr(case.sources, child)
         try:
-            if not npm.fetch.fetch(**request, progress=partial(report, index)).paths:
-                raise DownloadError(f"{request['source']} has no file for the period of {case.name}.")
+            fetched = [
+                npm.fetch.fetch(**request, progress=partial(report, index)) for index, (_, request) in group
+            ]
+            if not any(part.paths for part in fetched):
+                raise DownloadError(f"{source} has no file for the period of {case.name}.")
         except npm.NowcastError as error:
             if child == "images":
                 raise
-            absent[request["source"]] = f"Truth from {request['source']} is absent. {error}"
-        report(index, 1, 1)
-    return list(absent.values())
+            absent.append(f"Truth from {source} is absent. {error}")
+    return absent
 
 
 def _simulate(case: Case) -> xr.DataTree:

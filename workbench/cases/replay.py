@@ -100,6 +100,7 @@ def judge(rows: pd.DataFrame, truth: str | None, threshold: float) -> dict[str, 
         "false_alarms": int((warned & (fell < threshold)).sum()) if checked else pd.NA,
         "misses": int(((rows["forecast_mm"] < threshold) & event).sum()) if checked else pd.NA,
         "unchecked_warnings": int((warned & fell.isna()).sum()),
+        "unchecked_times": int(fell.isna().sum()),
     }
 
 
@@ -184,10 +185,11 @@ def verdict(row: pd.Series, threshold: float) -> str:
         return f"{said} Truth is absent, so it cannot be judged."
     truth = captions.TRUTH_NAMES[row["truth"]]
     if pd.isna(row["threshold_reached"]):
-        fell = f"{truth} did not reach it."
+        fell = f"{truth} did not reach it{' in the hours that it covers' * bool(row['unchecked_times'])}."
     else:
         fell = f"{truth} reached it at {format_time(row['threshold_reached'])}"
         notice = row["notice_hours"]
         timing = "no warning for it" if pd.isna(notice) else f"{notice:.1f} h of notice"
         fell += f": the warning came {-notice:.1f} h too late." if notice < 0 else f": {timing}."
-    return f"{said} {fell} False alarms: {row['false_alarms']} of {row['warnings']} warnings."
+    alarms = f" False alarms: {row['false_alarms']} of {row['warnings']} warnings." if row["warnings"] else ""
+    return f"{said} {fell}{alarms}"

@@ -17,8 +17,15 @@ def replay_charts(replay: Replay, place: str, window: Window) -> tuple[Chart, Ch
     rows = table[(table["place"] == place) & table["issued"].between(window.start, window.end)]
     times = pd.DatetimeIndex(rows["issued"])
     hours = np.asarray((times - window.start) / HOUR)
-    ticks = list(zip(hours, times.strftime("%H:%M"), strict=True))[:: 1 + len(hours) // 8]
-    label = f"Issue time, UTC, from {window.start:%d %b %Y}"
+    one_day = times[0].date() == times[-1].date()
+    ticks = list(zip(hours, times.strftime("%H:%M" if one_day else "%d/%H"), strict=True))[
+        :: 1 + len(hours) // 8
+    ]
+    label = (
+        f"Issue time, UTC, {window.start:%d %b %Y}"
+        if one_day
+        else f"Issue day/hour, UTC, from {window.start:%b %Y}"
+    )
     simulated = "Simulated " * replay.case.simulated
     totals = [Line("Forecast", hours, rows["forecast_mm"], ACCENT)]
     totals += [

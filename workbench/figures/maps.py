@@ -249,7 +249,7 @@ def comparison_figure(
     forecast: xr.Dataset, scene: xr.DataTree | None, case: "Case | None" = None, hours: float | None = None
 ) -> Sheet:
     """Forecast, IMERG and radar totals side by side, as in the paper's Figure 5. Absent truth is named."""
-    shown = [layers.total_layer(forecast).titled("Forecast")]
+    shown = [layers.total_layer(forecast).titled(f"Forecast by {forecast.attrs['model']}")]
     expected = ["imerg", *(["radar"] if case and case.sources.radar else [])]
     for name in dict.fromkeys([*expected, *layers.truths_of(scene)]):
         shown.append(layers.observed_total_layer(forecast, scene, name))
