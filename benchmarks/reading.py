@@ -112,9 +112,8 @@ def prepare(folder: Path) -> None:
                 file["time"][:] += index / 24
         results.append(measure(f"prepare {days} days, {48 * days} frames", _prepare, archive))
     (short_time, short_memory, _), (long_time, long_memory, _) = results
-    print(
-        f"Ten times the period: {long_time / short_time:.1f} times the time, {long_memory / short_memory:.2f} the memory"
-    )
+    slower, larger = long_time / short_time, long_memory / short_memory
+    print(f"Ten times the period: {slower:.1f} times the time, {larger:.2f} times the memory")
 
 
 def fetch(folder: Path) -> None:

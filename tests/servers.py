@@ -50,6 +50,13 @@ def point_at(monkeypatch, url, keys=True):
         monkeypatch.setenv(name, value)
 
 
+def fresh_cache(monkeypatch, folder):
+    """An empty cache, and no pauses between tries in this process."""
+    monkeypatch.setenv("NOWCAST_CACHE", str(folder / "cache"))
+    monkeypatch.setattr("npm.fetch.transfer.PAUSES", (0, 0, 0, 0))
+    return folder / "cache"
+
+
 def home_of(name):
     """Where a provider keeps a file: a bucket and key, or a path on this server."""
     if match := re.match(r"gk2a_.*_(\d{6})(\d\d)(\d\d)\d\d\.nc", name):

@@ -74,9 +74,7 @@ def offers(tmp_path_factory, request):
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("NOWCAST_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0, 0))
-    return tmp_path / "cache"
+    return servers.fresh_cache(monkeypatch, tmp_path)
 
 
 @pytest.fixture
@@ -197,6 +195,13 @@ def test_meteosat_moves_only_the_lines_of_the_box(offers, server):
     server.add(path := offers("meteosat").path)
     fetch("meteosat", NIGER, T0, T0)
     assert server.bytes_sent < path.stat().st_size / 10
+
+
+def test_meteosat_over_the_indian_ocean_comes_from_its_own_collection(server, tmp_path):
+    box = (44, -22, 49, -18)
+    path = builders.seviri(tmp_path, T0, cloud_in(box), box=box, longitude=45.5)
+    server.add(path, key=f"eumetsat/EO:EUM:DAT:MSG:HRSEVIRI-IODC/{path.name}")
+    assert_same_as_the_original(fetch("meteosat", box, T0, T0).paths, Offer(box, path, path.name))
 
 
 def test_a_file_that_is_damaged_on_the_server_is_named_and_left_out(offers, server, tmp_path, caplog):

@@ -15,7 +15,8 @@ from filelock import FileLock
 
 import npm
 from npm.errors import DownloadError, LimitError, MissingFrameError
-from npm.fetch import fetch, fetch_scene, run, transfer, without_margin
+from npm.fetch import fetch, fetch_scene, run, without_margin
+from npm.fetch.corpus import write_day
 from npm.fetch.originals import catalogue, fetch_originals, find_originals
 from npm.fetch.terrain import fetch_terrain
 from npm.grid import Box, Grid
@@ -27,9 +28,7 @@ HOURS = pd.date_range("2024-07-26T13:00", periods=6, freq="h")
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("NOWCAST_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0, 0))
-    return tmp_path / "cache"
+    return servers.fresh_cache(monkeypatch, tmp_path)
 
 
 @pytest.fixture
@@ -236,6 +235,25 @@ def test_a_day_of_native_files_gives_that_day_of_the_corpus(originals, server, d
     # A mean that lies on the edge between two 0.5 K steps may round either way.
     assert apart.max() <= 0.5 and (apart > 0).mean() < 0.01
     assert set(npm.open_scene(path).children) == {"images", "imerg"}
+
+
+def test_a_day_of_the_corpus_keeps_only_times_with_both_images_and_rain(native, tmp_path):
+    write_day([*native.glob("merg_2016080400*"), *native.glob("3B*-S0[01]*")], tmp_path / "day.nc")
+    assert xr.load_dataset(tmp_path / "day.nc").sizes["time"] == 2
+
+
+def test_fetching_a_case_says_the_size_and_which_truth_is_absent(server, disk, nowcast, monkeypatch):
+    servers.point_at(monkeypatch, server.url, keys=False)
+    publish(server, disk, HOURS[:2])
+    result = nowcast("fetch", "north-korea-2024")
+    assert result.returncode == 0, result.stderr
+    for said in (
+        "gk2a: 2 file(s) to download, about",
+        "slot(s) do not exist",
+        "KMA_API_KEY",
+        "EARTHDATA_TOKEN",
+    ):
+        assert said in result.stdout
 
 
 def test_originals_are_checked_and_only_the_bad_one_is_fetched_again(originals, server):

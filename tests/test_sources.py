@@ -340,6 +340,15 @@ def test_no_radar_coverage_stays_missing_and_dry_stays_dry(build, place, tmp_pat
     assert (rain.sel(x=slice(None, place[0])) == 0).all() and rain.sel(x=slice(place[0], None)).isnull().all()
 
 
+@pytest.mark.parametrize(("under_the_storm", "false_alarms"), [(np.nan, False), (0, True)])
+def test_rain_forecast_where_radar_has_no_coverage_is_not_scored(under_the_storm, false_alarms, tmp_path):
+    for hour in pd.date_range(T, periods=12, freq="h"):
+        builders.mergir(tmp_path, hour, cloud((11.5, 55.6)), extent=(8.5, 54.6, 12.4, 56.3))
+        builders.odim(tmp_path, hour, lambda lon, lat: np.where(lon > 10.3, under_the_storm, 0))
+    scores = npm.verify(npm.open_scene(tmp_path), models=["gpi"])
+    assert bool(scores["false_alarms"].sum()) == false_alarms
+
+
 def test_kma_is_named_in_korean_time(built):
     assert built("kma").name == "RDR_CMP_HSP_PUB_202407270300.bin.gz"
     assert npm.open_scene(built("kma"))["radar"]["time"] == T

@@ -17,7 +17,6 @@ from npm.regrid import sample_frames
 from npm.scene import images_of, open_scene, rain_of
 from npm.sources.cf import NETCDF_LOCK
 
-MEGABYTES_A_DAY = 31
 _PACKING = {"ir105": {"scale_factor": 0.5, "add_offset": 160.0}, "rain": {"scale_factor": 0.01}}
 _SOURCES = {
     "ir105": "NCEP/CPC merged 4 km infrared (GPM_MERGIR v1), area mean",
@@ -38,10 +37,12 @@ def corpus_files(
     return {root / f"{region}_{day:%Y%m%d}.nc": (region, day) for region, day in days}
 
 
-def _write_day(originals: Sequence[Path], target: Path) -> None:
+def write_day(originals: Sequence[Path], target: Path) -> None:
     scene = open_scene(originals)
     fields = {"ir105": images_of(scene)["ir105"], "rain": rain_of(scene)}
-    grid, times = Grid.of(fields["rain"]), pd.DatetimeIndex(fields["rain"].indexes["time"])
+    grid = Grid.of(fields["rain"])
+    # The last day of South America lacks its last hour of images.
+    times = pd.DatetimeIndex(fields["rain"].indexes["time"].intersection(fields["ir105"].indexes["time"]))
     coords = {
         "time": times,
         "lat": ("lat", grid.y, {"units": "degrees_north", "standard_name": "latitude"}),
@@ -76,6 +77,6 @@ def fetch_corpus(
                 progress(100 * index + 100 * done // total, 100 * len(files))
 
         if not target.exists():
-            _write_day(fetch_originals(region, [day], progress=report), target)
+            write_day(fetch_originals(region, [day], progress=report), target)
         report(1, 1)
     return list(files)

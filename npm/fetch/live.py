@@ -50,8 +50,6 @@ def fetch_scene(
         raise MissingFrameError(
             f"{chosen.name} has no image from {format_time(start)} to {format_time(issued)}."
         )
-    if fetched.missing and announce:
-        announce(f"{chosen.name} lacks all or part of {', '.join(map(format_time, fetched.missing))}.")
     scene = open_scene(fetched.paths, wide)
     scene.attrs["issue_time"] = issued.isoformat()
     return scene

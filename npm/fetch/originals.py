@@ -12,9 +12,10 @@ from threading import Lock
 from typing import NamedTuple
 
 from npm.errors import InputError
-from npm.fetch.transfer import Client, Progress
+from npm.fetch.transfer import LOG, Client, Progress
 from npm.files import cache_folder, data_folder
 
+MEGABYTES_A_DAY = 32
 _GITHUB = "https://raw.githubusercontent.com"
 _ORIGINS = {  # by the first letter of a row's folder
     "A": (
@@ -99,5 +100,6 @@ def fetch_originals(region: str, days: Sequence[date], *, progress: Progress | N
                 progress(len(done), len(wanted))
         return path
 
+    LOG.info("%s: up to %d files to download, about %d MB.", region, len(wanted), len(days) * MEGABYTES_A_DAY)
     with Client() as client:
         return client.each(obtain, wanted)

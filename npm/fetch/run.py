@@ -1,6 +1,5 @@
 """From a source, a box and a period to files on disk, under SOURCE/AREA/DAY/."""
 
-import logging
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
@@ -14,8 +13,8 @@ from npm.errors import InputError, LimitError, OutputError
 from npm.fetch import cache
 from npm.fetch.registry import find_source
 from npm.fetch.source import Remote, Source
-from npm.fetch.transfer import Client, NotFoundError, Progress
-from npm.fetch.wording import format_bytes
+from npm.fetch.transfer import LOG, Client, NotFoundError, Progress
+from npm.fetch.wording import format_bytes, format_slots
 from npm.files import PathLike, data_folder
 from npm.grid import Box
 from npm.scene import BoxLike
@@ -30,7 +29,6 @@ Piece = tuple[pd.Timestamp, str]  # a slot, and one of its parts
 class Fetched:
     paths: list[Path]  # for `npm.open_scene(paths, bbox)`
     missing: list[pd.Timestamp]  # the slots that the source lacks, in whole or in part
-    downloaded: int = 0  # how many of `paths` were not on disk before
 
 
 def now() -> pd.Timestamp:
@@ -166,7 +164,7 @@ def _save(request: _Request, client: Client, remote: Remote, target: Path, in_ca
     except NotFoundError:
         return None
     except InputError as error:
-        logging.getLogger("npm").warning("Left out of the download: %s", error)
+        LOG.warning("Left out of the download: %s", error)
         return None
     return target
 
@@ -190,12 +188,14 @@ def fetch(
     progress
         Called with the bytes moved and the bytes expected, from any thread.
     announce
-        Told how much there is to download, before any of it is.
+        Told how much there is to download, before any of it is, and then which slots do not exist.
+        By default these lines go to the logger `npm.fetch`.
     folder
         Where to keep the files for good. By default they go to the cache, which drops old ones.
     """
     request, in_cache = _Request(source, bbox, start, end, channels, step_minutes), folder is None
     root = cache.downloads_folder() if folder is None else Path(folder).expanduser().absolute()
+    name, announce = request.source.name, announce or LOG.info
     try:
         found = request.on_disk(_roots() if in_cache else [root])
         with Client(request.source.key_advice) as client:
@@ -203,11 +203,8 @@ def fetch(
             expected = sum(request.source.expected_bytes(remote, request.box) for remote in wanted.values())
             if wanted and in_cache:
                 _make_room(expected, list(found.values()))
-            if announce:
-                size = f", about {format_bytes(expected)}" if wanted else ""
-                announce(
-                    f"{request.source.name}: {len(wanted)} file(s) to download{size}; {len(found)} on disk."
-                )
+            size = f", about {format_bytes(expected)}" if wanted else ""
+            announce(f"{name}: {len(wanted)} file(s) to download{size}; {len(found)} on disk.")
             meter = _Meter(expected, progress if wanted else None)
             client.on_bytes = meter.add
 
@@ -222,4 +219,9 @@ def fetch(
     except OSError as error:
         raise OutputError(f"Cannot keep downloads in {root}: {error.strerror or error}.") from error
     missing = sorted({slot for slot, _ in request.pieces - set(found) - set(new)})
-    return Fetched(sorted([*found.values(), *new.values()]), missing, len(new))
+    if missing:
+        runs = "".join(
+            f"\n  {run}" for run in format_slots(missing, max(step_minutes, request.source.minutes))
+        )
+        announce(f"{name}: {len(missing):,} slot(s) do not exist, in whole or in part:{runs}")
+    return Fetched(sorted([*found.values(), *new.values()]), missing)

@@ -1,5 +1,6 @@
 """HTTP with time-outs and retries. A message names a host and a path, never a query, which may hold a key."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -18,6 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]  # done so far, and the total
 
+LOG = logging.getLogger("npm.fetch")
 TIMEOUT = (3.05, 30.0)  # seconds to connect, and between bytes
 PAUSES = (0.3, 1.0, 3.0, 6.0)  # seconds before each new try
 MAX_RETRY_AFTER = 30.0

@@ -26,7 +26,7 @@ _SERIES: dict[str, Callable[[Sequence[Path]], Iterable[Frames]]] = {
 }
 # The first pattern found in a file's name picks its reader.
 _READERS: dict[str, Reader] = {
-    r"3IMERG.*\.(?i:hdf5|nc4?)$": imerg.read,
+    r"3IMERG.*\.(?i:hdf5|rt-h5|nc4?)$": imerg.read,
     r"^merg_\d{10}_4km.*\.nc4?$": mergir.read,
     goes.NAME.pattern + r".*\.nc$": goes.read,
     r"(?i)^gk2a_ami_le1b_(?!ir105|wv063|wv073).*\.nc$": lambda path: (),

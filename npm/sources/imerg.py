@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
+
 from npm.sources.cf import open_netcdf, variable_frames
 from npm.sources.frames import Frames, UnusedFileError
 
@@ -14,13 +16,11 @@ def read(path: Path) -> Iterator[Frames]:
     if path.name.startswith(("3B-DAY", "3B-MO")):
         raise UnusedFileError("It is daily or monthly IMERG; the half-hourly files are needed.")
     run = next(mark for mark in _RUNS if mark in path.name)
-    with open_netcdf(path) as root:
-        group = "Grid" if "Grid" in root.encoding["groups"] else None
-        if group is None:
-            name = "precipitationCal" if "precipitationCal" in root else "precipitation"
-            frames = variable_frames(path, root, name, "imerg", {"source": _RUNS[run]})
-    if group:
-        with open_netcdf(path, group) as dataset:
-            name = "precipitationCal" if "precipitationCal" in dataset else "precipitation"
-            frames = variable_frames(path, dataset, name, "imerg", {"source": _RUNS[run]}, group)
+    group = None
+    if h5py.is_hdf5(path):
+        with h5py.File(path) as file:
+            group = "Grid" if "Grid" in file else None
+    with open_netcdf(path, group) as dataset:
+        name = "precipitationCal" if "precipitationCal" in dataset else "precipitation"  # V06, then V07
+        frames = variable_frames(path, dataset, name, "imerg", {"source": _RUNS[run]}, group)
     yield replace(frames, rank=2 * list(_RUNS).index(run) + (name == "precipitationCal"))

@@ -1,6 +1,8 @@
 """`nowcast fetch`."""
 
+import logging
 import os
+import sys
 from collections.abc import Sequence
 from datetime import date
 from functools import partial
@@ -22,8 +24,11 @@ def _report(paths: Sequence[Path]) -> None:
 
 
 def _case(name: str) -> None:
+    from npm.fetch.transfer import LOG
     from workbench.cases import fetch_case, load_case
 
+    LOG.addHandler(logging.StreamHandler(sys.stdout))
+    LOG.setLevel(logging.INFO)
     case = load_case(name)
     with progress_bar("Downloading") as progress:
         notes = fetch_case(case, progress)
@@ -31,12 +36,14 @@ def _case(name: str) -> None:
 
 
 def _corpus(folder: Path | None, start: str | None, end: str | None) -> None:
-    from npm.fetch.corpus import MEGABYTES_A_DAY, corpus_files, fetch_corpus
+    from npm.fetch.corpus import corpus_files, fetch_corpus
+    from npm.fetch.originals import MEGABYTES_A_DAY
     from npm.times import parse_time
 
     period = (parse_time(start).date() if start else date.min, parse_time(end).date() if end else date.max)
     days = sum(not path.exists() for path in corpus_files(folder, *period))
-    _say(f"corpus: {days} day(s) to build, from up to about {days * MEGABYTES_A_DAY} MB of downloads.")
+    megabytes = days * MEGABYTES_A_DAY
+    _say(f"corpus: {days} day(s) to build, from up to about {megabytes} MB of downloads.")
     with progress_bar("Building the corpus") as progress:
         paths = fetch_corpus(folder, *period, progress=progress)
     _report(paths)
@@ -56,7 +63,6 @@ def _period(
     source: str, bbox: str, start: str, end: str, channels: list[str], step: int, folder: Path | None
 ) -> None:
     import npm.fetch
-    from npm.fetch.wording import format_slots
 
     names = [name.strip().lower() for listed in channels for name in listed.split(",")]
     with progress_bar("Downloading") as progress:
@@ -64,9 +70,6 @@ def _period(
             source, bbox, start, end, channels=names, step_minutes=step, folder=folder,
             progress=progress, announce=_say,
         )  # fmt: skip
-    if fetched.missing:
-        _say(f"{len(fetched.missing):,} slot(s) do not exist, in whole or in part:")
-        _say("\n".join(f"  {run}" for run in format_slots(fetched.missing, step)))
     if not fetched.paths:
         raise DownloadError(f"{source} has no file for that period.")
     _report(fetched.paths)
