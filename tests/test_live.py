@@ -27,12 +27,8 @@ HOURS = pd.date_range("2024-07-26T13:00", periods=6, freq="h")
 
 
 @pytest.fixture
-def cache(tmp_path, monkeypatch):
-    return servers.fresh_cache(monkeypatch, tmp_path)
-
-
-@pytest.fixture
-def server(cache, monkeypatch):
+def server(tmp_path, monkeypatch):
+    servers.fresh_cache(monkeypatch, tmp_path)
     with servers.serving(monkeypatch) as running:
         yield running
 
@@ -156,9 +152,14 @@ def test_the_cache_drops_the_least_recently_used(radar):
         fetch("mrms", TEXAS, HOURS[0], HOURS[-1])
 
 
-def test_the_cache_never_touches_the_users_files(radar, cache, monkeypatch):
+def test_the_cache_never_touches_the_users_files(radar, tmp_path):
     edited, ours = radar(0), radar(1)
-    theirs = [cache / "thesis.nc", ours.with_name("notes.txt"), ours.with_name("." + ours.name), edited]
+    theirs = [
+        tmp_path / "cache/thesis.nc",
+        ours.with_name("notes.txt"),
+        ours.with_name("." + ours.name),
+        edited,
+    ]
     theirs.append(ours.with_name(ours.name.replace("-14", "-09")))
     for path in theirs:
         path.write_bytes(bytes(100_000))
@@ -172,11 +173,11 @@ def test_the_cache_never_touches_the_users_files(radar, cache, monkeypatch):
     assert all(path.exists() for path in theirs) and not ours.exists() and not killed.exists()
 
 
-def test_the_cache_spares_what_a_live_run_may_be_reading(radar, cache):
+def test_the_cache_spares_what_a_live_run_may_be_reading(radar, tmp_path):
     paths = [radar(index) for index in range(3)]
     for path in paths:
         last_used(path, 1)
-    with FileLock(other_run := cache / "downloads/.locks/run-other"):
+    with FileLock(other_run := tmp_path / "cache/downloads/.locks/run-other"):
         os.utime(other_run, (time.time() - 7200,) * 2)
         radar(3)
         assert all(path.exists() for path in paths)
@@ -205,7 +206,8 @@ def test_the_command_lists_the_slots_that_do_not_exist(radar, nowcast):
     ],
     ids=lambda arguments: " ".join(arguments[:3]),
 )
-def test_each_command_says_when_there_is_no_network(arguments, cache, nowcast, monkeypatch, tmp_path):
+def test_each_command_says_when_there_is_no_network(arguments, nowcast, monkeypatch, tmp_path):
+    servers.fresh_cache(monkeypatch, tmp_path)
     servers.point_at(monkeypatch, servers.closed_port())
     result = nowcast(*arguments, cwd=tmp_path, env={"NOWCAST_DATA": ""})
     assert result.returncode == 1 and "Cannot reach 127.0.0.1" in result.stderr
