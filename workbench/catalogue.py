@@ -95,8 +95,7 @@ class Catalogue:
             self.default_subject = "simulated"
 
     def model(self, name: str) -> Nowcaster:
-        known = pick(self.models, name, "model")
-        return self.cache.get(("model", name), lambda: npm.load_model(known))
+        return npm.load_model(pick(self.models, name, "model"))
 
     def scene(self, subject: Subject) -> xr.DataTree:
         return self.cache.get(("scene", subject.name), subject.open, weigh=False)

@@ -12,9 +12,10 @@ import xarray as xr
 import npm
 from npm.errors import InputError, ModelError
 from npm.nowcasters.protocol import THRESHOLDS
-from npm.times import format_time, parse_time
+from npm.times import HOUR, format_time, parse_time
 from npm.totals.footprints import wettest_cell
 from workbench import layers
+from workbench.cases.case import HOURS
 from workbench.catalogue import Catalogue, default_catalogue, pick
 from workbench.layers import Layer
 from workbench.subjects import Subject
@@ -75,8 +76,8 @@ class State(param.Parameterized):
 
     def choose_case(self, name: str) -> None:
         """Times and places belong to the old case, so they are dropped."""
-        model = "" if self.model == SAVED else self.model
-        self.param.update(case=name, model=model, time="", point="", zoom="", truth="", day_a="", day_b="")
+        saved = {key: "" for key in ("model", "second") if getattr(self, key) == SAVED}
+        self.param.update(case=name, time="", point="", zoom="", truth="", day_a="", day_b="", **saved)
 
     def report(self, **changes: Any) -> None:
         self.reporting = True
@@ -147,10 +148,12 @@ class State(param.Parameterized):
         return None if name is None else getattr(self.catalogue.model(name), "card", None)
 
     def run(self, day: pd.Timestamp | None = None, hour: float | None = None) -> xr.Dataset:
-        """A forecast that is not kept."""
+        """A forecast that is not kept. Beside a saved one, it runs for as long as that."""
         if (name := self._maker()) is None:
             raise ModelError("The model that made this saved forecast is not here. Offer it with --model.")
-        return npm.forecast(self.scene(), self.issued, self.catalogue.model(name), day=day, hour=hour)
+        saved = self.subject.saved
+        hours = HOURS if saved is None else math.ceil(saved.indexes["lead"][-1] / HOUR)
+        return npm.forecast(self.scene(), self.issued, self.catalogue.model(name), hours, day, hour)
 
     def forecast(self) -> xr.Dataset:
         if self.model_name == SAVED and self.subject.saved is not None:
