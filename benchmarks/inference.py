@@ -58,7 +58,6 @@ def paper_stage_one():
     inputs = given.frames, given.conditions(images.indexes["time"][-1])
     matrix = torch.randn(4096, 4096)
     flops = 2 * 4096**3 / seconds(lambda: matrix @ matrix, 3)
-    del matrix
     outputs = []
     taken = seconds(lambda: outputs.append(runner.images(*inputs).numpy()), 3)
     peak = peak_gigabytes()

@@ -10,7 +10,7 @@ from npm.networks.conditions import Conditions, cyclic_encoding
 from npm.networks.inference import Runner, folded
 from npm.networks.layers import depth_to_space, space_to_depth
 from npm.networks.st_block import DilatedDepthwise, SpatialAttention, TemporalAttention
-from npm.networks.system import TwoStage, with_channels
+from npm.networks.system import Ensemble, TwoStage, with_channels
 from npm.training.losses import consistency, exceedance_loss, image_loss
 from npm.training.recipe import load_recipe
 
@@ -138,6 +138,15 @@ def test_tiles_of_the_paper_network_show_no_seam():
         return error.mean((0, 1, 2, 3)).view(-1, 4).mean(1).diff().abs().max()
 
     assert worst_step(64) < worst_step(4) / 3
+
+
+def test_each_member_of_an_ensemble_takes_one_mirror():
+    architecture = replace(tiny.starter().model, members=2, mirrors=2)
+    first, second = unsettled(architecture), TwoStage(architecture).eval()
+    past, conditions = inputs(architecture, 16, 24)
+    turned = second(past.flip(-2, -1), conditions.flip((-2, -1)))[1].flip(-2, -1)
+    mean = Runner(Ensemble(architecture, [first, second]), "cpu").forecast(past, conditions)[1]
+    torch.testing.assert_close(mean, (first(past, conditions)[1] + turned) / 2, atol=1e-3, rtol=1e-3)
 
 
 def test_mirrors_make_a_forecast_that_mirrors_with_its_input():

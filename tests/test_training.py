@@ -5,7 +5,9 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
+import builders
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +17,9 @@ import yaml
 
 import npm
 from npm import NowcastError
+from npm.networks.system import TwoStage
 from npm.nowcasters.model_folder import read_model
+from npm.prepare import prepare
 from npm.training import calibrate, checkpoint, run
 from npm.training.archive import Archive
 from npm.training.loop import plan_phases
@@ -90,7 +94,7 @@ def test_stegogan_learns_nothing_from_cells_without_radar(scene):
     batch = Sampler(
         [(archive, archive.windows(archive.days.train))], recipe.sampling, recipe.augmentation, [0]
     ).batch(0)
-    system = run.TwoStage(recipe.model)
+    system = TwoStage(recipe.model)
     generators, critics = plan_phases(system, recipe)[1].objectives
     outputs = []
     system.stage2.register_forward_hook(
@@ -106,9 +110,11 @@ def test_stegogan_learns_nothing_from_cells_without_radar(scene):
     assert all(weight.grad is None for weight in critics.parameters())
 
 
-@pytest.mark.parametrize(("recipe", "saves"), [(tiny.starter, 1), (tiny.paper, 2), (tiny.paper, 3)])
+@pytest.mark.parametrize(
+    ("recipe", "saves"), [(partial(tiny.starter, model={"members": 2}), 3), (tiny.paper, 2), (tiny.paper, 3)]
+)
 def test_a_run_stopped_during_a_save_resumes_to_the_same_weights(scene, tmp_path, monkeypatch, recipe, saves):
-    recipe = recipe(6, save_every=3, model={"stage1": {"drop_path": 0.2}})
+    recipe = recipe(6).changed(save_every=3, model={"stage1": {"drop_path": 0.2}})
     unbroken = train(recipe, scene, tmp_path / "unbroken")
     done = []
 
@@ -169,7 +175,7 @@ def test_two_processes_draw_different_samples_and_give_one_model(scene, tmp_path
     assert np.isfinite(npm.forecast(scene, model=tmp_path / "two")["rain"]).all()
     # Ranks with the same samples would take the steps of a single process.
     alone = train(recipe, tmp_path / "simulated.nc", tmp_path / "one")
-    two, one = (read_model(folder)[0].stage1.enter.weight for folder in (tmp_path / "two", alone))
+    two, one = (read_model(folder)[0].members[0].stage1.enter.weight for folder in (tmp_path / "two", alone))
     assert 5e-5 < (two - one).abs().max() < 1e-3
 
 
@@ -212,3 +218,15 @@ def test_fine_tuning_adds_water_vapour_and_prints_before_and_after(scene, tmp_pa
     assert tuned.architecture.stage1 == starter.architecture.stage1 and tuned.parent == starter.checksum
     assert tuned.regions[:-1] == starter.regions and tuned.calibration != starter.calibration
     assert "wv063" in npm.forecast(scene, model=tmp_path / "tuned")
+
+
+def test_the_paper_trains_from_a_sat2rdr_folder_and_from_its_store(tmp_path):
+    for time_of_frame in pd.date_range("2023-06-29T10:00", periods=12, freq="h"):
+        builders.sat2rdr(tmp_path / "data/train/trainA", time_of_frame, lambda lon, lat: 200 + lat)
+        builders.sat2rdr(tmp_path / "data/train/trainB", time_of_frame, lambda lon, lat: 40 - lat, radar=True)
+    recipe = tiny.paper(2, model={"resolution": 0.02}, split={"test_share": 0, "validation_share": 0})
+    prepare(npm.open_scene(tmp_path / "data"), tmp_path / "store.zarr")
+    for source in ("data", "store.zarr"):
+        folder = train(recipe, tmp_path / source, tmp_path / f"from-{source}")
+        assert not npm.load_model(folder).needs.corrected
+        assert npm.forecast(npm.open_scene(tmp_path / source), model=folder)["rain"].shape == (6, 300, 275)

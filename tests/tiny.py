@@ -20,7 +20,12 @@ def starter(steps=4, **changes):
     return (
         load_recipe("starter")
         .changed(
-            model={"mirrors": 1, "stage1": {"width": 8, "hidden": 16, "blocks": 1}, "stage2": {"width": 8}},
+            model={
+                "members": 1,
+                "mirrors": 1,
+                "stage1": {"width": 8, "hidden": 16, "blocks": 1},
+                "stage2": {"width": 8},
+            },
             sampling={"crop": 32, "batch": 2},
             schedule={"steps": steps, "warmup": 2},
             fine_tune={"steps": steps, "warmup": 2},

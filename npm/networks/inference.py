@@ -14,7 +14,7 @@ from npm.networks.conditions import Conditions
 from npm.networks.layers import ConvUnit
 from npm.networks.memory import reusing_memory
 from npm.networks.st_block import STBlock
-from npm.networks.system import TwoStage
+from npm.networks.system import Ensemble, TwoStage
 
 MIRRORS = ((), (-2, -1), (-2,), (-1,))
 TILE = 1024  # cells along the side of the largest area that runs in one piece
@@ -87,7 +87,7 @@ class Runner:
 
     def __init__(
         self,
-        system: TwoStage,
+        system: TwoStage | Ensemble,
         device: str = "auto",
         *,
         bfloat16: bool | None = None,
@@ -95,34 +95,41 @@ class Runner:
         overlap: int = OVERLAP,
     ) -> None:
         self.device = choose_device(device)
-        self.system = folded(system).to(self.device)
-        large = sum(weight.numel() for weight in system.parameters()) >= BFLOAT16_FROM_PARAMETERS
+        members = system.members if isinstance(system, Ensemble) else [system]
+        self.members = [folded(member).to(self.device) for member in members]
+        self.architecture, self.probabilistic = system.architecture, members[0].probabilistic
+        mirrors = self.architecture.mirrors
+        self.passes = [
+            (self.members[k % len(members)], MIRRORS[k % mirrors]) for k in range(max(len(members), mirrors))
+        ]
+        large = sum(weight.numel() for weight in members[0].parameters()) >= BFLOAT16_FROM_PARAMETERS
         self.bfloat16 = large and has_bfloat16(self.device) if bfloat16 is None else bfloat16
         self.tile, self.overlap = tile, overlap
-        self.stride = math.lcm(system.stage1.stride, 2 * system.architecture.stage1.patch)
+        self.stride = math.lcm(members[0].stage1.stride, 2 * system.architecture.stage1.patch)
 
     def forecast(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
         """Both stages: the future frames and their rain."""
-        frames, rain = self._tiled(self.system, past, conditions, self.system.architecture.mirrors)
+        frames, rain = self._tiled(lambda member, x, c: member(x, c), past, conditions, self.passes)
         return frames, rain
 
     def images(self, past: Tensor, conditions: Conditions) -> Tensor:
         """Stage 1 alone."""
-        mirrors = self.system.architecture.mirrors
-        return self._tiled(lambda x, c: self.system.stage1(x, c)[:1], past, conditions, mirrors)[0]
+        return self._tiled(lambda member, x, c: member.stage1(x, c)[:1], past, conditions, self.passes)[0]
 
     def estimate(self, frames: Tensor, conditions: Conditions) -> Tensor:
-        """Stage 2 alone, on observed frames."""
-        return self._tiled(lambda x, c: [self.system.estimate(x, c.terrain)], frames, conditions, 1)[0]
+        """Stage 2 alone, on observed frames. There is little doubt to average out, so one pass does."""
+        return self._tiled(
+            lambda member, x, c: [member.estimate(x, c.terrain)], frames, conditions, self.passes[:1]
+        )[0]
 
     @torch.inference_mode()
     @reusing_memory()
     def _tiled(
         self,
-        network: Callable[[Tensor, Conditions], Sequence[Tensor]],
+        run: Callable[[TwoStage, Tensor, Conditions], Sequence[Tensor]],
         frames: Tensor,
         conditions: Conditions,
-        mirrors: int,
+        passes: Sequence[tuple[TwoStage, tuple[int, ...]]],
     ) -> list[Tensor]:
         shape = frames.shape[-2:]
         tiles = list(product(*(_spans(size, self.tile, self.overlap, self.stride) for size in shape)))
@@ -132,11 +139,11 @@ class Runner:
             terrain, hour = conditions.terrain[..., rows, columns], conditions.hour[:, columns]
             local = Conditions(terrain, conditions.day, hour).to(self.device)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-                sums = list(network(x, local))
-                for dims in MIRRORS[1:mirrors]:
-                    for total, part in zip(sums, network(x.flip(dims), local.flip(dims)), strict=True):
+                sums = list(run(passes[0][0], x, local))
+                for member, dims in passes[1:]:
+                    for total, part in zip(sums, run(member, x.flip(dims), local.flip(dims)), strict=True):
                         total += part.flip(dims)
-            weight = along_y[:, None] * along_x / mirrors
+            weight = along_y[:, None] * along_x / len(passes)
             parts = [total.cpu().mul_(weight) for total in sums]
             if len(tiles) == 1:
                 return parts

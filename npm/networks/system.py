@@ -1,5 +1,6 @@
 """The two stages together, and the description from which they are built."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -28,7 +29,9 @@ class Architecture:
     leads: int = 6
     stage1: SatelliteConfig = field(default_factory=SatelliteConfig)
     stage2: ExceedanceConfig | StegoConfig = field(default_factory=StegoConfig)
-    mirrors: int = 1  # a forecast is the mean over this many mirror images
+    # A forecast is the mean of as many passes as the larger of these, each member and mirror in turn.
+    members: int = 1  # networks trained apart
+    mirrors: int = 1
     kelvin_scales: dict[str, tuple[float, float]] = field(default_factory=lambda: dict(KELVIN_SCALES))
     elevation_scale: float = 2000.0  # m
 
@@ -93,6 +96,17 @@ class TwoStage(nn.Module):
                 output = unscale_rain(self.stage2(group.chunk(2, 1)[0], ground))
             rain.append(output.unflatten(0, (batch, size)))
         return torch.cat(rain, 1)
+
+
+class Ensemble(nn.Module):
+    """What a model folder holds: one or more systems of one architecture."""
+
+    def __init__(self, architecture: Architecture, members: Sequence[TwoStage] = ()) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.members = list(members) or [TwoStage(architecture) for _ in range(architecture.members)]
+        for index, member in enumerate(self.members):
+            self.add_module(f"member{index}", member)
 
 
 def with_channels(system: TwoStage, channels: tuple[Channel, ...]) -> TwoStage:

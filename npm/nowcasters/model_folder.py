@@ -9,14 +9,14 @@ import torch
 
 from npm.errors import ModelError
 from npm.files import atomic_path
-from npm.networks.system import TwoStage
+from npm.networks.system import Ensemble
 from npm.nowcasters.card import FORMAT_VERSION, ModelCard
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 
 
-def save_model(folder: Path, system: TwoStage, card: ModelCard) -> None:
+def save_model(folder: Path, system: Ensemble, card: ModelCard) -> None:
     """The card goes last: a folder that has one is finished."""
     weights = safetensors.torch.save(
         {key: value.cpu().contiguous() for key, value in system.state_dict().items()}
@@ -27,7 +27,7 @@ def save_model(folder: Path, system: TwoStage, card: ModelCard) -> None:
         card_file.write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
-def read_model(folder: Path) -> tuple[TwoStage, ModelCard]:
+def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
     try:
         stored = json.loads((folder / CARD_FILE).read_bytes())
         if stored["format_version"] > FORMAT_VERSION:
@@ -40,7 +40,7 @@ def read_model(folder: Path) -> tuple[TwoStage, ModelCard]:
             )
         # Built without memory, so that a card with absurd sizes fails on its weights and not on RAM.
         with torch.device("meta"):
-            system = TwoStage(card.architecture)
+            system = Ensemble(card.architecture)
         system.load_state_dict(safetensors.torch.load(weights), assign=True)
     except FileNotFoundError as error:
         raise ModelError(

@@ -7,7 +7,8 @@ import numpy as np
 
 from npm.training.recipe import Augmentation
 
-COLD_GROUND_KELVIN = (228.0, 280.0)
+EDGE_PULL = 1 / 6  # of a crop
+COLD_GROUND_KELVIN = (226.0, 232.0, 285.0)  # the least, the likeliest and the most
 BARE_SHARE = 0.4  # of cold-ground samples have no moving cloud at all
 
 
@@ -42,14 +43,13 @@ def choose_view(
     extent, crop = np.array(shape[::-1]), np.array(size[::-1])
     linear = np.diag(np.exp(random.uniform(-settings.zoom, settings.zoom, 2)))
     drift = random.normal(0, settings.drift, 2) * (random.random() < 0.5)
-    if not settings.turn:
-        return View(size, linear, random.integers(0, np.maximum(extent - crop, 0) + 1).astype(float), drift)
-    angle = random.uniform(0, 2 * np.pi)
-    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    linear = rotation @ linear * [random.choice([-1, 1]), 1]
-    # A crop may hang over the edge, where the block is mirrored, or edges would seldom be seen.
-    margin = np.minimum(0.35 * crop, extent / 2)
-    return View(size, linear, random.uniform(margin, extent - margin) - linear @ crop / 2, drift)
+    if settings.turn:  # quarter turns only: other angles roughen the texture, and scored worse
+        linear = linear[random.permutation(2)] * random.choice([-1, 1], 2)
+    reach = linear @ (crop - 1)
+    room = np.maximum(extent - 1 - np.abs(reach), 0)
+    # Some crops are pushed against the edges, which would otherwise seldom be seen.
+    corner = np.rint(random.uniform(-EDGE_PULL * crop, room + EDGE_PULL * crop).clip(0, room))
+    return View(size, linear, corner + np.maximum(-reach, 0), drift)
 
 
 def _texture(size: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
@@ -70,7 +70,7 @@ def chill_ground(
     """
     frames, size = len(kelvin), kelvin.shape[-2:]
     relief = _texture(size, random)
-    ground = random.uniform(*COLD_GROUND_KELVIN) + relief * max(0.0, random.uniform(-2, 10))
+    ground = random.triangular(*COLD_GROUND_KELVIN) + relief * max(0.0, random.uniform(-3, 10))
     if random.random() < 0.25:  # ground with the outlines of a cloud
         ground = np.nan_to_num(kelvin[0, 0], nan=290) * 0.4 + random.uniform(145, 165)
     ground = np.maximum(ground, COLD_GROUND_KELVIN[0])

@@ -60,7 +60,7 @@ def survey(
     runner: Runner, sources: Sequence[tuple[Archive, np.ndarray]], area_bias: Sequence[float], progress: bool
 ) -> Survey:
     """Run the finished network over windows spread evenly through `sources`, on whole images."""
-    architecture, random = runner.system.architecture, np.random.default_rng(0)
+    architecture, random = runner.architecture, np.random.default_rng(0)
     past = architecture.past
     windows = [(archive, window) for archive, some in sources for window in some]
     chosen = np.unique(np.linspace(0, len(windows) - 1, MAX_WINDOWS).round().astype(int))
@@ -79,7 +79,7 @@ def survey(
         kelvin = images[architecture.channels[0]].values[-1].ravel()[usable]
         extremes += [float(kelvin.min()), float(kelvin.max())]
         backgrounds.append(float(np.percentile(kelvin, BACKGROUND_PERCENTILE)))
-        if runner.system.probabilistic:
+        if runner.probabilistic:
             conditions = given.conditions(archive.stamps[window[past - 1]])
             now = given.unpad(runner.estimate(given.frames[:, -2:], conditions))[-1:]
             output = np.concatenate([now, given.unpad(runner.forecast(given.frames, conditions)[1])])

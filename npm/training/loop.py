@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from npm.errors import TrainingError
 from npm.networks.stegogan import RainGenerator, StegoConfig
-from npm.networks.system import TwoStage
+from npm.networks.system import Ensemble, TwoStage
 from npm.progress import track
 from npm.training import checkpoint
 from npm.training.batch import Batch
@@ -31,6 +31,7 @@ MAX_GRADIENT_NORM = 1.0
 @dataclass(frozen=True)
 class Phase:
     name: str
+    member: TwoStage
     objectives: Sequence[nn.Module]  # each has its own optimiser, and they take their steps in this order
     schedule: Schedule
     sampling: Sampling
@@ -42,13 +43,18 @@ def plan_phases(system: TwoStage, recipe: Recipe) -> list[Phase]:
     forecast = ForecastObjective(system, recipe.consistency_weight, recipe.rain_weight)
     config, channels = recipe.model.stage2, len(recipe.model.channels)
     if not (isinstance(config, StegoConfig) and isinstance(system.stage2, RainGenerator)):
-        return [Phase("both stages", [forecast], recipe.schedule, recipe.sampling, needs_rain=True)]
+        return [Phase("both stages", system, [forecast], recipe.schedule, recipe.sampling, needs_rain=True)]
     critics = Critics(config, channels)
     generators = StegoObjective(system.stage2, config, channels, critics)
     return [
-        Phase("stage 1", [forecast], recipe.schedule, recipe.sampling, needs_rain=False),
+        Phase("stage 1", system, [forecast], recipe.schedule, recipe.sampling, needs_rain=False),
         Phase(
-            "stage 2", [generators, critics], recipe.stage2_schedule, recipe.stage2_sampling, needs_rain=True
+            "stage 2",
+            system,
+            [generators, critics],
+            recipe.stage2_schedule,
+            recipe.stage2_sampling,
+            needs_rain=True,
         ),
     ]
 
@@ -85,7 +91,7 @@ class Stepper:
 @dataclass
 class Loop:
     fabric: Fabric
-    system: TwoStage
+    system: Ensemble
     recipe: Recipe
     folder: Path
     sampler: Callable[[Phase, Sequence[int]], Sampler]  # for a phase and a seed
@@ -94,7 +100,12 @@ class Loop:
 
     def run(self, position: checkpoint.Position, saved: dict[str, Tensor]) -> None:
         """Train from `position`, which advances. `saved` holds the checkpoint's tensors, if there is one."""
-        phases = plan_phases(self.system, self.recipe)
+        members = self.system.members
+        phases = [
+            replace(phase, name=f"{phase.name}, member {number}") if len(members) > 1 else phase
+            for number, member in enumerate(members, start=1)
+            for phase in plan_phases(member, self.recipe)
+        ]
         everything = nn.ModuleList([self.system, *(part for phase in phases for part in phase.objectives)])
         if saved:
             checkpoint.restore_modules(saved, everything)
@@ -141,7 +152,7 @@ class Loop:
             if monitor is None:
                 continue
             if saving and self.validation:
-                scores, picture = validate(self.system, self.validation, str(self.fabric.device))
+                scores, picture = validate(phase.member, self.validation, str(self.fabric.device))
                 values |= scores
                 monitor.show(before + position.step, picture)
             monitor.record(before + position.step, phase.name, values)

@@ -23,7 +23,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 def _iso_date(value: Any) -> Any:
     # Left to itself, the schema would read 20160804 as seconds since 1970.
-    return dt.date.fromisoformat(value) if isinstance(value, str) else value
+    try:
+        return dt.date.fromisoformat(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("write a date as year-month-day, like 2024-07-26") from None
 
 
 Day = Annotated[dt.date, pydantic.BeforeValidator(_iso_date)]
@@ -66,7 +69,7 @@ class Sampling(Section):
 
 
 class Augmentation(Section):
-    turn: bool = False  # rotate by any angle, and mirror
+    turn: bool = False  # by quarter turns, and mirror
     zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.0  # the largest change in log scale
     drift: Annotated[float, Field(ge=0, le=5)] = 0.0  # an added wind, in cells a step
     kelvin_offset: NonNegativeFloat = 0.0
@@ -121,6 +124,7 @@ class Recipe(Section):
             "step_minutes": (model.step_minutes, 5, 60),
             "past": (model.past, 2, 24),
             "leads": (model.leads, 1, 36),
+            "members": (model.members, 1, 16),
             "mirrors": (model.mirrors, 1, 4),
             **{f"stage1.strides[{index}]": (stride, 1, 2) for index, stride in enumerate(first.strides)},
             "stage1.width": (first.width, 2, 512),

@@ -15,9 +15,10 @@ import xarray as xr
 from npm import __version__
 from npm.errors import InputError, ModelError, OutputError, TrainingError
 from npm.files import PathLike
+from npm.inputs import is_raw
 from npm.networks.inference import Runner
 from npm.networks.memory import reusing_memory
-from npm.networks.system import TwoStage, with_channels
+from npm.networks.system import Ensemble, with_channels
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, read_model, save_model
 from npm.nowcasters.registry import SHIPPED
@@ -76,7 +77,7 @@ def train(
         raise OutputError(f"{folder} holds a finished model. Choose another folder, or pass --overwrite.")
     recipe = load_recipe(recipe)
     torch.manual_seed(recipe.seed)
-    system, parent = _parent(start_from, recipe) if start_from else (TwoStage(recipe.model), None)
+    system, parent = _parent(start_from, recipe) if start_from else (Ensemble(recipe.model), None)
     if parent:
         recipe = _fine_tuning(recipe, system, parent)
     if steps is not None:
@@ -113,7 +114,7 @@ def train(
             architecture=recipe.model,
             calibration=found.calibration,
             regions=[*(parent.regions if parent else []), *regions],
-            corrected_images=recipe.correct_viewing_angle,
+            corrected_images=recipe.correct_viewing_angle or not any(is_raw(a.images) for a in archives),
             kelvin_range=(min(extremes), max(extremes)),
             coldest_background=min(found.coldest_background, parent.coldest_background if parent else np.inf),
             recipe=recipe.model_dump(mode="json", exclude={"model"}),
@@ -127,7 +128,7 @@ def train(
     return folder
 
 
-def _parent(model: PathLike, recipe: Recipe) -> tuple[TwoStage, ModelCard]:
+def _parent(model: PathLike, recipe: Recipe) -> tuple[Ensemble, ModelCard]:
     folder = SHIPPED.get(str(model), Path(model).expanduser())
     if not folder.is_dir():
         raise ModelError(
@@ -136,10 +137,13 @@ def _parent(model: PathLike, recipe: Recipe) -> tuple[TwoStage, ModelCard]:
     system, card = read_model(folder)
     channels = card.architecture.channels
     added = tuple(name for name in recipe.model.channels if name not in channels)
-    return (with_channels(system, channels + added) if added else system), card
+    if added:
+        members = [with_channels(member, channels + added) for member in system.members]
+        system = Ensemble(members[0].architecture, members)
+    return system, card
 
 
-def _fine_tuning(recipe: Recipe, system: TwoStage, parent: ModelCard) -> Recipe:
+def _fine_tuning(recipe: Recipe, system: Ensemble, parent: ModelCard) -> Recipe:
     changes = {
         "model": system.architecture,
         "schedule": recipe.fine_tune,

@@ -97,7 +97,7 @@ class Sampler:
                 return block, view
         raise TrainingError(
             f"In {MAX_ATTEMPTS} tries no crop had both images and observed rain. "
-            "Check that they overlap, or narrow the area to the rain's coverage with `nowcast prepare --bbox`."
+            "Check that they overlap, or narrow the area to the rain's coverage with --bbox."
         )
 
     def _sample(self, number: int) -> tuple[np.ndarray, ...]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import npm
-from workbench.cli.options import Device
+from workbench.cli.options import BBox, Device, Variables
 
 
 def train(
@@ -20,15 +20,18 @@ def train(
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Replace the recipe's number of steps.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what the folder holds.")] = False,
+    bbox: BBox = None,
+    variable: Variables = None,
     device: Device = "auto",
     processes: Annotated[
         int | None, typer.Option(help="Devices to use on this machine. [default: all GPUs]")
     ] = None,
 ) -> None:
     """Train a model, resume a stopped run, or fine-tune."""
+    from npm.sources.cf_names import parse_variables
     from npm.training.comparison import before_and_after
 
-    scenes = npm.open_scenes(data) if data else None
+    scenes = npm.open_scenes(data, bbox, variables=parse_variables(variable or [])) if data else None
     # Loaded first, since --overwrite may replace it.
     parent = npm.load_model(start_from, device) if start_from else None
     folder = npm.train(

@@ -7,7 +7,7 @@ import typer
 
 import npm
 from npm.errors import InputError, OutputError
-from workbench.cli.options import BBox, Device, Inputs, check_suffix
+from workbench.cli.options import BBox, Device, Inputs, Variables, check_suffix
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,6 +29,7 @@ def verify(
         str | None, typer.Option("--to", metavar="TIME", help="The last issue time, inclusive.")
     ] = None,
     bbox: BBox = None,
+    variable: Variables = None,
     hours: Annotated[int, typer.Option(help="The longest lead.")] = 6,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
@@ -36,7 +37,8 @@ def verify(
     device: Device = "auto",
 ) -> None:
     """Score models against observed rain. After a kill, the same command resumes."""
-    from npm.sources.frames import RAIN_CHILDREN
+    from npm.sources.cf_names import parse_variables
+    from npm.sources.frames import CHANNELS, RAIN_CHILDREN
     from npm.verification.files import open_scores, save_scores
     from npm.verification.summary import summarise
 
@@ -45,10 +47,15 @@ def verify(
             open_scores(output)
         except InputError:
             raise OutputError(f"{output} exists and does not hold scores. Choose another name.") from None
-    scenes = npm.open_scenes(inputs, bbox)
+    named = parse_variables(variable or [])
     child = truth[0] if truth and len(truth) == 1 and truth[0] in RAIN_CHILDREN else None
     if truth and not child:
-        scenes = _with_truth(scenes, npm.open_scenes(truth, bbox))
+        for_rain = {role: name for role, name in named.items() if role not in CHANNELS}
+        for_images = {role: name for role, name in named.items() if role in CHANNELS}
+        truths = npm.open_scenes(truth, bbox, variables=for_rain)
+        scenes = _with_truth(npm.open_scenes(inputs, bbox, variables=for_images), truths)
+    else:
+        scenes = npm.open_scenes(inputs, bbox, variables=named)
     scores = npm.verify(
         scenes,
         model or ["npm", "persistence"],

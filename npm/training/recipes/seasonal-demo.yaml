@@ -2,6 +2,7 @@ extends: starter
 description: A small model trained on simulated years, to show that the day embedding can learn a season.
 simulated_years: 2
 model:
+  members: 1
   mirrors: 1
   stage1: {hidden: 48, blocks: 2}
 correct_viewing_angle: false
@@ -13,7 +14,6 @@ sampling:
   batch: 12
 augmentation:
   turn: false
-  zoom: 0
   drift: 0
   kelvin_offset: 0
   hour_jitter: 0

@@ -3,6 +3,7 @@ description: The shipped model. Infrared and terrain at 0.1 degree, small enough
 model:
   channels: [ir105]
   resolution: 0.1
+  members: 4
   mirrors: 4
   stage1:
     width: 16
@@ -10,6 +11,7 @@ model:
     hidden: 64
     blocks: 3
     expansion: 2
+    drop_path: 0.1
     patch: 2
     predict_change: true
     solar_time: true
@@ -29,22 +31,27 @@ sampling:
   wet_preference: 0.7
 augmentation:
   turn: true
-  zoom: 0.2
+  drift: 0.5
+  kelvin_offset: 1
+  hour_jitter: 0.7
+  elevation_drop: 0.3
   day_jitter: 20
   day_drop: 0.9
-  cold_ground: 0.08
+  cold_ground: 0.07
 schedule:
-  steps: 1200
+  steps: 1600  # for each member; three times as many overfitted the rain
   optimiser: muon
   learning_rate: 0.006
   decay: linear
   warmup: 100
-  weight_decay: 0.05
+  weight_decay: 0.2
 fine_tune:
-  steps: 600
+  steps: 300
   optimiser: muon
   learning_rate: 0.0015
   decay: linear
   warmup: 30
   weight_decay: 0.05
-area_bias: [1.0, 1.1, 1.1, 1.1, 1.15, 1.0]
+# Above 1 because rain on unseen days is forecast over less area than on the days calibrated on.
+area_bias: [0.9, 1.15, 1.15, 1.25, 1.45, 0.7]
+save_every: 400
