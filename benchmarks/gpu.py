@@ -54,7 +54,8 @@ def train(fabric, name, objectives, batch, steps):
     def step():
         losses = []
         for objective, optimiser in pairs:
-            losses.append(sum(objective(batch).values()))
+            with torch.autocast(fabric.device.type, torch.bfloat16, enabled=has_bfloat16(fabric.device)):
+                losses.append(sum(objective(batch).values()))
             fabric.backward(losses[-1])
             optimiser.step()
             optimiser.zero_grad()
@@ -74,9 +75,7 @@ def main():
     options = parser.parse_args()
     torch.manual_seed(0)
     device, architecture = torch.device(options.device), Architecture()
-    fabric = Fabric(
-        accelerator=device.type, devices=1, precision="bf16-mixed" if has_bfloat16(device) else "32-true"
-    )
+    fabric = Fabric(accelerator=device.type, devices=1)
     system, critics = TwoStage(architecture), Critics(architecture.stage2, 3)
     train(
         fabric, "stage 1", [ForecastObjective(system, 0.1, 0.0)], simulated_batch(options.crop), options.steps

@@ -37,7 +37,7 @@ def main(folder):
     sampler = Sampler(
         [(archive, archive.windows(archive.days.train))], recipe.sampling, recipe.augmentation, [0]
     )
-    step = Stepper(hardware.launch("cpu", 1, "auto"), plan_phases(TwoStage(recipe.model), recipe)[0])
+    step = Stepper(hardware.launch("cpu", 1), plan_phases(TwoStage(recipe.model), recipe)[0], "auto")
     batches = sampler.batches(range(WARM_UP + ROUNDS * STEPS))
     step(list(islice(batches, WARM_UP))[-1], 0)  # fills the pool of blocks, as the start of a long run does
     lazy = held = 0.0

@@ -17,6 +17,7 @@ import yaml
 
 import npm
 from npm import NowcastError
+from npm.networks.conditions import DayHourEmbedding
 from npm.networks.system import TwoStage
 from npm.nowcasters.model_folder import read_model
 from npm.prepare import prepare
@@ -177,6 +178,18 @@ def test_two_processes_draw_different_samples_and_give_one_model(scene, tmp_path
     alone = train(recipe, tmp_path / "simulated.nc", tmp_path / "one")
     two, one = (read_model(folder)[0].members[0].stage1.enter.weight for folder in (tmp_path / "two", alone))
     assert 5e-5 < (two - one).abs().max() < 1e-3
+
+
+def test_mixed_precision_does_not_round_the_inputs(scene, tmp_path):
+    seen = []
+
+    def note_day(module, inputs):
+        if isinstance(module, DayHourEmbedding) and module.training:
+            seen.append((inputs[0].dtype, torch.is_autocast_enabled("cpu")))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note_day):
+        train(tiny.starter(1, precision="bfloat16"), scene, tmp_path)
+    assert seen == [(torch.float32, True)]
 
 
 def test_gradient_checkpointing_gives_the_same_weights(scene, tmp_path):

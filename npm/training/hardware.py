@@ -5,10 +5,10 @@ import os
 from lightning.fabric import Fabric
 
 from npm.errors import TrainingError
-from npm.networks.inference import choose_device, has_bfloat16
+from npm.networks.inference import choose_device
 
 
-def launch(device: str, processes: int | None, precision: str) -> Fabric:
+def launch(device: str, processes: int | None) -> Fabric:
     """Join the processes of torchrun or SLURM, or else start `processes` (by default one for each GPU)."""
     chosen = choose_device(device)
     environment = os.environ
@@ -22,14 +22,8 @@ def launch(device: str, processes: int | None, precision: str) -> Fabric:
         devices = processes or int(environment["SLURM_NTASKS"]) // nodes
     elif chosen.type == "cuda" and ":" in device:
         devices = [chosen.index]
-    mixed = has_bfloat16(chosen) if precision == "auto" else precision == "bfloat16"
     try:
-        fabric = Fabric(
-            accelerator=chosen.type,
-            devices=devices,
-            num_nodes=nodes,
-            precision="bf16-mixed" if mixed else "32-true",
-        )
+        fabric = Fabric(accelerator=chosen.type, devices=devices, num_nodes=nodes)
     except (ValueError, TypeError, RuntimeError) as error:
         raise TrainingError(f"Cannot train on {devices} of {chosen.type}: {error}") from error
     fabric.launch()

@@ -12,6 +12,7 @@ from lightning.fabric import Fabric
 from torch import Tensor, nn
 
 from npm.errors import TrainingError
+from npm.networks.inference import has_bfloat16
 from npm.networks.stegogan import RainGenerator, StegoConfig
 from npm.networks.system import Ensemble, TwoStage
 from npm.progress import track
@@ -62,8 +63,9 @@ def plan_phases(system: TwoStage, recipe: Recipe) -> list[Phase]:
 class Stepper:
     """The objectives of one phase, on their devices, with their optimisers."""
 
-    def __init__(self, fabric: Fabric, phase: Phase) -> None:
+    def __init__(self, fabric: Fabric, phase: Phase, precision: str) -> None:
         self.fabric, self.phase = fabric, phase
+        self.mixed = has_bfloat16(fabric.device) if precision == "auto" else precision == "bfloat16"
         self.objectives = [fabric.setup_module(objective) for objective in phase.objectives]
         self.optimisers = [build_optimiser(objective, phase.schedule) for objective in phase.objectives]
 
@@ -73,7 +75,9 @@ class Stepper:
         for objective, optimiser in zip(self.objectives, self.optimisers, strict=True):
             for group in optimiser.param_groups:
                 group["lr"] = learning_rate(self.phase.schedule, step)
-            terms = objective(batch)
+            # Fabric's own mixed precision would round the inputs too, and day 257 would become 256.
+            with torch.autocast(self.fabric.device.type, torch.bfloat16, enabled=self.mixed):
+                terms = objective(batch)
             loss = torch.stack(list(terms.values())).sum()
             self.fabric.backward(loss)
             # Every rank holds the same gradients, so all of them stop together.
@@ -114,7 +118,7 @@ class Loop:
         self.system.to(self.fabric.device)
         try:
             for number in range(position.phase, len(phases)):
-                stepper = Stepper(self.fabric, phases[number])
+                stepper = Stepper(self.fabric, phases[number], self.recipe.precision)
                 if number > position.phase:
                     position.phase, position.step = number, 0
                 elif saved:

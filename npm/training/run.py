@@ -89,7 +89,7 @@ def train(
         raise _nothing_to_train_on(archives)
     regions = [archive.region() for archive in archives]
 
-    fabric = hardware.launch(device, processes, recipe.precision)
+    fabric = hardware.launch(device, processes)
     work = folder / WORK_FOLDER
     with reusing_memory(), ExitStack() as held:
         if fabric.is_global_zero:
