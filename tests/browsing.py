@@ -23,7 +23,7 @@ NOWCAST = [sys.executable, "-m", "workbench.cli"]
 # The views of all plots with a given name, in the order of the page.
 PLOTS = "(name) => [...Bokeh.index.query((view) => view.model.type == 'Plot' && view.model.name == name)]"
 HAS_FRAME = """(v) => v.has_finished()
-    && v.model.renderers.find((r) => r.data_source.name == 'frame').data_source.data.code[0].length > 1"""
+    && v.model.renderers.find((r) => r.data_source.name == 'frame').data_source._step != null"""
 
 
 def free_port():

@@ -12,6 +12,7 @@ from workbench.scales import MISSING
 
 MAX_CELLS = 80_000_000  # in all the frames of one player; past either limit, cells are pooled
 MAX_BYTES = 32_000_000
+PREVIEW_CELLS = 320  # along the longer side
 
 # Only as many cells are coloured as the screen can show at this zoom. Bokeh's colour mapper would do them all.
 SHOW = """
@@ -23,7 +24,7 @@ const needed = plot.inner_width * devicePixelRatio * (bounds[1] - bounds[0]) / (
 const share = needed > 0.5 ? 1 : Math.ceil(8 * needed) / 8
 const high = Math.ceil(share * rows), wide = Math.ceil(share * columns)
 const step = Math.min(slider.value, maps[0].texts.length - 1), wanted = `${step} ${share}`
-if (slider._wanted == wanted || !share) return
+if (slider._wanted == wanted || !share || !maps.every(({store}) => store.data.packed.length)) return
 slider._wanted = wanted
 Promise.all(maps.map((map) => codesOf(map, step))).then((buffers) => {
   if (slider._wanted != wanted) return
@@ -38,10 +39,12 @@ Promise.all(maps.map((map) => codesOf(map, step))).then((buffers) => {
     }
     const shaped = (name, array) => [new source.data[name][0].constructor(array.buffer, [high, wide])]
     source.data = {image: shaped("image", pixels), code: shaped("code", codes)}
+    source._step = step
     header.text = texts[step]
   }
+  const ahead = (map) => map.texts.forEach((_, other) => codesOf(map, other))
   clearTimeout(slider._ahead)
-  slider._ahead = setTimeout(() => maps.forEach((map) => map.texts.forEach((_, other) => codesOf(map, other))), 700)
+  slider._ahead = setTimeout(() => maps.forEach(ahead), 1000)
 })
 """
 
@@ -52,6 +55,24 @@ class Frames(NamedTuple):
     has_gaps: bool  # some step is known only in part
     shape: tuple[int, ...]
     pooling: int
+
+    def preview(self, step: int) -> np.ndarray:
+        """The codes of one step, thinned out, to go with the page itself."""
+        codes = np.frombuffer(zlib.decompress(self.packed[step].tobytes()), "u1").reshape(self.shape)
+        share = min(1, PREVIEW_CELLS / max(self.shape))
+        counts = [math.ceil(share * size) for size in self.shape]
+        picks = [
+            ((np.arange(n) + 0.5) * size / n).astype(int) for n, size in zip(counts, self.shape, strict=True)
+        ]
+        return codes[np.ix_(*picks)]
+
+
+class Packed(list[Frames]):
+    """The frames of each layer of a player."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(blob.size for frames in self for blob in frames.packed)
 
 
 def pooled(codes: np.ndarray, factor: int, coldest: bool) -> np.ndarray:
@@ -75,12 +96,12 @@ def _pack(layer: Layer, first: int, pooling: int) -> Frames:
     return Frames(packed, empty, any(0 < share < 1 for share in missing), codes.shape, pooling)
 
 
-def pack_layers(shown: Sequence[Layer], first: int, max_bytes: int) -> list[Frames]:
+def pack_layers(shown: Sequence[Layer], first: int, max_bytes: int = MAX_BYTES) -> Packed:
     """The steps from `first` on, at the finest pooling that fits."""
     cells = sum(layer.values[first:].size for layer in shown)
     pooling = math.ceil(math.sqrt(cells / MAX_CELLS))
     while True:
-        frames = [_pack(layer, first, pooling) for layer in shown]
-        if sum(blob.size for part in frames for blob in part.packed) <= max_bytes:
+        frames = Packed(_pack(layer, first, pooling) for layer in shown)
+        if frames.nbytes <= max_bytes:
             return frames
         pooling += 1

@@ -13,7 +13,7 @@ from npm.grid import Grid
 from npm.times import HOUR
 from workbench import captions, geography, layers
 from workbench.layers import Layer
-from workbench.player.frames import MAX_BYTES, SHOW, pack_layers
+from workbench.player.frames import SHOW, Packed, pack_layers
 from workbench.player.map import AXIS_HEIGHT, AXIS_WIDTH, Map, Shared
 from workbench.player.timeline import Timeline
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 PROJECTOR = (1366, 768)
 TITLE_AND_LEGEND, GAP, LEAST_HEIGHT = 52, 12, 130  # pixels
+_SIGNAL = "requestAnimationFrame(() => setTimeout(() => { slider.tags = ['painted'] }))"
 
 
 class Room(NamedTuple):
@@ -64,6 +65,8 @@ class Player:
         Left, right, bottom and top, in the grid's units.
     past
         Whether the timeline has the observed steps too.
+    packed
+        The layers' frames, if they are already packed.
     """
 
     def __init__(
@@ -79,12 +82,12 @@ class Player:
         past: bool = True,
         axes: bool = True,
         places: bool = True,
-        max_bytes: int = MAX_BYTES,
+        packed: Packed | None = None,
     ) -> None:
         self.grid, first = Grid.of(forecast), 0 if past else forecast.sizes["past"]
         self.steps: pd.TimedeltaIndex = layers.timeline(forecast)[first:]
         step = int(np.abs(self.steps - lead * HOUR).argmin())
-        packed = pack_layers(shown, first, max_bytes)
+        packed = packed or pack_layers(shown, first)
         self.pooling = packed[0].pooling
         self.shared = Shared(self.grid, case.places if case and places else (), zoom)
         self.maps = [Map(*pair, self.shared, step, axes) for pair in zip(shown, packed, strict=True)]
@@ -116,9 +119,25 @@ class Player:
         show = models.CustomJS(code=SHOW, args={"slider": slider, "plot": plot, "maps": maps})
         slider.js_on_change("value", show)
         plot.x_range.js_on_change("end", show)
+        for item in self.maps:
+            item.store.js_on_change("data", show)
         # Bokeh has no event for a model being shown, but a plot gets its width just then.
         plot.js_on_change("inner_width", show, self.timeline.listen_to_keys)
         self.timeline.whole_map.js_on_click(models.CustomJS(code="plot.reset.emit()", args={"plot": plot}))
+
+    def send_the_rest_later(self) -> None:
+        """On a server: send only a preview of each map, and the frames once that is on the screen."""
+        waiting, slider = list(self.maps), self.timeline.slider
+        for item in waiting:
+            item.store.data = {"packed": []}
+        self.maps[0].plot.js_on_change("inner_width", models.CustomJS(code=_SIGNAL, args={"slider": slider}))
+
+        def send(attr: str, old: object, new: object) -> None:
+            while waiting:
+                item = waiting.pop()
+                item.store.data = {"packed": item.frames.packed}
+
+        slider.on_change("tags", send)
 
     def on_lead(self, callback: Callable[[float], None]) -> None:
         """Call with the hours from the issue time, whenever the timeline comes to rest."""

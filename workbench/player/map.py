@@ -127,9 +127,11 @@ class Map:
     def __init__(self, layer: Layer, frames: Frames, shared: Shared, step: int, axes: bool) -> None:
         notes = layer.notes[-len(frames.packed) :]
         self.headers = [_header(layer.title, *pair) for pair in zip(notes, frames.empty, strict=True)]
+        codes, palette = frames.preview(step), layer.scale.palette().view("<u4").ravel()
         # Not syncable, or the browser would send each frame back to the server.
-        blank = {"image": [np.zeros((1, 1), "u4")], "code": [np.zeros((1, 1), "u1")]}
-        self.source = models.ColumnDataSource(blank, syncable=False, name="frame")
+        self.source = models.ColumnDataSource(
+            {"image": [palette[codes]], "code": [codes]}, syncable=False, name="frame"
+        )
         self.header = models.Div(
             text=self.headers[step], stylesheets=[TEXT_CSS], syncable=False, disable_math=True
         )
@@ -147,11 +149,12 @@ class Map:
             self._draw_axes(shared.grid)
         legend = models.Div(text=_legend(layer.scale, frames.has_gaps), stylesheets=[TEXT_CSS])
         self.card = models.Column(self.header, self.plot, legend, sizing_mode="stretch_width")
+        self.frames, self.store = frames, models.ColumnDataSource({"packed": frames.packed})
         self.script_args = {
             "source": self.source,
-            "store": models.ColumnDataSource({"packed": frames.packed}, syncable=False),
+            "store": self.store,
             "shape": frames.shape,
-            "palette": layer.scale.palette().view("<u4").ravel(),
+            "palette": palette,
             "header": self.header,
             "texts": self.headers,
         }
@@ -223,7 +226,8 @@ class Map:
             x="x", y="y", text="name", y_offset=9, text_align="center", text_baseline="top", text_font_size="10.5px",
             text_color=ink, background_fill_color=paper, background_fill_alpha=0.55, border_radius=3, padding=(0, 2),
         )  # fmt: skip
-        self.plot.add_glyph(shared.places, names, level="overlay")
+        if shared.places.data["name"]:
+            self.plot.add_glyph(shared.places, names, level="overlay")
 
     def _draw_axes(self, grid: Grid) -> None:
         for side, letters, shown in (("below", "EW", self.plot.x_range), ("left", "NS", self.plot.y_range)):

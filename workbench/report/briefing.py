@@ -22,6 +22,7 @@ from workbench import captions, figures, geography, layers, scales
 from workbench.cases import Case, Replay
 from workbench.cases.replay import places_of, verdict
 from workbench.player import Player, Room
+from workbench.player.frames import pack_layers
 
 MAX_BYTES = 15_000_000
 FRAME_BYTES = 7_000_000  # as base64, with Bokeh and the figures, these stay under MAX_BYTES
@@ -91,7 +92,8 @@ def write_report(
     table = totals_table(forecast, places, scores, observed)
     leads = forecast.sizes["lead"]
     columns = np.arange(leads)[:: -(1 + (leads - 1) // MAX_HOUR_COLUMNS)][::-1]
-    player = Player(forecast, _layers(forecast, scene), case, room=Room(130, 200), max_bytes=FRAME_BYTES)
+    shown = _layers(forecast, scene)
+    player = Player(forecast, shown, case, room=Room(130, 200), packed=pack_layers(shown, 0, FRAME_BYTES))
     script, maps = components(player.layout)
     skill = scores_of(forecast, scores)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)

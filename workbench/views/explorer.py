@@ -45,10 +45,10 @@ def explorer_layers(state: State) -> list[Layer]:
         return state.cached(channel, lambda: layers.cloud_layer(forecast, channel, scene))
 
     builders = {
-        "ir": lambda: [layers.cloud_layer(forecast)],
+        "ir": lambda: [state.cached("ir105", lambda: layers.cloud_layer(forecast))],
         "wv": lambda: [vapour()],
-        "rain": lambda: [layers.rain_layer(forecast)],
-        "total": lambda: [layers.total_layer(forecast)],
+        "rain": lambda: [state.cached("rain", lambda: layers.rain_layer(forecast))],
+        "total": lambda: [state.cached("total", lambda: layers.total_layer(forecast))],
         "chance": lambda: [layers.chance_layer(forecast, state.threshold)],
         "observed": lambda: [state.observed(truth) for truth in layers.truths_of(scene) or ["imerg"]],
     }

@@ -10,6 +10,7 @@ import xarray as xr
 from workbench import captions
 from workbench.layers import Layer
 from workbench.player import Player
+from workbench.player.frames import pack_layers
 from workbench.state import State
 from workbench.views import theme
 from workbench.views.section import is_served
@@ -81,10 +82,13 @@ class Page(pn.viewable.Viewer):
 
     def play(self, snapshot: State, forecast: xr.Dataset, shown: Sequence[Layer], **options: Any) -> Player:
         """A player that opens on the state's lead and zoom, and keeps them up to date."""
-        state = self.state
-        player = Player(
-            forecast, shown, snapshot.subject.case, lead=snapshot.lead, zoom=snapshot.extent, **options
-        )
+        state, first = self.state, 0 if options.get("past", True) else forecast.sizes["past"]
+        view = (self.slug, snapshot.copy(lead=0.0, zoom="", point="").query())
+        packed = snapshot.cached(view, lambda: pack_layers(shown, first))
+        case, zoom = snapshot.subject.case, snapshot.extent
+        player = Player(forecast, shown, case, lead=snapshot.lead, zoom=zoom, packed=packed, **options)
+        if is_served():
+            player.send_the_rest_later()
         player.on_lead(lambda hours: state.report(lead=hours))
         player.on_zoom(lambda edges: state.report(zoom=",".join(f"{edge:.7g}" for edge in edges or ())))
         return player
