@@ -185,6 +185,11 @@ def test_the_command_writes_a_row_for_each_place_and_hour_and_keeps_names_as_tex
     np.testing.assert_allclose(
         table["rain_mm"][:6], forecast_totals(forecast).sel(x=63.05, y=-5.05), atol=1e-3
     )
-    assert table["rain_mm"][6:].isna().all() and table["low_mm"][0] <= table["high_mm"][0]
+    assert table["rain_mm"][6:].isna().all()
     result = nowcast("totals", "forecast.nc", "--areas", gauges, "-o", "gauges.csv", cwd=tmp_path)
     assert result.returncode == 1 and gauges.read_text().startswith("name,latitude")
+
+
+def test_the_shipped_scores_give_the_shipped_weights_a_range(storms):
+    table = totals_table(npm.forecast(storms, "2030-07-15T12:00"), [Place.around("all", 63, -5.5, 200)])
+    assert (table["low_mm"] < table["high_mm"]).all(), "the shipped scores.nc is of other weights"

@@ -32,7 +32,10 @@ def provenance(forecast: xr.Dataset) -> str:
 def limits(*forecasts: xr.Dataset) -> str:
     """One plain line on why these forecasts may be wrong."""
     notes = ["Simulated weather, not a real event."] if any(map(is_simulated, forecasts)) else []
-    notes += [forecast.attrs.get(key, "") for forecast in forecasts for key in ("limits", "repairs")]
+    several = len({forecast.attrs["model"] for forecast in forecasts}) > 1
+    for attrs in (forecast.attrs for forecast in forecasts):
+        own = attrs.get("limits", "")
+        notes += [f"{attrs['model']}: {own}" if own and several else own, attrs.get("repairs", "")]
     return " ".join(dict.fromkeys(filter(None, notes)))
 
 

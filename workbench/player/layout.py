@@ -14,14 +14,14 @@ from npm.times import HOUR
 from workbench import captions, geography, layers
 from workbench.layers import Layer
 from workbench.player.frames import SHOW, Packed, pack_layers
-from workbench.player.map import AXIS_HEIGHT, AXIS_WIDTH, Map, Shared
+from workbench.player.map import Map, Shared
 from workbench.player.timeline import Timeline
 
 if TYPE_CHECKING:
     from workbench.cases import Case
 
 PROJECTOR = (1366, 768)
-TITLE_AND_LEGEND, GAP, LEAST_HEIGHT = 52, 12, 130  # pixels
+TITLE_AND_LEGEND, GAP, LEAST_HEIGHT = 54, 16, 130  # pixels
 _SIGNAL = "requestAnimationFrame(() => setTimeout(() => { slider.tags = ['painted'] }))"
 
 
@@ -36,22 +36,19 @@ def _columns(count: int, aspect: float, room: Room) -> int:
     """The number of columns that makes the maps largest on a projector."""
 
     def width(columns: int) -> float:
-        across = (PROJECTOR[0] - room.beside) / columns - AXIS_WIDTH - GAP
-        down = (PROJECTOR[1] - room.around) / math.ceil(count / columns) - TITLE_AND_LEGEND - AXIS_HEIGHT
+        across = (PROJECTOR[0] - room.beside) / columns - GAP
+        down = (PROJECTOR[1] - room.around) / math.ceil(count / columns) - TITLE_AND_LEGEND
         return min(across, down * aspect)
 
     return max(range(1, count + 1), key=width)
 
 
-def _grid_css(count: int, columns: int, aspect: float, room: Room, axes: bool) -> tuple[str, str]:
-    side, foot = AXIS_WIDTH * axes, AXIS_HEIGHT * axes
+def _grid_css(count: int, columns: int, aspect: float, room: Room) -> tuple[str, str]:
     rows = math.ceil(count / columns)
-    high = f"max({LEAST_HEIGHT}px, (100vh - {room.around}px) / {rows} - {TITLE_AND_LEGEND + foot}px)"
+    high = f"max({LEAST_HEIGHT}px, (100vh - {room.around}px) / {rows} - {TITLE_AND_LEGEND}px)"
     grid = f""":host {{ display: grid !important; justify-content: center; gap: 6px {GAP}px !important;
-      grid-template-columns: repeat({columns}, minmax(0, calc({high} * {aspect:.4f} + {side}px))); }}"""
-    card = f""":host {{ container-type: inline-size; --axis: {side}px; --foot: {foot}px;
-      --map: calc((100cqw - {side}px) / {aspect:.4f}); }}"""
-    return grid, card
+      grid-template-columns: repeat({columns}, minmax(0, calc({high} * {aspect:.4f}))); }}"""
+    return grid, f":host {{ container-type: inline-size; --map: calc(100cqw / {aspect:.4f}); }}"
 
 
 class Player:
@@ -80,7 +77,6 @@ class Player:
         room: Room = Room(),  # noqa: B008
         columns: int | None = None,
         past: bool = True,
-        axes: bool = True,
         places: bool = True,
         packed: Packed | None = None,
     ) -> None:
@@ -90,15 +86,15 @@ class Player:
         packed = packed or pack_layers(shown, first)
         self.pooling = packed[0].pooling
         self.shared = Shared(self.grid, case.places if case and places else (), zoom)
-        self.maps = [Map(*pair, self.shared, step, axes) for pair in zip(shown, packed, strict=True)]
-        self.maps[0].name_places(shown[0], self.shared)
+        self.maps = [Map(*pair, self.shared, step) for pair in zip(shown, packed, strict=True)]
+        self.maps[0].label(shown[0], self.shared)
         self.timeline = Timeline(
             captions.issued(forecast), self.steps, step, case.time_zone if case else "UTC"
         )
         self._link()
         aspect = geography.aspect(self.grid)
         grid_css, card_css = _grid_css(
-            len(shown), columns or _columns(len(shown), aspect, room), aspect, room, axes
+            len(shown), columns or _columns(len(shown), aspect, room), aspect, room
         )
         for item in self.maps:
             item.card.stylesheets = [card_css]

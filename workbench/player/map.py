@@ -17,21 +17,20 @@ from workbench.scales import FONT, Scale
 if TYPE_CHECKING:
     from workbench.cases.case import CasePlace
 
-AXIS_WIDTH, AXIS_HEIGHT = 36, 17  # pixels
 LATTICE = 33  # points a side, between which the pointer's longitude and latitude are interpolated
 
 TEXT_CSS = f"""
 :host {{ margin: 0; width: 100% !important; font: 12px {FONT}; color: {scales.MUTED}; overflow: visible; }}
 .bk-clearfix {{ display: block !important; }}
 .title {{ display: flex; justify-content: space-between; align-items: baseline; gap: 8px; height: 22px;
-  margin-left: var(--axis); white-space: nowrap; }}
+  white-space: nowrap; }}
 .title b {{ color: {scales.INK}; font-size: 13.5px; }}
 .title * {{ overflow: hidden; text-overflow: ellipsis; }}
 .title span {{ flex: 1 1 0; text-align: right; }}
-.absent {{ position: absolute; z-index: 5; top: calc(22px + var(--map) / 2); left: calc(50% + var(--axis) / 2);
+.absent {{ position: absolute; z-index: 5; top: calc(22px + var(--map) / 2); left: 50%;
   transform: translate(-50%, -50%); width: max-content; max-width: 70%; padding: 6px 12px; border-radius: 6px;
   background: white; color: {scales.INK}; text-align: center; pointer-events: none; }}
-.legend {{ display: flex; justify-content: center; gap: 7px; height: 23px; margin: 4px 0 0 var(--axis);
+.legend {{ display: flex; justify-content: center; gap: 7px; height: 23px; margin: 6px 0 0;
   font-size: 10.5px; line-height: 10px; white-space: nowrap; }}
 .bar {{ position: relative; flex: 0 1 320px; height: 9px; box-shadow: 0 0 0 1px {scales.RULE}; border-radius: 2px; }}
 .bar span {{ position: absolute; top: 12px; transform: translateX(-50%); }}
@@ -39,12 +38,10 @@ TEXT_CSS = f"""
 .gap {{ background: repeating-linear-gradient(135deg, {scales.MISSING_FILL} 0 2px, {scales.MISSING_HATCH} 2px 3px); }}
 """
 
-# The overlay canvas is not clipped to the frame, so the axes and the corner between them cover it.
 PLOT_CSS = """
-:host { height: calc(var(--map) + var(--foot)) !important; flex: none !important; outline: none !important; }
-:host::before, :host::after { content: ""; position: absolute; z-index: 1; pointer-events: none; }
-:host::before { left: 0; bottom: 0; width: var(--axis); height: var(--foot); background: white; }
-:host::after { inset: 0 0 var(--foot) var(--axis); border: 1px solid #aeb7c6; }
+:host { height: var(--map) !important; flex: none !important; outline: none !important; }
+:host::after { content: ""; position: absolute; inset: 0; pointer-events: none;
+  border: 1px solid #aeb7c6; }
 """
 
 _POSITION = """
@@ -56,8 +53,8 @@ const north = mix(lat), east = ((mix(lon) + 540) % 360) - 180
 return `${Math.abs(north).toFixed(2)}°${north < 0 ? "S" : "N"} ${Math.abs(east).toFixed(2)}°${east < 0 ? "W" : "E"}`
 """
 _TICK = """
-if (Math.min(tick - range.start, range.end - tick) < (range.end - range.start) / 25) return ""
-if (!geographic) return `${Math.round(tick / 1000)}${letters == "EW" ? " km" : ""}`
+if (Math.min(tick - range.start, range.end - tick) < (range.end - range.start) / 14) return ""
+if (!geographic) return `${Math.round(tick / 1000)} km`
 const d = +(((tick + 540) % 360) - 180).toFixed(2)
 return `${Math.abs(d)}°${d % 180 == 0 ? "" : letters[+(d < 0)]}`
 """
@@ -124,7 +121,7 @@ class Shared:
 class Map:
     """`script_args` is what `SHOW` needs to put any step on it."""
 
-    def __init__(self, layer: Layer, frames: Frames, shared: Shared, step: int, axes: bool) -> None:
+    def __init__(self, layer: Layer, frames: Frames, shared: Shared, step: int) -> None:
         notes = layer.notes[-len(frames.packed) :]
         self.headers = [_header(layer.title, *pair) for pair in zip(notes, frames.empty, strict=True)]
         codes, palette = frames.preview(step), layer.scale.palette().view("<u4").ravel()
@@ -137,16 +134,13 @@ class Map:
         )
         self.plot = models.Plot(
             name="map", x_range=shared.x_range, y_range=shared.y_range, toolbar_location=None, title=None,
-            min_border=0, min_border_left=AXIS_WIDTH * axes, min_border_bottom=AXIS_HEIGHT * axes,
-            outline_line_color=None, border_fill_color=None,
+            min_border=0, outline_line_color=None, border_fill_color=None,
             sizing_mode="stretch_width", width=None, height=None, stylesheets=[PLOT_CSS],
         )  # fmt: skip
         if frames.has_gaps or any(frames.empty):
             self._hatch(shared)
         self._draw_image(layer, shared, frames.shape, frames.pooling)
         self._draw_overlays(layer, shared)
-        if axes:
-            self._draw_axes(shared.grid)
         legend = models.Div(text=_legend(layer.scale, frames.has_gaps), stylesheets=[TEXT_CSS])
         self.card = models.Column(self.header, self.plot, legend, sizing_mode="stretch_width")
         self.frames, self.store = frames, models.ColumnDataSource({"packed": frames.packed})
@@ -220,7 +214,9 @@ class Map:
             if len(source.data["x"]) or source is shared.marker:
                 self.plot.add_glyph(source, glyph, level="overlay")
 
-    def name_places(self, layer: Layer, shared: Shared) -> None:
+    def label(self, layer: Layer, shared: Shared) -> None:
+        """Name the degrees and the places. One map of a player is enough, since they move together."""
+        self._draw_axes(layer, shared.grid)
         ink, paper = ("white", scales.INK) if layer.scale.smooth else (scales.INK, "white")
         names = models.Text(
             x="x", y="y", text="name", y_offset=9, text_align="center", text_baseline="top", text_font_size="10.5px",
@@ -229,14 +225,20 @@ class Map:
         if shared.places.data["name"]:
             self.plot.add_glyph(shared.places, names, level="overlay")
 
-    def _draw_axes(self, grid: Grid) -> None:
-        for side, letters, shown in (("below", "EW", self.plot.x_range), ("left", "NS", self.plot.y_range)):
-            known = {"letters": letters, "range": shown, "geographic": grid.geographic}
+    def _draw_axes(self, layer: Layer, grid: Grid) -> None:
+        """Labels just inside the bottom and left edges. Overlays are not clipped, so a map has no margin."""
+        x_range, y_range = self.plot.x_range, self.plot.y_range
+        ink = "white" if layer.scale.smooth else scales.MUTED
+        for side, letters, along, across in (
+            ("above", "EW", x_range, y_range),
+            ("right", "NS", y_range, x_range),
+        ):
+            known = {"letters": letters, "range": along, "geographic": grid.geographic}
             axis = models.LinearAxis(
-                ticker=models.BasicTicker(desired_num_ticks=4, num_minor_ticks=0),
-                formatter=models.CustomJSTickFormatter(code=_TICK, args=known),
-                level="overlay", background_fill_color="white",
-                axis_line_color=None, major_tick_line_color=None, major_tick_out=0, major_label_standoff=3,
-                major_label_text_font=FONT, major_label_text_font_size="10px", major_label_text_color=scales.MUTED,
+                ticker=models.BasicTicker(desired_num_ticks=4, num_minor_ticks=0), fixed_location=across.start,
+                formatter=models.CustomJSTickFormatter(code=_TICK, args=known), level="overlay", syncable=False,
+                axis_line_color=None, major_tick_line_color=None, major_tick_out=0, major_label_standoff=4,
+                major_label_text_font_size="10px", major_label_text_color=ink,
             )  # fmt: skip
-            self.plot.add_layout(axis, side)  # type: ignore[arg-type]
+            across.js_link("start", axis, "fixed_location")
+            self.plot.add_layout(axis, side)

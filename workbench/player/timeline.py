@@ -68,12 +68,12 @@ span {{ position: absolute; top: 0; transform: translateX(-50%); white-space: no
 class Timeline:
     def __init__(self, issued: pd.Timestamp, steps: pd.TimedeltaIndex, step: int, zone: str) -> None:
         last, zero = max(len(steps) - 1, 1), pd.Timedelta(0)
-        labels, ticks = [], []
+        labels, ticks, present = [], [], max((steps <= zero).sum() - 1, 0)
         for index, offset in enumerate(steps):
             kind = "Forecast" if offset > zero else "Observed"
             when = [format_time(issued + offset), captions.local_time(issued + offset, zone)]
             labels.append(" · ".join(filter(None, [f"{kind} {captions.format_offset(offset)}", *when])))
-            if index % (1 + len(steps) // MAX_LABELS) == 0:
+            if (index - present) % (1 + len(steps) // MAX_LABELS) == 0:
                 style, text = (
                     ("ahead" * (offset > zero), captions.format_offset(offset))
                     if offset
@@ -83,7 +83,7 @@ class Timeline:
         self.slider = models.Slider(
             name="timeline", start=0, end=last, step=1, value=step, title="", tooltips=False,
             format=models.CustomJSTickFormatter(code="return labels[Math.round(tick)]", args={"labels": labels}),
-            sizing_mode="stretch_width", stylesheets=[_slider_css(max((steps <= zero).sum() - 1, 0) / last)],
+            sizing_mode="stretch_width", stylesheets=[_slider_css(present / last)],
         )  # fmt: skip
         play = models.Toggle(
             label="Play", button_type="primary", width=72, stylesheets=[BUTTON_CSS], syncable=False

@@ -81,6 +81,7 @@ class CaseCard(pn.viewable.Viewer):
             "border": f"1px solid {theme.RULE}",
             "border-radius": "10px",
             "overflow": "hidden",
+            "height": "100%",
         }
         return theme.column(theme.html(_description(self.case), CARD), foot, flex="none", **frame)
 

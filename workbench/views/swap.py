@@ -49,7 +49,7 @@ class DaySwap(Page):
         choices = controls.forecast_choices(state)
         for widget, width in zip(choices, (175, 100, 175), strict=True):
             widget.width = width
-            controls.bind(widget, state, lambda: {"disabled": day_swap.shows_demo(state)}, lambda _: None)
+            controls.bind(widget, state, lambda: {"visible": not day_swap.shows_demo(state)}, lambda _: None)
         presets = [pn.widgets.Button(label=label, **controls.STYLE) for label in ("Jul, Jan", "True, +6 m")]
         presets[0].on_click(lambda _: self._july_and_january())
         presets[1].on_click(lambda _: self._true_dates())
@@ -113,7 +113,6 @@ class DaySwap(Page):
             "room": Room(40, 372 if shown.subject.wide else 235),
             "columns": 4,
             "past": False,
-            "axes": False,
             "places": False,
         }
         return framed(self.play(shown, pair[0], day_swap.swap_layers(shown), **options), *pair)

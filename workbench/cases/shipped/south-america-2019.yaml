@@ -3,7 +3,7 @@ title: South America, 30-31 December 2019
 region: The western Amazon and the northern Andes
 story: >
   Two days of the Amazon's wet season, with storms that build each afternoon and last into the night.
-  The shipped model never trained on these days. The places were chosen because storms passed near them.
+  The shipped model never trained on these days.
   The delay is that of a live satellite feed; MERGIR itself is published a day later.
 box: [-90, -10, -60, 20]
 time_zone: America/Bogota
