@@ -189,7 +189,7 @@ def test_the_day_swap_opens_on_the_demo_and_a_new_date_changes_only_its_own_maps
     assert tab.fits()
     before = tab.pixels()
     assert before[4] != before[5]
-    tab.page.get_by_label("Date B").click()
+    tab.page.locator("input.bk-input:visible").last.click()
     tab.page.locator(".flatpickr-calendar.open").get_by_label("January 31, 2031").click()
     expect(tab.page.get_by_text("31 Jan · 12:00 UTC").first).to_be_visible()
     after = tab.settle().pixels()

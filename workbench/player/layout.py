@@ -143,10 +143,15 @@ class Player:
         )
 
     def on_zoom(self, callback: Callable[[tuple[float, ...] | None], None]) -> None:
+        """Call with left, right, bottom and top after each zoom or pan; with None for the whole map."""
+        whole, cell = self.shared.edges, self.grid.dx
+
+        def moved(event: events.RangesUpdate) -> None:
+            edges = (event.x0, event.x1, event.y0, event.y1)
+            callback(None if np.allclose(edges, whole, rtol=0, atol=cell / 10) else edges)
+
         for item in self.maps:
-            item.plot.on_event(
-                events.RangesUpdate, lambda event: callback((event.x0, event.x1, event.y0, event.y1))
-            )
+            item.plot.on_event(events.RangesUpdate, moved)
         self.timeline.whole_map.on_click(lambda: callback(None))
 
     def on_click(self, callback: Callable[[float, float], None], marked: tuple[float, float]) -> None:
