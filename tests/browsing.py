@@ -1,6 +1,5 @@
 """Chromium and servers on loopback, for the browser tests, the benchmark and the manual's pictures."""
 
-import hashlib
 import os
 import shutil
 import socket
@@ -129,11 +128,10 @@ class Tab:
         return self.page.evaluate(f"() => window.Bokeh?.index ? ({PLOTS})('map').map({script}) : []")
 
     def pixels(self):
-        """A digest of what each map has painted."""
-        return [
-            hashlib.sha1(url.encode()).hexdigest()
-            for url in self.maps("(v) => v.canvas_view.primary.canvas.toDataURL()")
-        ]
+        """A digest of what each map has painted, less its rim, which varies with the number of repaints."""
+        return self.maps("""(v) => { const {canvas} = v.canvas_view.primary
+            const {data} = canvas.getContext('2d').getImageData(2, 2, canvas.width - 4, canvas.height - 4)
+            return data.reduce((digest, byte) => (31 * digest + byte) | 0, 0) }""")
 
     def spot(self, x, y, index=0):
         """Where a point of a map, in the grid's units, is in the window."""
