@@ -1,6 +1,8 @@
 """The pages and their parts, driven through the state with no browser."""
 
+import gc
 import socket
+import weakref
 import zlib
 
 import numpy as np
@@ -18,12 +20,14 @@ from npm.verification.files import save_scores
 from workbench import day_swap, figures, geography, layers, scales
 from workbench.cache import BoundedCache
 from workbench.catalogue import Catalogue
+from workbench.charts.chart import Chart, Line
 from workbench.comparison import case_scores, pooled
 from workbench.overlays import overlays
 from workbench.player.frames import pack_layers
 from workbench.player.frames import pooled as pooled_codes
 from workbench.state import State
 from workbench.views import Compare, DaySwap, Explorer, Skill
+from workbench.views.plots import chart_card
 
 ISSUED = "2030-07-15T12:00"
 KOREA = Grid(
@@ -196,3 +200,11 @@ def test_a_busy_port_gets_a_message(nowcast, storms, forecast, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         result = nowcast("serve", tmp_path / "mine.nc", "--port", busy.getsockname()[1])
     assert result.returncode == 1 and "--port" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_chart_that_is_no_longer_shown_is_freed():
+    card = chart_card(Chart("ours", [Line("a", [1, 2], [3, 4], "red")]), "100px")
+    plot = weakref.ref(card.select(pn.pane.Bokeh)[0].object)
+    del card
+    gc.collect()
+    assert plot() is None

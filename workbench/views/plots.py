@@ -48,7 +48,11 @@ def _render(chart: Chart, height: str) -> models.Plot:
             _bars(chart, rank) if chart.bars else _elements(line) for rank, line in enumerate(chart.drawn)
         ]
         overlay = hv.Overlay([element for part in reversed(parts) for element in part])
-        plot = hv.render(overlay.opts(show_legend=False, backend="bokeh"), backend="bokeh")
+        drawn = hv.renderer("bokeh").get_plot(overlay.opts(show_legend=False, backend="bokeh"))
+        # HoloViews hooks the plot to the process's own document, which would keep it for ever.
+        hooks = drawn.document.session_destroyed_callbacks
+        hooks -= {hook for hook in hooks if getattr(hook, "__self__", None) is drawn}
+    plot = drawn.state
     dots = [
         renderer for renderer in plot.renderers if isinstance(renderer.glyph, models.Scatter | models.Quad)
     ]
