@@ -20,7 +20,8 @@ from npm.networks.conditions import Conditions
 from npm.networks.inference import Runner, has_bfloat16
 from npm.networks.system import Architecture, TwoStage
 from npm.training.batch import Batch
-from npm.training.objectives import Critics, ForecastObjective, StegoObjective
+from npm.training.objectives import ForecastObjective
+from npm.training.translation import translation_objectives
 
 STAGE2_CROP = 256
 
@@ -76,15 +77,14 @@ def main():
     torch.manual_seed(0)
     device, architecture = torch.device(options.device), Architecture()
     fabric = Fabric(accelerator=device.type, devices=1)
-    system, critics = TwoStage(architecture), Critics(architecture.stage2, 3)
+    system = TwoStage(architecture)
     train(
         fabric, "stage 1", [ForecastObjective(system, 0.1, 0.0)], simulated_batch(options.crop), options.steps
     )
-    generators = StegoObjective(system.stage2, architecture.stage2, 3, critics)
     train(
         fabric,
         "stage 2",
-        [generators, critics],
+        translation_objectives(system.stage2, 3),
         simulated_batch(min(options.crop, STAGE2_CROP)),
         options.steps,
     )

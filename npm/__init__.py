@@ -11,6 +11,7 @@ from npm.errors import NowcastError
 if TYPE_CHECKING:
     from npm.forecast_file import open_forecast, save_forecast
     from npm.forecasting import forecast
+    from npm.networks.custom import Network
     from npm.nowcasters.registry import load_model
     from npm.scene import open_scene, open_scenes
     from npm.sources.simulator import simulate
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Network",
     "NowcastError",
     "forecast",
     "load_model",
@@ -32,6 +34,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Network": "npm.networks.custom",
     "forecast": "npm.forecasting",
     "load_model": "npm.nowcasters.registry",
     "open_forecast": "npm.forecast_file",

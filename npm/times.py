@@ -2,13 +2,14 @@
 
 import datetime as dt
 import re
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from npm.errors import InputError
 
-TimeLike = str | dt.date | np.datetime64 | pd.Timestamp
+TimeLike: TypeAlias = str | dt.date | np.datetime64 | pd.Timestamp
 
 HOUR = pd.Timedelta(hours=1)
 TOLERANCE = pd.Timedelta(minutes=10)  # two stamps this close are the same time

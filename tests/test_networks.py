@@ -5,9 +5,9 @@ import tiny
 import torch
 from torch.nn import functional as F
 
-from npm.networks import memory, satellite, system
+from npm.networks import encoder_decoder, memory, system
 from npm.networks.conditions import Conditions, cyclic_encoding
-from npm.networks.inference import Runner, folded
+from npm.networks.inference import OVERLAP, Runner, folded
 from npm.networks.layers import depth_to_space, space_to_depth
 from npm.networks.st_block import DilatedDepthwise, SpatialAttention, TemporalAttention
 from npm.networks.system import Ensemble, TwoStage, with_channels
@@ -110,7 +110,7 @@ def test_folded_norms_single_frames_and_bands_change_nothing(recipe, monkeypatch
     model = unsettled(recipe().model)
     past, conditions = inputs(model.architecture, 141, 26)
     expected = model(past, conditions)
-    for module in (satellite, system):
+    for module in (encoder_decoder, system):
         monkeypatch.setattr(module, "FRAME_BY_FRAME_VALUES", 0)
     monkeypatch.setattr(memory, "BAND_VALUES", 0)
     fast = folded(model)
@@ -129,15 +129,17 @@ def test_tiles_of_a_local_network_give_the_whole_image():
 
 def test_tiles_of_the_paper_network_show_no_seam():
     model = unsettled(tiny.paper().model)
-    past, conditions = inputs(model.architecture, 40, 400)
-    past += torch.linspace(-2, 2, 400)  # so that the tiles' norms differ
+    past, conditions = inputs(model.architecture, 16, 1600)
+    # A smooth ramp, so that the tiles' norms differ and any step is a seam.
+    past[:] = torch.linspace(-2, 2, 1600)
+    conditions.terrain.zero_()
     whole = Runner(model, "cpu").images(past, conditions)
 
     def worst_step(overlap):
-        error = Runner(model, "cpu", tile=160, overlap=overlap).images(past, conditions) - whole
-        return error.mean((0, 1, 2, 3)).view(-1, 4).mean(1).diff().abs().max()
+        error = Runner(model, "cpu", overlap=overlap).images(past, conditions) - whole
+        return error.mean((0, 1, 2, 3)).view(-1, 4).mean(1)[25:-25].diff().abs().max()
 
-    assert worst_step(64) < worst_step(4) / 3
+    assert worst_step(OVERLAP) < worst_step(4) / 3
 
 
 def test_each_member_of_an_ensemble_takes_one_mirror():

@@ -112,6 +112,15 @@ def test_month_and_local_hour_are_those_of_the_valid_time():
     assert result["csi_by_local_hour"].idxmax("local_hour").values.tolist() == [5, 6, 7, 8, 9, 10]
 
 
+def test_onset_leaves_out_cells_near_rain_at_the_issue_time():
+    observed = np.full((12, *SHAPE), 2.0)
+    observed[5, :, 10:] = 0  # so columns from 15 on are dry all around
+    forecast = np.zeros(SHAPE)
+    forecast[:, :20] = 2
+    result = npm.verify(scene_with(observed), [Fixed(forecast)]).sel(threshold=1)
+    assert (result["csi"] == 20 / 40).all() and (result["csi_onset"] == 5 / 25).all()
+
+
 def test_finer_radar_is_averaged_onto_the_models_cells():
     radar = np.zeros((12, 60, 80))
     radar[:, ::2, :40], radar[:, :, 60:] = 6.0, np.nan  # a mean of 3 mm/h in the western half

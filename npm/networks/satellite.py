@@ -1,157 +1,37 @@
-"""Stage 1 of NPM: past satellite images to future ones."""
+"""Stage 1 of NPM: ST-blocks, conditioned on day and hour, between an encoder and a decoder."""
 
-import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
-import torch
-from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
-
-from npm.networks.conditions import TERRAIN_CHANNELS, Conditions, DayHourEmbedding
-from npm.networks.layers import (
-    ConvUnit,
-    channels_last,
-    depth_to_space,
-    fold_time,
-    pad_to_multiple,
-    space_to_depth,
-    unfold_time,
-    with_change,
-)
+from npm.networks.conditions import DayHourEmbedding
+from npm.networks.encoder_decoder import EncoderDecoder, EncoderDecoderConfig
 from npm.networks.st_block import STBlock
 
 LOCAL_WINDOW = 5
-# Above this many values in one frame's features, inference takes the frames one at a time.
-FRAME_BY_FRAME_VALUES = 4_000_000
 
 
 @dataclass(frozen=True)
-class SatelliteConfig:
-    """The defaults are the paper's network. The last four fields are our departures from it."""
-
+class SatelliteConfig(EncoderDecoderConfig):
     kind: Literal["npm"] = "npm"
-    width: int = 64
-    strides: tuple[int, ...] = (1, 2, 1, 2)
-    hidden: int = 512
-    blocks: int = 3
-    expansion: int = 4
-    drop_path: float = 0.0
     spatial_attention: bool = True
     temporal_attention: bool = True
     day_embedding: bool = True
     hour_embedding: bool = True
-    patch: int = 1  # cells folded into channels along each side before the first layer
-    predict_change: bool = False  # see each frame's change, and add the output to the last frame
-    solar_time: bool = False  # local solar hour by column, and encodings that wrap around
-    local: bool = False  # batch norm and a local pool: nothing averages over the whole image
+    solar_time: bool = False  # our departure: local solar hour by column, and encodings that wrap around
 
-
-class FutureImages(NamedTuple):
-    frames: Tensor  # (batch, lead, channel, y, x)
-    features: Tensor | None  # (batch, lead, width, y / patch, x / patch), if asked for
-
-
-class SatelliteNetwork(nn.Module):
-    """Encoder, ST-blocks conditioned on day and hour, and decoder, on grids of any size."""
-
-    def __init__(self, config: SatelliteConfig, channels: int, past: int, leads: int) -> None:
-        super().__init__()
-        if past != leads and not config.predict_change:
-            raise ValueError("Unless it predicts the change, stage 1 needs as many frames out as in.")
-        self.config, self.leads = config, leads
-        self.recompute = False  # gradient checkpointing
-        width, cells = config.width, config.patch**2
-        norm: Literal["batch", "group"] = "batch" if config.local else "group"
-        first, *others = config.strides
-        inputs = channels * (2 if config.predict_change else 1) + TERRAIN_CHANNELS
-        self.stem = ConvUnit(inputs * cells, width, norm, stride=first)
-        self.encoder = nn.Sequential(*(ConvUnit(width, width, norm, stride=stride) for stride in others))
-        self.enter = nn.Conv2d(past * width, config.hidden, 1)
-        self.embedding = DayHourEmbedding(
-            config.hidden,
-            cyclic=config.solar_time,
-            use_day=config.day_embedding,
-            use_hour=config.hour_embedding,
-        )
-        self.blocks = nn.ModuleList(
+    def build(self, channels: int, past: int, leads: int) -> EncoderDecoder:
+        blocks = [
             STBlock(
-                config.hidden,
-                expansion=config.expansion,
-                spatial_attention=config.spatial_attention,
-                temporal_attention=config.temporal_attention,
-                window=LOCAL_WINDOW if config.local else None,
-                drop=config.drop_path,
+                self.hidden,
+                expansion=self.expansion,
+                spatial_attention=self.spatial_attention,
+                temporal_attention=self.temporal_attention,
+                window=LOCAL_WINDOW if self.local else None,
+                drop=self.drop_path,
             )
-            for _ in range(config.blocks)
+            for _ in range(self.blocks)
+        ]
+        embedding = DayHourEmbedding(
+            self.hidden, cyclic=self.solar_time, use_day=self.day_embedding, use_hour=self.hour_embedding
         )
-        self.leave = nn.Conv2d(config.hidden, leads * width, 1)
-        self.decoder = nn.Sequential(*(ConvUnit(width, width, norm, up=stride) for stride in others[::-1]))
-        self.last = ConvUnit(width, width, norm, up=first)
-        self.readout = nn.Conv2d(width, channels * cells, 1)
-        if config.predict_change:
-            nn.init.zeros_(self.readout.weight)
-
-    @property
-    def stride(self) -> int:
-        """Cells along one side of a latent cell."""
-        return self.config.patch * math.prod(self.config.strides)
-
-    def _run(self, layer: nn.Module, x: Tensor) -> Tensor:
-        if self.recompute and torch.is_grad_enabled():
-            return checkpoint(layer, x, use_reentrant=False)
-        return layer(x)
-
-    def _stem(self, frames: Tensor, terrain: Tensor) -> Tensor:
-        """(batch, time, channel, y, x) to (batch * time, width, y, x), before any downsampling."""
-        inputs = torch.cat([frames, terrain[:, None].expand(-1, frames.shape[1], -1, -1, -1)], 2)
-        return self._run(self.stem, space_to_depth(inputs.flatten(0, 1), self.config.patch))
-
-    def _translate(self, encoded: Tensor, conditions: Conditions) -> Tensor:
-        """(batch, past * width, y, x) to (batch, lead, width, y, x)."""
-        x = self.enter(encoded)
-        columns = torch.arange(x.shape[-1], device=x.device) * self.stride + self.stride // 2
-        hour = conditions.hour[:, columns.clamp(max=conditions.hour.shape[1] - 1)]
-        x = channels_last(x + self.embedding(conditions.day, hour).to(x.dtype))
-        for block in self.blocks:
-            x = self._run(block, x)
-        return unfold_time(self.leave(x), self.leads)
-
-    def _decode(self, latent: Tensor, skip: Tensor) -> tuple[Tensor, Tensor]:
-        """Images and features for some leads. `skip` has one frame for each lead, or one for all."""
-        batch = len(latent)
-        x = self._run(self.decoder, latent.flatten(0, 1)).unflatten(0, (batch, -1))
-        x = x + skip if torch.is_grad_enabled() else x.add_(skip)
-        features = self._run(self.last, channels_last(x.flatten(0, 1)))
-        images = depth_to_space(self.readout(features), self.config.patch)
-        return images.unflatten(0, (batch, -1)).float(), features.unflatten(0, (batch, -1))
-
-    def forward(self, past: Tensor, conditions: Conditions, *, features: bool = False) -> FutureImages:
-        """`past` is (batch, time, channel, y, x), normalised and without NaN."""
-        batch, frames, _, rows, columns = past.shape
-        past, terrain = pad_to_multiple(past, self.stride), pad_to_multiple(conditions.terrain, self.stride)
-        frame_values = batch * rows * columns * self.config.width // self.config.patch**2
-        singly = not self.training and frame_values > FRAME_BY_FRAME_VALUES
-
-        skips, encoded = [], []
-        inputs = with_change(past) if self.config.predict_change else past
-        for group in inputs.split(1 if singly else frames, 1):
-            stem = self._stem(group, terrain)
-            skips.append(stem.unflatten(0, (batch, -1)))
-            if self.config.predict_change:  # the last frame serves every lead
-                del skips[:-1]
-            encoded.append(fold_time(self._run(self.encoder, stem), group.shape[1]))
-        latent = self._translate(torch.cat(encoded, 1), conditions)
-
-        images, kept = [], []
-        for group in latent.split(1 if singly else self.leads, 1):
-            skip = skips[-1][:, -1:] if self.config.predict_change else skips.pop(0)
-            image, feature = self._decode(group, skip)
-            images.append(image)
-            if features:
-                kept.append(feature)
-        future = torch.cat(images, 1)
-        if self.config.predict_change:
-            future = future + past[:, -1:]
-        joined = (kept[0] if len(kept) == 1 else torch.cat(kept, 1)) if features else None
-        return FutureImages(future[..., :rows, :columns], joined)
+        return EncoderDecoder(self, channels, past, leads, blocks, embedding)

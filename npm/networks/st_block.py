@@ -68,9 +68,9 @@ class STBlock(nn.Module):
         width: int,
         *,
         expansion: int,
-        spatial_attention: bool,
-        temporal_attention: bool,
-        window: int | None,
+        spatial_attention: bool = True,
+        temporal_attention: bool = True,
+        window: int | None = None,
         drop: float,
     ) -> None:
         super().__init__()
@@ -96,12 +96,16 @@ class STBlock(nn.Module):
     def _mix(self, x: Tensor) -> Tensor:
         return self._add(x, self.mixing(self.mixing_norm(x)), self.scales[1])
 
-    def forward(self, x: Tensor) -> Tensor:
-        value = attended = F.gelu(self.enter(self.attention_norm(x)))
+    def attend(self, value: Tensor) -> Tensor:
+        attended = value
         if self.spatial is not None:
             attended = attended * self.spatial(value)
         if self.temporal is not None:
             attended = attended * self.temporal(value)
+        return attended
+
+    def forward(self, x: Tensor) -> Tensor:
+        attended = self.attend(F.gelu(self.enter(self.attention_norm(x))))
         x = self._add(x, self.leave(attended), self.scales[0])
         if self.training or not worth_banding(x, x.numel()):
             return self._mix(x)

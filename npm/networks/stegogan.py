@@ -1,6 +1,5 @@
 """Stage 2 of the paper: StegoGAN (Wu and others, 2024), from satellite images to rain and back."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from npm.networks.conditions import TERRAIN_CHANNELS
+from npm.networks.interfaces import ImageStage2
 from npm.networks.layers import channels_last, pad_to_multiple
 
-MAX_RATE = 100.0  # mm/h
 STRIDE = 4
 
 
@@ -20,19 +19,13 @@ class StegoConfig:
     kind: Literal["stegogan"] = "stegogan"
     width: int = 64
     blocks: int = 9
-    paired_weight: float = 100.0  # of the MSE between the generated and the observed rain
+    paired_weight: float = 100.0  # of the MSE against the observed rain; at 0, images and rain are unpaired
     cycle_weight: float = 10.0
     sparsity_weight: float = 0.2
     matched_weight: float = 1.0
 
-
-def scale_rain(rate: Tensor) -> Tensor:
-    """mm/h to 0..1. On a linear scale nearly all rain would lie in the lowest twentieth."""
-    return rate.clamp(0, MAX_RATE).log1p() / math.log1p(MAX_RATE)
-
-
-def unscale_rain(scaled: Tensor) -> Tensor:
-    return (scaled.clamp(0, 1) * math.log1p(MAX_RATE)).expm1()
+    def build(self, channels: int) -> "RainGenerator":
+        return RainGenerator(self, channels)
 
 
 def _unit(conv: nn.Conv2d | nn.ConvTranspose2d, activation: nn.Module) -> nn.Sequential:
@@ -74,11 +67,12 @@ class Translator(nn.Module):
         return self.decoder(features)[..., : like.shape[-2], : like.shape[-1]].float()
 
 
-class RainGenerator(Translator):
+class RainGenerator(Translator, ImageStage2):
     """G: images and terrain to scaled rain. It is all that a forecast needs."""
 
     def __init__(self, config: StegoConfig, channels: int) -> None:
         super().__init__(channels + TERRAIN_CHANNELS, 1, config)
+        self.config = config
 
     def forward(self, images: Tensor, terrain: Tensor, unmatched: Tensor | float = 0.0) -> Tensor:
         return self.decode(self.encode(torch.cat([images, terrain], 1)) + unmatched, images)

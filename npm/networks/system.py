@@ -8,12 +8,35 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from npm.errors import ModelError
 from npm.networks.conditions import TERRAIN_CHANNELS, Conditions
+from npm.networks.custom import CustomConfig
+from npm.networks.encoder_decoder import FRAME_BY_FRAME_VALUES, EncoderDecoderConfig
 from npm.networks.exceedance import ExceedanceConfig, ExceedanceNetwork
+from npm.networks.interfaces import ImageStage2, Stage1
 from npm.networks.layers import with_change
-from npm.networks.satellite import FRAME_BY_FRAME_VALUES, SatelliteConfig, SatelliteNetwork
-from npm.networks.stegogan import RainGenerator, StegoConfig, unscale_rain
+from npm.networks.rivals.bbdm import BBDMConfig
+from npm.networks.rivals.phydnet import PhyDNetConfig
+from npm.networks.rivals.pix2pix import Pix2PixConfig
+from npm.networks.rivals.predrnn_v2 import PredRNNConfig
+from npm.networks.rivals.simvp import SimVPConfig
+from npm.networks.rivals.simvp_v2 import SimVPv2Config
+from npm.networks.rivals.swinlstm import SwinLSTMConfig
+from npm.networks.rivals.tau import TAUConfig
+from npm.networks.satellite import SatelliteConfig
+from npm.networks.stegogan import StegoConfig
 
+AnyStage1 = (
+    SatelliteConfig
+    | SimVPConfig
+    | SimVPv2Config
+    | TAUConfig
+    | PhyDNetConfig
+    | PredRNNConfig
+    | SwinLSTMConfig
+    | CustomConfig
+)
+AnyStage2 = ExceedanceConfig | StegoConfig | Pix2PixConfig | BBDMConfig
 Channel = Literal["ir105", "wv063", "wv073"]
 KELVIN_SCALES = {"ir105": (270.0, 25.0), "wv063": (235.0, 10.0), "wv073": (250.0, 15.0)}
 
@@ -27,8 +50,8 @@ class Architecture:
     step_minutes: int = 60
     past: int = 6
     leads: int = 6
-    stage1: SatelliteConfig = field(default_factory=SatelliteConfig)
-    stage2: ExceedanceConfig | StegoConfig = field(default_factory=StegoConfig)
+    stage1: AnyStage1 = field(default_factory=SatelliteConfig, metadata={"discriminator": "kind"})
+    stage2: AnyStage2 = field(default_factory=StegoConfig, metadata={"discriminator": "kind"})
     # A forecast is the mean of as many passes as the larger of these, each member and mirror in turn.
     members: int = 1  # networks trained apart
     mirrors: int = 1
@@ -53,18 +76,22 @@ class Architecture:
 
 
 class TwoStage(nn.Module):
-    """Stage 1 and stage 2. "Rain" is (batch, time, k, y, x): a logit for each rate, or one rate in mm/h."""
+    """Stage 1 and stage 2. "Rain" is (batch, time, k, y, x): a logit for each rate, or `ImageStage2.rain`."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
         channels, first, second = len(architecture.channels), architecture.stage1, architecture.stage2
-        self.stage1 = SatelliteNetwork(first, channels, architecture.past, architecture.leads)
-        self.stage2: ExceedanceNetwork | RainGenerator = (
-            ExceedanceNetwork(second, channels, first.width, first.patch)
-            if isinstance(second, ExceedanceConfig)
-            else RainGenerator(second, channels)
-        )
+        self.stage1: Stage1 = first.build(channels, architecture.past, architecture.leads)
+        self.stage2: ExceedanceNetwork | ImageStage2
+        if not isinstance(second, ExceedanceConfig):
+            self.stage2 = second.build(channels)
+        elif isinstance(first, EncoderDecoderConfig):
+            self.stage2 = ExceedanceNetwork(second, channels, first.width, first.patch)
+        else:
+            raise ModelError(
+                f"An exceedance stage 2 needs features that a stage 1 of kind {first.kind} lacks."
+            )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
@@ -93,7 +120,7 @@ class TwoStage(nn.Module):
                 context = None if features is None else features[:, start : start + size].flatten(0, 1)
                 output = self.stage2.to_cells(self.stage2(group, ground, context), (rows, columns))
             else:
-                output = unscale_rain(self.stage2(group.chunk(2, 1)[0], ground))
+                output = self.stage2.rain(group.chunk(2, 1)[0], ground)
             rain.append(output.unflatten(0, (batch, size)))
         return torch.cat(rain, 1)
 
@@ -111,7 +138,9 @@ class Ensemble(nn.Module):
 
 def with_channels(system: TwoStage, channels: tuple[Channel, ...]) -> TwoStage:
     """A copy that takes more channels. It ignores the new ones, and forecasts as before, until trained."""
-    old = system.architecture.channels
+    old, first, second = system.architecture.channels, system.architecture.stage1, system.architecture.stage2
+    if not (isinstance(first, EncoderDecoderConfig) and isinstance(second, ExceedanceConfig | StegoConfig)):
+        raise ModelError(f"Channels cannot be added to a model of {first.kind} and {second.kind}.")
     wider = TwoStage(replace(system.architecture, channels=channels))
     places = torch.tensor([channels.index(name) for name in old])
     cells = system.architecture.stage1.patch**2

@@ -75,6 +75,8 @@ class NeuralNowcaster:
                 rain.append(self._rain(field, lead))
                 if self.card.calibration:
                     chance.append(self.card.calibration[min(lead, architecture.leads)].chance(field))
+                elif len(field) > 1:
+                    chance.append(field[1:])
 
         variables = {"rain": xr.Variable(FIELD, np.stack(rain))}
         if chance:

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from npm.errors import InputError
+from npm.nowcasters.card import ModelCard
 from npm.nowcasters.neural import NeuralNowcaster
 from npm.nowcasters.protocol import Nowcaster
 from npm.times import HOUR
@@ -14,24 +15,29 @@ from npm.verification.run import verify
 from npm.verification.summary import summarise
 
 
-def before_and_after(before: Nowcaster, after: Nowcaster, scenes: Sequence[xr.DataTree]) -> str:
-    """`after` was trained on `scenes`, in this order."""
-    assert isinstance(before, NeuralNowcaster) and isinstance(after, NeuralNowcaster)
-    held_back = []
-    for scene, region in zip(scenes, after.card.regions[-len(scenes) :], strict=True):
+def held_back(card: ModelCard, scenes: Sequence[xr.DataTree]) -> list[xr.DataTree]:
+    """The test days of `scenes`, on which, in this order, the model of `card` was trained."""
+    parts = []
+    for scene, region in zip(scenes, card.regions[-len(scenes) :], strict=True):
         days = pd.DatetimeIndex(region.test_days)
         children = {
             name: child.to_dataset().sel(time=child.indexes["time"].normalize().isin(days))
             for name, child in scene.children.items()
         }
         if len(days):
-            held_back.append(xr.DataTree.from_dict({k: v for k, v in children.items() if v.sizes["time"]}))
-    if not held_back:
+            parts.append(xr.DataTree.from_dict({k: v for k, v in children.items() if v.sizes["time"]}))
+    return parts
+
+
+def before_and_after(before: Nowcaster, after: Nowcaster, scenes: Sequence[xr.DataTree]) -> str:
+    """`after` was trained on `scenes`, in this order."""
+    assert isinstance(before, NeuralNowcaster) and isinstance(after, NeuralNowcaster)
+    if not (test := held_back(after.card, scenes)):
         return "The recipe's split holds no days back, so the two models cannot be compared."
     hours = max(1, int(after.card.architecture.leads * after.needs.step / HOUR))
     models = [replace(before, name="before"), replace(after, name="after")]
     try:
-        scores = verify(held_back, models, after.card.recipe["truth"], hours=hours)
+        scores = verify(test, models, after.card.recipe["truth"], hours=hours)
     except InputError as error:
         return f"The two models cannot be compared on the held-back days. {error}"
     return f"On the held-back days:\n{summarise(scores)}"

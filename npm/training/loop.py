@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,17 +12,18 @@ from lightning.fabric import Fabric
 from torch import Tensor, nn
 
 from npm.errors import TrainingError
+from npm.networks.exceedance import ExceedanceNetwork
 from npm.networks.inference import has_bfloat16
-from npm.networks.stegogan import RainGenerator, StegoConfig
 from npm.networks.system import Ensemble, TwoStage
 from npm.progress import track
 from npm.training import checkpoint
 from npm.training.batch import Batch
 from npm.training.monitor import Monitor, validate
-from npm.training.objectives import Critics, ForecastObjective, StegoObjective
+from npm.training.objectives import ForecastObjective
 from npm.training.optimisers import build_optimiser, learning_rate
 from npm.training.recipe import Recipe, Sampling, Schedule
 from npm.training.sampling import Sampler
+from npm.training.translation import translation_objectives
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 LOG_EVERY = 25
@@ -42,17 +43,15 @@ class Phase:
 def plan_phases(system: TwoStage, recipe: Recipe) -> list[Phase]:
     system.stage1.recompute = recipe.gradient_checkpointing
     forecast = ForecastObjective(system, recipe.consistency_weight, recipe.rain_weight)
-    config, channels = recipe.model.stage2, len(recipe.model.channels)
-    if not (isinstance(config, StegoConfig) and isinstance(system.stage2, RainGenerator)):
+    if isinstance(system.stage2, ExceedanceNetwork):
         return [Phase("both stages", system, [forecast], recipe.schedule, recipe.sampling, needs_rain=True)]
-    critics = Critics(config, channels)
-    generators = StegoObjective(system.stage2, config, channels, critics)
+    translation = translation_objectives(system.stage2, len(recipe.model.channels))
     return [
         Phase("stage 1", system, [forecast], recipe.schedule, recipe.sampling, needs_rain=False),
         Phase(
             "stage 2",
             system,
-            [generators, critics],
+            translation,
             recipe.stage2_schedule,
             recipe.stage2_sampling,
             needs_rain=True,
@@ -70,7 +69,7 @@ class Stepper:
         self.optimisers = [build_optimiser(objective, phase.schedule) for objective in phase.objectives]
 
     def __call__(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        batch = batch.to(self.fabric.device)
+        batch = batch.to(self.fabric.device)._replace(progress=step / self.phase.schedule.steps)
         losses: dict[str, Tensor] = {}
         for objective, optimiser in zip(self.objectives, self.optimisers, strict=True):
             for group in optimiser.param_groups:
@@ -101,6 +100,7 @@ class Loop:
     sampler: Callable[[Phase, Sequence[int]], Sampler]  # for a phase and a seed
     validation: Sequence[Batch]
     progress: bool
+    skipped: Collection[str] = ()  # the names of phases whose weights are given
 
     def run(self, position: checkpoint.Position, saved: dict[str, Tensor]) -> None:
         """Train from `position`, which advances. `saved` holds the checkpoint's tensors, if there is one."""
@@ -109,6 +109,7 @@ class Loop:
             replace(phase, name=f"{phase.name}, member {number}") if len(members) > 1 else phase
             for number, member in enumerate(members, start=1)
             for phase in plan_phases(member, self.recipe)
+            if phase.name not in self.skipped
         ]
         everything = nn.ModuleList([self.system, *(part for phase in phases for part in phase.objectives)])
         if saved:

@@ -1,6 +1,7 @@
 """Recipes: everything that decides a training run, but the data."""
 
 import datetime as dt
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from npm.errors import InputError
 from npm.files import PathLike
+from npm.networks.encoder_decoder import EncoderDecoderConfig
 from npm.networks.exceedance import RATES
 from npm.networks.stegogan import PatchDiscriminator, StegoConfig
 from npm.networks.system import Architecture
@@ -17,6 +19,27 @@ from npm.yaml_files import load_yaml, validate
 FORMAT_VERSION = 1
 RECIPES_FOLDER = Path(__file__).with_name("recipes")
 MAX_EXTENDS = 8
+
+_RANGES = {
+    "resolution": (0.005, 1),
+    "step_minutes": (5, 60),
+    "past": (2, 24),
+    "leads": (1, 36),
+    "members": (1, 16),
+    "mirrors": (1, 4),
+    "stage1.width": (4, 512),
+    "stage1.hidden": (2, 2048),
+    "stage1.blocks": (1, 32),
+    "stage1.expansion": (1, 8),
+    "stage1.kernel": (1, 11),
+    "stage1.patch": (1, 4),
+    "stage1.drop_path": (0, 0.9),
+    "stage2.width": (2, 256),
+    "stage2.blocks": (1, 12),
+    "stage2.sampling_steps": (1, 1000),
+    "stage2.draws": (2, 100),
+    "stage2.variance": (0, 4),
+}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -118,25 +141,19 @@ class Recipe(Section):
 
     @pydantic.model_validator(mode="after")
     def _buildable(self) -> Self:
-        model, first = self.model, self.model.stage1
-        ranges = {
-            "resolution": (model.resolution, 0.005, 1),
-            "step_minutes": (model.step_minutes, 5, 60),
-            "past": (model.past, 2, 24),
-            "leads": (model.leads, 1, 36),
-            "members": (model.members, 1, 16),
-            "mirrors": (model.mirrors, 1, 4),
-            **{f"stage1.strides[{index}]": (stride, 1, 2) for index, stride in enumerate(first.strides)},
-            "stage1.width": (first.width, 2, 512),
-            "stage1.hidden": (first.hidden, 2, 2048),
-            "stage1.blocks": (first.blocks, 1, 32),
-            "stage1.expansion": (first.expansion, 1, 8),
-            "stage1.patch": (first.patch, 1, 4),
-            "stage1.drop_path": (first.drop_path, 0, 0.9),
-            "the number of stage1.strides": (len(first.strides), 1, 8),
-            "stage2.width": (model.stage2.width, 2, 256),
-            "stage2.blocks": (getattr(model.stage2, "blocks", 1), 1, 32),
-        }
+        model, first, second = self.model, self.model.stage1, self.model.stage2
+        values = {**asdict(model), **{f"stage1.{k}": v for k, v in asdict(first).items()}}
+        values |= {f"stage2.{key}": value for key, value in asdict(second).items()}
+        ranges = {name: (values[name], *limits) for name, limits in _RANGES.items() if name in values}
+        if isinstance(first, EncoderDecoderConfig):
+            ranges["the number of stage1.strides"] = (len(first.strides), 1, 8)
+            ranges |= {
+                f"stage1.strides[{index}]": (stride, 1, 2) for index, stride in enumerate(first.strides)
+            }
+            if model.past != model.leads and not first.predict_change:
+                raise ValueError(
+                    "model.past and model.leads must be equal unless stage1.predict_change is on"
+                )
         for name, (value, low, high) in ranges.items():
             if not low <= value <= high:
                 raise ValueError(f"in model, {name} must be from {low} to {high}, not {value}")
@@ -144,15 +161,16 @@ class Recipe(Section):
             raise ValueError("model.channels must name at least one channel, and each only once")
         if any(model.kelvin_scales.get(name, (0, 0))[1] <= 0 for name in model.channels):
             raise ValueError("model.kelvin_scales must give each channel a centre and a positive spread")
-        if first.width % 2:
-            raise ValueError("model.stage1.width must be even")
-        if model.past != model.leads and not first.predict_change:
-            raise ValueError("model.past and model.leads must be equal unless stage1.predict_change is on")
         if (
-            isinstance(model.stage2, StegoConfig)
-            and self.stage2_sampling.crop < PatchDiscriminator.SMALLEST_INPUT
+            values.get("stage1.width", 2) % 2
+            or values.get("stage2.width", 2) % 2
+            or values.get("stage1.kernel", 1) % 2 == 0
         ):
+            raise ValueError("in model, a width must be even and a kernel odd")
+        if self.stage2_sampling.crop < PatchDiscriminator.SMALLEST_INPUT:
             raise ValueError(f"stage2_sampling.crop must be at least {PatchDiscriminator.SMALLEST_INPUT}")
+        if isinstance(second, StegoConfig) and not second.paired_weight and self.stage2_sampling.batch < 2:
+            raise ValueError("unpaired StegoGAN needs a stage2_sampling.batch of at least 2")
         return self
 
     def changed(self, **settings: Any) -> "Recipe":
@@ -163,8 +181,11 @@ class Recipe(Section):
 RecipeLike = PathLike | Recipe
 
 
-def shipped_recipes() -> list[str]:
-    return sorted(path.stem for path in RECIPES_FOLDER.glob("*.yaml"))
+def shipped_recipes() -> dict[str, Path]:
+    return {
+        path.stem: path
+        for path in sorted(RECIPES_FOLDER.rglob("*.yaml"), key=lambda path: (len(path.parts), path))
+    }
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -183,10 +204,10 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def _settings(recipe: PathLike, beside: Path, depth: int) -> dict[str, Any]:
     named = isinstance(recipe, str) and recipe in shipped_recipes()
-    path = RECIPES_FOLDER / f"{recipe}.yaml" if named else beside / Path(recipe).expanduser()
+    path = shipped_recipes()[str(recipe)] if named else beside / Path(recipe).expanduser()
     if not path.is_file():
         raise InputError(
-            f"There is no recipe {str(recipe)!r}. Give a YAML file or one of: {', '.join(shipped_recipes())}."
+            f"There is no recipe {str(recipe)!r}. Give a YAML file, or a name from `nowcast train --list`."
         )
     if depth > MAX_EXTENDS:
         raise InputError(f"{path} extends itself, or more than {MAX_EXTENDS} other recipes.")
@@ -196,6 +217,6 @@ def _settings(recipe: PathLike, beside: Path, depth: int) -> dict[str, Any]:
     return _merge(base, settings)
 
 
-def load_recipe(recipe: RecipeLike) -> Recipe:
+def load_recipe(recipe: RecipeLike, beside: Path = Path()) -> Recipe:
     """A shipped recipe by name, or a YAML file. With `extends: NAME` a file gives only what differs."""
-    return recipe if isinstance(recipe, Recipe) else validate(_settings(recipe, Path(), 0), Recipe, recipe)
+    return recipe if isinstance(recipe, Recipe) else validate(_settings(recipe, beside, 0), Recipe, recipe)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -45,6 +45,7 @@ def train(
     output: PathLike,
     *,
     start_from: PathLike | None = None,
+    stages_from: Mapping[int, PathLike] | None = None,
     steps: int | None = None,
     overwrite: bool = False,
     device: str = "auto",
@@ -61,6 +62,8 @@ def train(
         Paths, a scene or a list of scenes, with images and observed rain.
     start_from
         A model's name or folder to fine-tune. It fixes the architecture; the recipe may add channels.
+    stages_from
+        Model folders by stage number. That stage's weights are taken as they are, and not trained.
     steps
         Replaces the number of steps in each phase.
     overwrite
@@ -80,13 +83,12 @@ def train(
     system, parent = _parent(start_from, recipe) if start_from else (Ensemble(recipe.model), None)
     if parent:
         recipe = _fine_tuning(recipe, system, parent)
+    lenders = [_borrow(system, stage, model) for stage, model in (stages_from or {}).items()]
     if steps is not None:
         recipe = recipe.changed(schedule={"steps": steps}, stage2_schedule={"steps": steps})
     scenes = _scenes(data, recipe)
     archives = [Archive(scene, recipe, IN_MEMORY_BYTES // len(scenes)) for scene in scenes]
-    training, validation = _sources(archives, "train"), _sources(archives, "validation")
-    if not training:
-        raise _nothing_to_train_on(archives)
+    training, validation = training_sources(archives), _sources(archives, "validation")
     regions = [archive.region() for archive in archives]
 
     fabric = hardware.launch(device, processes)
@@ -104,7 +106,9 @@ def train(
             return Sampler(training, phase.sampling, recipe.augmentation, seed, needs_rain=phase.needs_rain)
 
         crops = _validation_batches(validation, recipe) if fabric.is_global_zero else []
-        Loop(fabric, system, recipe, work, sampler, crops, progress).run(position, saved)
+        Loop(
+            fabric, system, recipe, work, sampler, crops, progress, [f"stage {n}" for n in stages_from or ()]
+        ).run(position, saved)
         if not fabric.is_global_zero:
             return None
         calibrating = training if recipe.split.train_on_validation or not validation else validation
@@ -113,7 +117,11 @@ def train(
         card = ModelCard(
             architecture=recipe.model,
             calibration=found.calibration,
-            regions=[*(parent.regions if parent else []), *regions],
+            regions=[
+                *(parent.regions if parent else []),
+                *(r for card in lenders for r in card.regions if r not in regions),
+                *regions,
+            ],
             corrected_images=recipe.correct_viewing_angle or not any(is_raw(a.images) for a in archives),
             kelvin_range=(min(extremes), max(extremes)),
             coldest_background=min(found.coldest_background, parent.coldest_background if parent else np.inf),
@@ -143,6 +151,19 @@ def _parent(model: PathLike, recipe: Recipe) -> tuple[Ensemble, ModelCard]:
     return system, card
 
 
+def _borrow(system: Ensemble, stage: int, folder: PathLike) -> ModelCard:
+    lender, card = read_model(Path(folder).expanduser())
+    ours, theirs, name = system.architecture, lender.architecture, f"stage{stage}"
+    same = ("channels", "resolution", "members", name)
+    if stage not in (1, 2) or any(getattr(ours, key) != getattr(theirs, key) for key in same):
+        raise ModelError(f"Stage {stage} of {folder} is not the one that the recipe describes.")
+    if system.members[0].probabilistic:
+        raise ModelError("An exceedance stage 2 is trained with its stage 1, so neither can be borrowed.")
+    for member, source in zip(system.members, lender.members, strict=True):
+        getattr(member, name).load_state_dict(getattr(source, name).state_dict())
+    return card
+
+
 def _fine_tuning(recipe: Recipe, system: Ensemble, parent: ModelCard) -> Recipe:
     changes = {
         "model": system.architecture,
@@ -159,7 +180,7 @@ def _scenes(data: Scenes | None, recipe: Recipe) -> list[xr.DataTree]:
     if not recipe.simulated_years:
         raise InputError("Give the data to train on with --data. `nowcast fetch corpus` gets the starter's.")
     hours = recipe.simulated_years * 365 * 24
-    return [simulate("2021-01-01", hours, bbox=(62, -9, 68.4, -2.6), step_minutes=60, seed=recipe.seed + 1)]
+    return [simulate("2021-01-01", hours, bbox=(62, -12, 68.4, 0), step_minutes=60, seed=recipe.seed + 1)]
 
 
 def _sources(archives: Sequence[Archive], part: str) -> Sources:
@@ -167,9 +188,11 @@ def _sources(archives: Sequence[Archive], part: str) -> Sources:
     return [(archive, windows) for archive, windows in pairs if len(windows)]
 
 
-def _nothing_to_train_on(archives: Sequence[Archive]) -> TrainingError:
+def training_sources(archives: Sequence[Archive]) -> Sources:
+    if sources := _sources(archives, "train"):
+        return sources
     train, validation, test = (sum(len(archive.days[k]) for archive in archives) for k in range(3))
-    return TrainingError(
+    raise TrainingError(
         f"No complete window is left to train on: the recipe's split keeps {test} day(s) for testing and "
         f"{validation} for validation, which leaves {train}. Add days, or change `split`."
     )

@@ -14,6 +14,9 @@ AREA_SIDES = (1, 3, 9, 27)  # of the squares over which totals are averaged, in 
 AMOUNTS = (0.0, 0.5, 2.0, 5.0, 10.0, 20.0, 40.0)  # mm: the lower edges of the classes of forecast totals
 OBSERVED_TOTALS = np.concatenate([[0.0], np.geomspace(0.05, 800, 85)])  # mm: lower edges, 12% apart
 
+ONSET_SIDE = 11  # cells
+ONSET_RATE = 1.0  # mm/h
+
 Counts = dict[str, np.ndarray]
 
 
@@ -38,6 +41,12 @@ def contingency(
         [joint[:, k:, k:], joint[:, :k, k:], joint[:, k:, :k], joint[:, :k, :k]] for k in range(1, levels)
     ]
     return np.array([[part.sum((1, 2)) for part in row] for row in quadrants]).transpose(2, 0, 1)
+
+
+def dry_all_around(rain: np.ndarray) -> np.ndarray:
+    """The cells whose whole neighbourhood was observed to be under 1 mm/h, so that later rain there is new."""
+    not_dry = ~(rain < ONSET_RATE)
+    return cv2.dilate(not_dry.view("u1"), np.ones((ONSET_SIDE, ONSET_SIDE), "u1")) == 0
 
 
 def fraction_sums(forecast: np.ndarray, observed: np.ndarray) -> np.ndarray:

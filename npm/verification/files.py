@@ -23,7 +23,7 @@ def score_table(scores: xr.Dataset) -> pd.DataFrame:
         "csi_high": interval.sel(bound="high", drop=True),
         **{
             name: scores[name]
-            for name in ("brier_skill", "csi_true_images", "volume_bias", "total_volume_bias")
+            for name in ("brier_skill", "csi_true_images", "csi_onset", "volume_bias", "total_volume_bias")
         },
         "rmse_ir105": scores["rmse"].sel(channel="ir105", drop=True),
     }

@@ -111,7 +111,7 @@ def _run_model(job: Job, model: Nowcaster, loaded: dict[object, xr.Dataset]) -> 
 
 
 def _count_lead(
-    fields: _Fields, lead: int, observed: np.ndarray, total: np.ndarray, hours: np.ndarray
+    fields: _Fields, lead: int, observed: np.ndarray, total: np.ndarray, hours: np.ndarray, dry: np.ndarray
 ) -> Counts:
     """`observed` and `total` are NaN outside the shared mask."""
     rain, valid = fields.rain[lead], np.isfinite(observed)
@@ -133,6 +133,7 @@ def _count_lead(
     return {
         "by_hour": count.contingency(rain, observed, hours, LOCAL_HOURS),
         "true_images": count.contingency(on_true, observed)[0],
+        "onset": count.contingency(rain[dry], observed[dry])[0],
         "fractions": count.fraction_sums(rain, observed),
         "brier": brier,
         "reliability": reliability,
@@ -158,13 +159,17 @@ def score_time(job: Job) -> Counts | None:
         totals[np.isnan(fields.totals)] = np.nan
     if np.isnan(observed).all():
         return None
+    dry = count.dry_all_around(sample_frames(job.observed, pd.DatetimeIndex([job.issued]), job.grid)[0])
     solar = np.nan_to_num(job.grid.lonlat()[0]) / 15
     valid_times = job.issued + job.leads
     hours = [
         np.floor(time.hour + time.minute / 60 + solar).astype("i4") % LOCAL_HOURS for time in valid_times
     ]
     rows = [
-        [_count_lead(fields, lead, observed[lead], totals[lead], hours[lead]) for lead in range(job.hours)]
+        [
+            _count_lead(fields, lead, observed[lead], totals[lead], hours[lead], dry)
+            for lead in range(job.hours)
+        ]
         for fields in outputs
     ]
     sums = {name: np.array([[cell[name] for cell in row] for row in rows]) for name in rows[0][0]}

@@ -4,6 +4,7 @@
 |---|---|
 | `hits`, `misses`, `false_alarms`, `correct_negatives`, `csi`, `pod`, `far`, `bias`, `brier_skill` | model, lead, threshold |
 | `csi_true_images`: stage 2 alone, on the true future images | model, lead, threshold |
+| `csi_onset`: only where no cell within 5 had 1 mm/h at the issue time | model, lead, threshold |
 | `csi_interval`, `pod_interval`, `far_interval`, `bias_interval`, `brier_skill_interval` | the same, bound |
 | `mean_csi` (over leads), `mean_csi_interval` | model, threshold (, bound) |
 | `csi_difference` (model minus rival), `csi_difference_interval` | model, rival, lead, threshold (, bound) |
@@ -119,6 +120,7 @@ def build_scores(
 
     variables |= {
         "csi_true_images": (TABLE, categorical(sums["true_images"])["csi"]),
+        "csi_onset": (TABLE, categorical(sums["onset"])["csi"]),
         "fss": ((*TABLE, "scale"), 1 - quotient("fractions")),
         "reliability_count": ((*TABLE, "bin"), cells.astype("i8")),
         "reliability_chance": ((*TABLE, "bin"), ratio(chance, cells)),

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from npm.errors import NowcastError
-from workbench.cli import examples, fetch, forecast, prepare, products, serve, train, verify
+from workbench.cli import examples, fetch, forecast, prepare, products, serve, study, train, verify
 
 app = typer.Typer(
     help="Six-hour rain forecasts from geostationary infrared images.",
@@ -18,6 +18,7 @@ app.callback()(lambda: None)
 app.command()(forecast.forecast)
 app.command()(verify.verify)
 app.command()(train.train)
+app.command()(study.study)
 app.command()(prepare.prepare)
 app.command()(fetch.fetch)
 app.command()(serve.demo)

@@ -9,8 +9,17 @@ import npm
 from workbench.cli.options import BBox, Device, Variables
 
 
+def _list_recipes(asked: bool) -> None:
+    if asked:
+        from npm.training.recipe import load_recipe, shipped_recipes
+
+        for name in shipped_recipes():
+            print(f"{name:18}{load_recipe(name).description}")
+        raise typer.Exit
+
+
 def train(
-    recipe: Annotated[str, typer.Argument(help="starter, paper, seasonal-demo, or a YAML file.")],
+    recipe: Annotated[str, typer.Argument(help="A name from --list, or a YAML file.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model folder.")],
     data: Annotated[
         list[str] | None, typer.Option(metavar="INPUT", help="Images and observed rain. May be repeated.")
@@ -26,6 +35,9 @@ def train(
     processes: Annotated[
         int | None, typer.Option(help="Devices to use on this machine. [default: all GPUs]")
     ] = None,
+    list_recipes: Annotated[
+        bool, typer.Option("--list", callback=_list_recipes, is_eager=True, help="Show the shipped recipes.")
+    ] = False,
 ) -> None:
     """Train a model, resume a stopped run, or fine-tune."""
     from npm.sources.cf_names import parse_variables

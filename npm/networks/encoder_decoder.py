@@ -1,0 +1,137 @@
+"""The frame of SimVP, which NPM and three of its rivals fill with different translators."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from npm.networks.conditions import TERRAIN_CHANNELS, Conditions, DayHourEmbedding
+from npm.networks.interfaces import FutureImages, Stage1, Stage1Config
+from npm.networks.layers import (
+    ConvUnit,
+    channels_last,
+    depth_to_space,
+    fold_time,
+    pad_to_multiple,
+    space_to_depth,
+    unfold_time,
+    with_change,
+)
+
+# Above this many values in one frame's features, inference takes the frames one at a time.
+FRAME_BY_FRAME_VALUES = 4_000_000
+
+
+@dataclass(frozen=True)
+class EncoderDecoderConfig(Stage1Config):
+    """The defaults are the paper's sizes. The last three fields are our departures from it."""
+
+    width: int = 64
+    strides: tuple[int, ...] = (1, 2, 1, 2)
+    hidden: int = 512
+    blocks: int = 3
+    expansion: int = 4
+    drop_path: float = 0.0
+    patch: int = 1  # cells folded into channels along each side before the first layer
+    predict_change: bool = False  # see each frame's change, and add the output to the last frame
+    local: bool = False  # batch norm and a local pool: nothing averages over the whole image
+
+
+class EncoderDecoder(Stage1):
+    """Encode each frame, run `blocks` on all of them folded into channels, and decode each frame."""
+
+    def __init__(
+        self,
+        config: EncoderDecoderConfig,
+        channels: int,
+        past: int,
+        leads: int,
+        blocks: Sequence[nn.Module],
+        embedding: DayHourEmbedding | None = None,
+    ) -> None:
+        super().__init__()
+        if past != leads and not config.predict_change:
+            raise ValueError("Unless it predicts the change, stage 1 needs as many frames out as in.")
+        self.config, self.leads = config, leads
+        self.stride = config.patch * math.prod(config.strides)
+        width, cells = config.width, config.patch**2
+        norm: Literal["batch", "group"] = "batch" if config.local else "group"
+        first, *others = config.strides
+        inputs = channels * (2 if config.predict_change else 1) + TERRAIN_CHANNELS
+        self.stem = ConvUnit(inputs * cells, width, norm, stride=first)
+        self.encoder = nn.Sequential(*(ConvUnit(width, width, norm, stride=stride) for stride in others))
+        self.enter = nn.Conv2d(past * width, config.hidden, 1)
+        self.embedding, self.blocks = embedding, nn.ModuleList(blocks)
+        self.leave = nn.Conv2d(config.hidden, leads * width, 1)
+        self.decoder = nn.Sequential(*(ConvUnit(width, width, norm, up=stride) for stride in others[::-1]))
+        self.last = ConvUnit(width, width, norm, up=first)
+        self.readout = nn.Conv2d(width, channels * cells, 1)
+        if config.predict_change:
+            nn.init.zeros_(self.readout.weight)
+
+    def _run(self, layer: nn.Module, x: Tensor) -> Tensor:
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(layer, x, use_reentrant=False)
+        return layer(x)
+
+    def _stem(self, frames: Tensor, terrain: Tensor) -> Tensor:
+        """(batch, time, channel, y, x) to (batch * time, width, y, x), before any downsampling."""
+        inputs = torch.cat([frames, terrain[:, None].expand(-1, frames.shape[1], -1, -1, -1)], 2)
+        return self._run(self.stem, space_to_depth(inputs.flatten(0, 1), self.config.patch))
+
+    def _translate(self, encoded: Tensor, conditions: Conditions) -> Tensor:
+        """(batch, past * width, y, x) to (batch, lead, width, y, x)."""
+        x = self.enter(encoded)
+        if self.embedding is not None:
+            columns = torch.arange(x.shape[-1], device=x.device) * self.stride + self.stride // 2
+            hour = conditions.hour[:, columns.clamp(max=conditions.hour.shape[1] - 1)]
+            x = channels_last(x + self.embedding(conditions.day, hour).to(x.dtype))
+        for block in self.blocks:
+            x = self._run(block, x)
+        return unfold_time(self.leave(x), self.leads)
+
+    def _decode(self, latent: Tensor, skip: Tensor) -> tuple[Tensor, Tensor]:
+        """Images and features for some leads. `skip` has one frame for each lead, or one for all."""
+        batch = len(latent)
+        x = self._run(self.decoder, latent.flatten(0, 1)).unflatten(0, (batch, -1))
+        x = x + skip if torch.is_grad_enabled() else x.add_(skip)
+        features = self._run(self.last, channels_last(x.flatten(0, 1)))
+        images = depth_to_space(self.readout(features), self.config.patch)
+        return images.unflatten(0, (batch, -1)).float(), features.unflatten(0, (batch, -1))
+
+    def forecast(self, past: Tensor, conditions: Conditions) -> Tensor:
+        return self(past, conditions).frames
+
+    def forward(self, past: Tensor, conditions: Conditions, *, features: bool = False) -> FutureImages:
+        """`past` is (batch, time, channel, y, x), normalised and without NaN."""
+        batch, frames, _, rows, columns = past.shape
+        past, terrain = pad_to_multiple(past, self.stride), pad_to_multiple(conditions.terrain, self.stride)
+        frame_values = batch * rows * columns * self.config.width // self.config.patch**2
+        singly = not self.training and frame_values > FRAME_BY_FRAME_VALUES
+
+        skips, encoded = [], []
+        inputs = with_change(past) if self.config.predict_change else past
+        for group in inputs.split(1 if singly else frames, 1):
+            stem = self._stem(group, terrain)
+            skips.append(stem.unflatten(0, (batch, -1)))
+            if self.config.predict_change:  # the last frame serves every lead
+                del skips[:-1]
+            encoded.append(fold_time(self._run(self.encoder, stem), group.shape[1]))
+        latent = self._translate(torch.cat(encoded, 1), conditions)
+
+        images, kept = [], []
+        for group in latent.split(1 if singly else self.leads, 1):
+            skip = skips[-1][:, -1:] if self.config.predict_change else skips.pop(0)
+            image, feature = self._decode(group, skip)
+            images.append(image)
+            if features:
+                kept.append(feature)
+        future = torch.cat(images, 1)
+        if self.config.predict_change:
+            future = future + past[:, -1:]
+        joined = (kept[0] if len(kept) == 1 else torch.cat(kept, 1)) if features else None
+        return FutureImages(future[..., :rows, :columns], joined)

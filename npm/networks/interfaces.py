@@ -1,0 +1,84 @@
+"""The two interfaces. Any stage 1 pairs with any stage 2 that takes only images."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+from torch import Tensor, nn
+
+from npm.networks.conditions import Conditions
+from npm.networks.layers import pad_to_multiple
+
+MAX_RATE = 100.0  # mm/h
+
+Terms = dict[str, Tensor]  # named parts of a loss
+
+
+class Stage1Config:
+    """What the rest of the system may ask of any stage 1. Each kind is a dataclass with a `kind` field."""
+
+    solar_time = False
+    day_embedding = False
+    hour_embedding = False
+    patch = 1
+
+    if TYPE_CHECKING:
+
+        @property
+        def kind(self) -> str: ...
+
+    def build(self, channels: int, past: int, leads: int) -> "Stage1":
+        raise NotImplementedError
+
+
+class FutureImages(NamedTuple):
+    frames: Tensor  # (batch, lead, channel, y, x)
+    features: Tensor | None  # (batch, lead, width, y / patch, x / patch), if asked for and there are any
+
+
+class Stage1(nn.Module):
+    """Past images to future ones. Images are (batch, time, channel, y, x), normalised and without NaN."""
+
+    stride = 1  # grids are padded to a multiple of this, and cut back afterwards
+    recompute = False  # a request for gradient checkpointing
+
+    def forecast(self, past: Tensor, conditions: Conditions) -> Tensor:
+        raise NotImplementedError
+
+    def learn(
+        self, past: Tensor, future: Tensor, conditions: Conditions, progress: float
+    ) -> tuple[Tensor, Terms]:
+        """A forecast made in training, `progress` (0 to 1) of the way through, and any losses besides its error."""
+        return self.forecast(past, conditions), {}
+
+    def _padded(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Conditions]:
+        past = pad_to_multiple(past, self.stride)
+        hour = pad_to_multiple(conditions.hour[:, None], self.stride)[:, 0]
+        return past, Conditions(pad_to_multiple(conditions.terrain, self.stride), conditions.day, hour)
+
+    def forward(self, past: Tensor, conditions: Conditions, *, features: bool = False) -> FutureImages:
+        frames = self.forecast(*self._padded(past, conditions))
+        return FutureImages(frames[..., : past.shape[-2], : past.shape[-1]].float(), None)
+
+    def training_forward(
+        self, past: Tensor, future: Tensor, conditions: Conditions, progress: float
+    ) -> tuple[Tensor, Terms]:
+        padded, conditions = self._padded(past, conditions)
+        frames, terms = self.learn(padded, pad_to_multiple(future, self.stride), conditions, progress)
+        return frames[..., : past.shape[-2], : past.shape[-1]].float(), terms
+
+
+class ImageStage2(nn.Module):
+    """One image (n, channel, y, x) and its terrain to rain."""
+
+    def rain(self, images: Tensor, terrain: Tensor) -> Tensor:
+        """(n, 1, y, x) in mm/h; a stochastic network adds the chances of 1, 4 and 8 mm/h after it."""
+        return unscale_rain(self(images, terrain))
+
+
+def scale_rain(rate: Tensor) -> Tensor:
+    """mm/h to 0..1. On a linear scale nearly all rain would lie in the lowest twentieth."""
+    return rate.clamp(0, MAX_RATE).log1p() / math.log1p(MAX_RATE)
+
+
+def unscale_rain(scaled: Tensor) -> Tensor:
+    return (scaled.clamp(0, 1) * math.log1p(MAX_RATE)).expm1()

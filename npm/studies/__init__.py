@@ -1,0 +1,1 @@
+"""Studies: several recipes trained at one budget and scored side by side."""

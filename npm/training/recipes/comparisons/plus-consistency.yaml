@@ -1,0 +1,3 @@
+extends: plus-temporal
+description: Ablation. Then the consistency term.
+consistency_weight: 0.1

@@ -1,0 +1,4 @@
+extends: plus-lka
+description: Ablation. Then temporal attention.
+model:
+  stage1: {temporal_attention: true}

@@ -1,0 +1,202 @@
+"""One contract for every network, and a test of the part that defines each."""
+
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+import torch
+import xarray as xr
+
+import npm
+from npm import NowcastError
+from npm.networks.conditions import Conditions
+from npm.networks.rivals import bbdm, phydnet, predrnn_v2, simvp, simvp_v2, swinlstm
+from npm.networks.system import TwoStage
+from npm.training import calibrate, run
+from npm.training.batch import Batch
+from npm.training.recipe import load_recipe
+from npm.training.translation import translation_objectives
+
+
+class Blend(npm.Network, name="blend"):
+    stride = 2
+
+    def __init__(self, channels, past, leads, options):
+        super().__init__(channels, past, leads, options)
+        self.mix = torch.nn.Conv2d(past * channels, leads * channels, int(options["kernel"]), padding="same")
+
+    def forecast(self, past, conditions):
+        return self.mix(past.flatten(1, 2)).unflatten(1, (self.leads, self.channels))
+
+
+SMALL = {"width": 8, "blocks": 2}
+PAIRS = [  # every stage 1 and every stage 2, in mixed pairs
+    ({"kind": "npm", **SMALL, "hidden": 16}, {"kind": "bbdm", **SMALL, "sampling_steps": 2, "draws": 2}),
+    ({"kind": "simvp", **SMALL, "hidden": 16}, {"kind": "stegogan", **SMALL, "paired_weight": 0}),
+    ({"kind": "simvp-v2", **SMALL, "hidden": 16}, {"kind": "exceedance", "width": 8}),
+    ({"kind": "tau", **SMALL, "hidden": 16}, {"kind": "stegogan", **SMALL}),
+    ({"kind": "phydnet", **SMALL}, {"kind": "pix2pix", **SMALL}),
+    ({"kind": "predrnn-v2", **SMALL, "kernel": 3}, {"kind": "pix2pix", **SMALL}),
+    ({"kind": "swinlstm", **SMALL}, {"kind": "pix2pix", **SMALL}),
+    ({"kind": "custom", "name": "blend", "options": {"kernel": "3"}}, {"kind": "pix2pix", **SMALL}),
+]
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return tiny.simulated_days()
+
+
+@pytest.fixture(autouse=True)
+def short_checks(monkeypatch):
+    monkeypatch.setattr(calibrate, "MAX_WINDOWS", 6)
+    monkeypatch.setattr(run, "VALIDATION_CELLS", 2000)
+    monkeypatch.setattr("npm.training.loop.LOG_EVERY", 10)
+
+
+def recipe_of(first, second, steps=30):
+    schedule = {"steps": steps, "learning_rate": 5e-3}
+    changes = {
+        "model": {"stage1": first, "stage2": second},
+        "schedule": schedule,
+        "stage2_schedule": schedule,
+    }
+    return tiny.paper().changed(**changes)
+
+
+def reach(layer, x):
+    """Which cells of `x` (1, c, y, x) the middle output depends on."""
+    x = x.requires_grad_()
+    layer(x)[0, 0, x.shape[2] // 2, x.shape[3] // 2].backward()
+    return x.grad[0].abs().sum(0) > 0
+
+
+@pytest.mark.parametrize(("first", "second"), PAIRS, ids=[f"{a['kind']}+{b['kind']}" for a, b in PAIRS])
+def test_every_network_learns_saves_loads_and_takes_odd_sizes(scene, tmp_path, monkeypatch, first, second):
+    trained = []
+    save = run.save_model
+    monkeypatch.setattr(run, "save_model", lambda *args: (trained.append(args[1]), save(*args)))
+    folder = npm.train(recipe_of(first, second), scene, tmp_path, device="cpu", progress=False)
+    log = pd.read_csv(folder / "training/log.csv")
+    of_rain = {"bbdm": "bridge", "exceedance": "rain", "pix2pix": "paired", "stegogan": "cycle"}[
+        second["kind"]
+    ]
+    for term in ("images", of_rain):
+        losses = log[f"loss_{term}"].dropna()
+        assert losses.iloc[-1] < losses.iloc[0]
+
+    odd = scene.sel(x=slice(60, 62.3), y=slice(-8, -6.3))
+    forecast = npm.forecast(odd, model=folder)
+    assert forecast["rain"].shape == (6, 17, 23) and (forecast["rain"] >= 0).all()
+    assert ("chance" in forecast) == (second["kind"] in ("bbdm", "exceedance"))
+    model = npm.load_model(folder)
+    in_memory = type(model)(model.name, model.card, type(model.runner)(trained[0], "cpu"))
+    xr.testing.assert_allclose(npm.forecast(odd, model=in_memory), forecast, atol=1e-3)
+
+
+def test_a_model_folder_cannot_name_something_to_import(scene, tmp_path):
+    folder = npm.train(recipe_of(*PAIRS[-1], steps=1), scene, tmp_path / "model", progress=False)
+    (folder / "planted.py").write_text("raise SystemExit('imported')")
+    card = json.loads((folder / "model.json").read_text())
+    for name in ("planted", "planted:Blend", str(folder / "planted.py"), "torch.nn:Identity"):
+        card["architecture"]["stage1"]["name"] = name
+        (folder / "model.json").write_text(json.dumps(card))
+        with pytest.raises(NowcastError, match="is not defined"):
+            npm.load_model(folder)
+
+
+def test_a_borrowed_stage_is_kept_as_it_is(scene, tmp_path):
+    lender = npm.train(recipe_of(*PAIRS[-1], steps=2), scene, tmp_path / "lender", progress=False)
+    recipe = recipe_of(*PAIRS[-2], steps=2)
+    borrower = npm.train(recipe, scene, tmp_path / "borrower", stages_from={2: lender}, progress=False)
+    estimates = (npm.forecast(scene, model=folder)["past_rain"] for folder in (lender, borrower))
+    np.testing.assert_allclose(*estimates, atol=1e-5)
+    with pytest.raises(NowcastError, match="not the one"):
+        npm.train(recipe, scene, tmp_path / "wrong", stages_from={1: lender})
+
+
+def test_inception_adds_four_kernel_sizes():
+    layer = simvp.Inception(4, 16)
+    for branch in layer.branches:
+        branch[1] = torch.nn.Identity()  # the norm would spread over the whole image
+    assert [branch[0].kernel_size[0] for branch in layer.branches] == [3, 5, 7, 11]
+    assert reach(layer, torch.randn(1, 4, 21, 21)).sum() == 11 * 11
+
+
+def test_gated_attention_is_shut_by_its_gate():
+    layer, x = simvp_v2.GatedAttention(4), torch.randn(1, 4, 9, 9)
+    assert layer(x).abs().mean() > 0.01
+    layer[-1].bias.data[4:] = -50
+    assert layer(x).abs().max() < 1e-9
+
+
+def test_tau_attends_between_frames_and_knows_no_date():
+    recipe = load_recipe("tau")
+    network = TwoStage(recipe.model).stage1
+    assert network.embedding is None and recipe.consistency_weight == 0.1
+    block, value = network.blocks[0], torch.randn(1, 64, 8, 8)
+    gate = block.attend(value) / (value * block.spatial(value))
+    torch.testing.assert_close(gate, block.temporal(value).expand_as(gate))
+
+
+def test_the_moment_loss_is_zero_for_true_derivatives():
+    central = torch.zeros(7, 7)
+    central[3, 2], central[3, 4] = -0.5, 0.5
+    assert phydnet.moments(central)[:2, :3].tolist() == [[0, 1, 0], [0, 0, 0]]
+    cell = phydnet.PhyCell(2)
+    before = cell.moment_loss()
+    stencils = torch.tensor([[u**i / math.factorial(i) for u in range(-3, 4)] for i in range(7)]).inverse().T
+    cell.derivatives.weight.data[:] = torch.einsum("iu,jv->ijuv", stencils, stencils).reshape(49, 1, 7, 7)
+    assert cell.moment_loss() < 1e-6 < before
+
+
+def test_decoupling_is_zero_for_memories_that_change_apart():
+    left = torch.tensor([[[[1.0, 0.0]]]])
+    assert (predrnn_v2.decoupling(left, left.flip(-1)), predrnn_v2.decoupling(left, -3 * left)) == (0, 1)
+
+
+@pytest.mark.parametrize(("progress", "inputs", "targets"), [(0, 0.5, 0.5), (1, 1, 0)])
+def test_reverse_scheduled_sampling_ends_as_a_forecast(progress, inputs, targets):
+    torch.manual_seed(0)
+    network, fed = predrnn_v2.PredRNNConfig(width=4, blocks=1, kernel=1).build(1, 3, 3), []
+    step = network.step
+    network.step = lambda x, state: (fed.append((x[:, 0, 0, 0] == 7).float().mean()), step(x, state))[1]
+    frames = torch.full((400, 3, 1, 4, 4), 7.0)
+    _, terms = network.learn(frames, frames, Conditions(torch.zeros(400, 2, 4, 4), None, None), progress)
+    assert fed == pytest.approx([1, inputs, inputs, targets, targets], abs=0.08)
+    assert terms["decoupling"] > 0
+
+
+@pytest.mark.parametrize(("shift", "rows"), [(0, [4, 5, 6, 7]), (2, [2, 3, 4, 5])])
+def test_swin_attends_within_its_shifted_window(shift, rows):
+    attention = swinlstm.WindowAttention(4, shift)
+    seen = reach(lambda x: attention(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2), torch.randn(1, 4, 9, 9))
+    assert seen.sum() == 16 and seen.any(1).nonzero().flatten().tolist() == rows
+
+
+def test_the_bridge_is_pinned_and_its_draws_give_chances():
+    bridge = bbdm.BBDMConfig(width=4, blocks=1, sampling_steps=4, draws=4).build(1).eval()
+    start, end, noise = torch.zeros(9000), torch.ones(9000), torch.randn(9000)
+    at = [bridge.between(start, end, torch.tensor(share), noise) for share in (0.0, 0.5, 1.0)]
+    assert torch.equal(at[0], start) and torch.equal(at[2], end)
+    assert at[1].var().item() == pytest.approx(0.05, rel=0.1)
+    images, terrain = torch.randn(1, 1, 12, 12), torch.zeros(1, 2, 12, 12)
+    output = bridge.rain(images, terrain)
+    assert torch.equal(output, bridge.rain(images, terrain))
+    assert set(output[:, 1].unique().tolist()) == {0, 0.25, 0.5, 0.75, 1}
+    assert (output[:, 1:].diff(dim=1) <= 0).all() and (output[:, 1][output[:, 0] >= 1] > 0.5).all()
+
+
+@pytest.mark.parametrize(("recipe", "wet_sample"), [("stegogan-paired", 0), ("stegogan", 1), ("pix2pix", 0)])
+def test_which_rain_the_critics_see_beside_an_image(recipe, wet_sample):
+    frames, rain = torch.randn(2, 1, 1, 32, 32), torch.zeros(2, 1, 32, 32)
+    rain[0] = 5
+    generator, critics = translation_objectives(TwoStage(load_recipe(recipe).model).stage2, 1)
+    generator(Batch(frames, rain >= 0, rain, Conditions(torch.zeros(2, 2, 32, 32), None, None)))
+    real = critics.shown["pairs" if recipe == "pix2pix" else "rain"][0]
+    assert real[:, -1].mean((1, 2)).argmax() == wet_sample
+    if recipe == "pix2pix":
+        assert torch.equal(real[:, :1], frames[:, 0])

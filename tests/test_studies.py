@@ -1,0 +1,53 @@
+import pandas as pd
+import pytest
+import tiny
+import yaml
+
+from npm import NowcastError
+from npm.studies.run import run_study
+from npm.studies.study import load_study, shipped_studies
+
+
+@pytest.mark.parametrize("name", shipped_studies())
+def test_shipped_studies_keep_the_corpus_test_days_back(name):
+    _, runs = load_study(name)
+    assert len({repr(run.recipe.split.test) for run in runs}) == 1
+    assert [str(period.last) for period in runs[0].recipe.split.test] == ["2016-08-04", "2019-12-31"]
+
+
+def test_the_recipes_are_listed(nowcast):
+    names = {line.split()[0] for line in nowcast("train", "--list").stdout.splitlines()}
+    stage1 = {"simvp", "simvp-v2", "tau", "phydnet", "predrnn-v2", "swinlstm"}
+    assert names >= {"starter", "paper", *stage1, "pix2pix", "stegogan", "stegogan-paired", "bbdm"}
+
+
+def test_a_study_trains_scores_reports_and_resumes(nowcast, tmp_path):
+    data = tiny.write_scene(tiny.simulated_days(), tmp_path / "simulated.nc")
+    first = tiny.paper(truth=None, model={"stage2": {"kind": "pix2pix", "width": 4, "blocks": 1}})
+    (tmp_path / "ours.yaml").write_text(yaml.safe_dump(first.model_dump(mode="json")))
+    (tmp_path / "a|b.yaml").write_text(
+        "extends: ours.yaml\nmodel: {stage1: {kind: swinlstm, width: 8, blocks: 1}}"
+    )
+    text = "seconds: 0.1\nshares: stage2\nrecipes: [{recipe: ours.yaml, seeds: 2}, {recipe: a|b.yaml}]"
+    (study := tmp_path / "small.yaml").write_text(text)
+    result = nowcast("study", study, "--data", data, "-o", out := tmp_path / "out")
+    assert result.returncode == 0, result.stderr
+
+    table = pd.read_csv(out / "small.csv")
+    assert list(table.columns[:4]) == ["recipe", "lead_hours", "threshold", "csi"]
+    assert table.groupby("recipe").size().to_dict() == {"ours": 36, "a|b": 18, "persistence": 18}
+    assert not table["overlaps_training"].any() and table["simulated"].all()
+    trained = table.dropna(subset="parameters")
+    assert trained.groupby(["lead_hours", "threshold"])["csi_true_images"].nunique().max() == 1  # one stage 2
+    assert trained.groupby("model")["rmse_ir105"].mean().nunique() == 3
+    assert r"| a\|b | 0 |" in (out / "small.md").read_text() and (out / "small.png").stat().st_size > 10_000
+
+    kept = out / "models/ours-seed0/model.json"
+    written = kept.stat().st_mtime_ns
+    (out / "models/a|b-seed0/model.json").unlink()
+    _, again = run_study(study, data, out)
+    assert kept.stat().st_mtime_ns == written
+    assert again["hits"].tolist() == table["hits"].tolist()
+    study.write_text(text.replace("0.1", "0.2"))
+    with pytest.raises(NowcastError, match="another recipe, budget or data"):
+        run_study(study, data, out)
