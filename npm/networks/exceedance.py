@@ -5,7 +5,6 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from npm.networks.conditions import TERRAIN_CHANNELS
 from npm.networks.layers import ConvUnit, channels_last, depth_to_space, pad_to_multiple, space_to_depth
@@ -53,13 +52,10 @@ class ExceedanceNetwork(nn.Module):
             context = pad_to_multiple(
                 self.context(channels_last(features))[..., : x.shape[2], : x.shape[3]], 2
             )
-            x = torch.cat([x[: len(context)] + context, x[len(context) :]])
-        x = self.fine(x + depth_to_space(self.coarse(x), 2))
+            if torch.is_grad_enabled():
+                x = torch.cat([x[: len(context)] + context, x[len(context) :]])
+            else:
+                x[: len(context)].add_(context)
+        x = self.fine(depth_to_space(self.coarse(x), 2).add_(x))
         logits = self.readout(x).float()
         return logits[..., : -(-rows // self.patch), : -(-columns // self.patch)]
-
-    def to_cells(self, logits: Tensor, shape: tuple[int, int]) -> Tensor:
-        """Interpolate logits from patches to the image's own cells."""
-        if self.patch > 1:
-            logits = F.interpolate(logits.contiguous(), scale_factor=self.patch, mode="bilinear")
-        return logits[..., : shape[0], : shape[1]]

@@ -11,6 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from npm.errors import ModelError
 from npm.networks.conditions import Conditions
+from npm.networks.interfaces import pad_inputs
 from npm.networks.layers import ConvUnit
 from npm.networks.memory import reusing_memory
 from npm.networks.st_block import STBlock
@@ -109,7 +110,9 @@ class Runner:
 
     def forecast(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
         """Both stages: the future frames and their rain."""
-        frames, rain = self._tiled(lambda member, x, c: member(x, c), past, conditions, self.passes)
+        frames, rain = self._tiled(
+            lambda member, x, c: member(x, c, by_patch=True), past, conditions, self.passes
+        )
         return frames, rain
 
     def images(self, past: Tensor, conditions: Conditions) -> Tensor:
@@ -131,8 +134,11 @@ class Runner:
         conditions: Conditions,
         passes: Sequence[tuple[TwoStage, tuple[int, ...]]],
     ) -> list[Tensor]:
-        shape = frames.shape[-2:]
-        tiles = list(product(*(_spans(size, self.tile, self.overlap, self.stride) for size in shape)))
+        size = frames.shape[-2:]
+        if any(side % self.stride for side in size):  # a mirror image must fall on the same patches
+            padded = self._tiled(run, *pad_inputs(frames, conditions, self.stride), passes)
+            return [part[..., : size[0], : size[1]] for part in padded]
+        tiles = list(product(*(_spans(side, self.tile, self.overlap, self.stride) for side in size)))
         wholes: list[Tensor] = []
         for (rows, along_y), (columns, along_x) in tiles:
             x = frames[..., rows, columns].to(self.device)
@@ -144,10 +150,11 @@ class Runner:
                     for total, part in zip(sums, run(member, x.flip(dims), local.flip(dims)), strict=True):
                         total += part.flip(dims)
             weight = along_y[:, None] * along_x / len(passes)
-            parts = [total.cpu().mul_(weight) for total in sums]
+            # Interpolation is linear, so once after the sum does for every pass.
+            parts = [self.members[0].to_cells(total, x).cpu().mul_(weight) for total in sums]
             if len(tiles) == 1:
                 return parts
-            wholes = wholes or [torch.zeros(*part.shape[:-2], *shape) for part in parts]
+            wholes = wholes or [torch.zeros(*part.shape[:-2], *size) for part in parts]
             for whole, part in zip(wholes, parts, strict=True):
                 whole[..., rows, columns] += part
         return wholes

@@ -35,6 +35,12 @@ class FutureImages(NamedTuple):
     features: Tensor | None  # (batch, lead, width, y / patch, x / patch), if asked for and there are any
 
 
+def pad_inputs(past: Tensor, conditions: Conditions, stride: int) -> tuple[Tensor, Conditions]:
+    hour = pad_to_multiple(conditions.hour[:, None], stride)[:, 0]
+    terrain = pad_to_multiple(conditions.terrain, stride)
+    return pad_to_multiple(past, stride), Conditions(terrain, conditions.day, hour)
+
+
 class Stage1(nn.Module):
     """Past images to future ones. Images are (batch, time, channel, y, x), normalised and without NaN."""
 
@@ -50,19 +56,14 @@ class Stage1(nn.Module):
         """A forecast made in training, `progress` (0 to 1) of the way through, and any losses besides its error."""
         return self.forecast(past, conditions), {}
 
-    def _padded(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Conditions]:
-        past = pad_to_multiple(past, self.stride)
-        hour = pad_to_multiple(conditions.hour[:, None], self.stride)[:, 0]
-        return past, Conditions(pad_to_multiple(conditions.terrain, self.stride), conditions.day, hour)
-
     def forward(self, past: Tensor, conditions: Conditions, *, features: bool = False) -> FutureImages:
-        frames = self.forecast(*self._padded(past, conditions))
+        frames = self.forecast(*pad_inputs(past, conditions, self.stride))
         return FutureImages(frames[..., : past.shape[-2], : past.shape[-1]].float(), None)
 
     def training_forward(
         self, past: Tensor, future: Tensor, conditions: Conditions, progress: float
     ) -> tuple[Tensor, Terms]:
-        padded, conditions = self._padded(past, conditions)
+        padded, conditions = pad_inputs(past, conditions, self.stride)
         frames, terms = self.learn(padded, pad_to_multiple(future, self.stride), conditions, progress)
         return frames[..., : past.shape[-2], : past.shape[-1]].float(), terms
 

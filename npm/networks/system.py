@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from npm.errors import ModelError
 from npm.networks.conditions import TERRAIN_CHANNELS, Conditions
@@ -98,15 +99,26 @@ class TwoStage(nn.Module):
     def probabilistic(self) -> bool:
         return isinstance(self.stage2, ExceedanceNetwork)
 
-    def forward(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
-        """The future frames and their rain."""
+    def forward(
+        self, past: Tensor, conditions: Conditions, *, by_patch: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The future frames and their rain; with `by_patch`, before `to_cells`."""
         future, features = self.stage1(past, conditions, features=self.probabilistic)
         images = with_change(torch.cat([past[:, -1:], future], 1))[:, 1:]
-        return future, self._rain(images, conditions.terrain, features)
+        rain = self._rain(images, conditions.terrain, features)
+        return future, rain if by_patch else self.to_cells(rain, past)
 
     def estimate(self, frames: Tensor, terrain: Tensor) -> Tensor:
         """The rain in two or more consecutive observed frames."""
-        return self._rain(with_change(frames), terrain, None)
+        return self.to_cells(self._rain(with_change(frames), terrain, None), frames)
+
+    def to_cells(self, rain: Tensor, frames: Tensor) -> Tensor:
+        """Interpolate from stage 2's patches, if it has any, to the cells of `frames`."""
+        if rain.shape[-2:] != frames.shape[-2:]:
+            patch = self.architecture.stage1.patch
+            cells = F.interpolate(rain.flatten(0, 1).contiguous(), scale_factor=patch, mode="bilinear")
+            rain = cells.unflatten(0, rain.shape[:2])
+        return rain[..., : frames.shape[-2], : frames.shape[-1]]
 
     def _rain(self, images: Tensor, terrain: Tensor, features: Tensor | None) -> Tensor:
         batch, frames, _, rows, columns = images.shape
@@ -118,11 +130,11 @@ class TwoStage(nn.Module):
             ground = terrain.repeat_interleave(size, 0)
             if isinstance(self.stage2, ExceedanceNetwork):
                 context = None if features is None else features[:, start : start + size].flatten(0, 1)
-                output = self.stage2.to_cells(self.stage2(group, ground, context), (rows, columns))
+                output = self.stage2(group, ground, context)
             else:
                 output = self.stage2.rain(group.chunk(2, 1)[0], ground)
             rain.append(output.unflatten(0, (batch, size)))
-        return torch.cat(rain, 1)
+        return torch.cat(rain, 1) if large else rain[0]
 
 
 class Ensemble(nn.Module):

@@ -7,9 +7,18 @@ from npm.times import HOUR
 
 
 def summarise(scores: xr.Dataset) -> str:
-    """Mean CSI by model and threshold, with intervals where there are any."""
+    """Means over the leads for each model: CSI, with intervals where there are any, and three more scores."""
     attrs = scores.attrs
-    rows = [["", *(f"{threshold:g} mm/h" for threshold in scores["threshold"].values), ""]]
+    rows = [
+        [
+            "",
+            *(f"CSI, {rate:g} mm/h" for rate in scores["threshold"].values),
+            "bias, 1",
+            "Brier skill, 1",
+            "RMSE, K",
+            "",
+        ]
+    ]
     for name in scores["model"].values:
         model = scores.sel(model=name)
         cells = [
@@ -23,11 +32,17 @@ def summarise(scores: xr.Dataset) -> str:
             for text, key in (("reference", "reference"), ("saw these days", "overlaps_training"))
             if model[key]
         ]
+        light = model.sel(threshold=1, channel="ir105")
+        means = (
+            (light[key].values.mean(), digits)
+            for key, digits in (("bias", 2), ("brier_skill", 3), ("rmse", 1))
+        )
+        cells += ["" if np.isnan(mean) else f"{mean:.{digits}f}" for mean, digits in means]
         rows.append([str(name), *cells, ", ".join(marks)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     skipped = f" ({attrs['skipped']} more lacked data)" if attrs["skipped"] else ""
     lines = [
-        f"CSI against {attrs['truth']}, mean of +1 to +{scores['lead'].values[-1] / HOUR:g} h, over "
+        f"Against {attrs['truth']}, mean of +1 to +{scores['lead'].values[-1] / HOUR:g} h, over "
         f"{attrs['forecasts']} forecasts{skipped} from {attrs['first_issue_time']} to {attrs['last_issue_time']}",
         *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
         f"Intervals: {attrs['intervals']}.",
