@@ -12,6 +12,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from npm.nowcasters.registry import SHIPPED as MODELS
+from npm.verification.files import open_scores
 from workbench import figures
 from workbench.cases import SHIPPED, load_case
 from workbench.cases.case import PICTURES_FOLDER
@@ -53,6 +55,8 @@ def main():
         figures.forecast_figure(study.forecast, study.scene, study.case).png(), IMAGES / "forecast.png"
     )
     save_small(figures.replay_figure(study.replay).png(80), IMAGES / "replay.png")
+    scores = open_scores(MODELS["npm"] / "scores.nc")
+    save_small(figures.lead_figure(scores).png(), IMAGES / "skill.png")
     with chromium() as browser, running(*NOWCAST, "serve") as server, tempfile.TemporaryDirectory() as folder:
         for name, route in PAGES.items():
             tab = Tab(browser, f"{server.url}/{route}").settle()

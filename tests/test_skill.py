@@ -1,0 +1,105 @@
+"""The shipped model and the classical methods, on the real test days."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import npm
+from npm.grid import Grid
+from npm.nowcasters.registry import SHIPPED
+from npm.regrid import regrid
+from npm.verification.files import open_scores
+
+RIVALS = ["persistence", "advection", "gpi", "auto-estimator"]
+ISSUED = "2016-08-04T17:00"
+
+
+@pytest.fixture(scope="module")
+def scores(data):
+    days = [*data.glob("corpus/*_2019123[01].nc"), *data.glob("corpus/*_20160804.nc")]
+    return npm.verify(days, ["npm", *RIVALS, "observed-persistence"])
+
+
+def test_the_test_days_give_49_forecasts_that_no_model_has_seen(scores):
+    assert scores.attrs["forecasts"] == 49 and not scores["overlaps_training"].any()
+
+
+@pytest.mark.parametrize(
+    ("model", "by_lead", "means", "tolerance"),
+    [  # measured independently, with pysteps for advection
+        ("persistence", [0.326, 0.273, 0.227, 0.189, 0.160, 0.136], [0.219, 0.123, 0.059], 0.01),
+        ("advection", [0.318, 0.263, 0.217, 0.179, 0.153, 0.132], [0.210, 0.110, 0.047], 0.02),
+        ("gpi", [0.330, 0.276, 0.229, 0.192, 0.165, 0.142], [0.222, 0, 0], 0.01),
+        ("auto-estimator", [0.330, 0.276, 0.229, 0.192, 0.165, 0.142], [0.222, 0.134, 0.073], 0.01),
+        ("observed-persistence", [0.533, 0.385, 0.299, 0.239, 0.195, 0.162], [0.302, 0.221, 0.164], 0.01),
+    ],
+)
+def test_the_classical_scores_are_the_known_ones(scores, model, by_lead, means, tolerance):
+    assert scores["csi"].sel(model=model, threshold=1).values == pytest.approx(by_lead, abs=tolerance)
+    assert scores["mean_csi"].sel(model=model).values == pytest.approx(means, abs=tolerance)
+
+
+def test_the_starter_beats_every_rival_at_every_lead_and_threshold(scores):
+    assert (scores["csi_difference"].sel(model="npm", rival=RIVALS) > 0).all()
+    rmse = scores["rmse"].sel(channel="ir105")
+    assert (rmse.sel(model="npm") < rmse.sel(model=RIVALS)).all()
+
+
+MISSED = pytest.mark.xfail(strict=True, reason="an aim that the shipped model misses: see docs/skill.md")
+
+
+@pytest.mark.parametrize(
+    ("score", "threshold", "low", "high"),
+    [
+        pytest.param("csi", 1, 0.32, 1, marks=MISSED),
+        ("csi", 4, 0.215, 1),
+        ("csi", 8, 0.12, 1),
+        ("bias", 1, 0.7, 1.4),
+        pytest.param("bias", 4, 0.7, 1.5, marks=MISSED),
+        pytest.param("bias", 8, 0.6, 1.7, marks=MISSED),
+        ("brier_skill", 1, 0.26, 1),
+    ],
+)
+def test_the_starters_aims(scores, score, threshold, low, high):
+    assert low <= scores[score].sel(model="npm", threshold=threshold).mean("lead") <= high
+
+
+@MISSED
+def test_the_six_hour_volume_is_within_a_quarter(scores):
+    assert 0.75 <= scores["total_volume_bias"].sel(model="npm")[-1] <= 1.25
+
+
+def test_the_images_at_six_hours_are_within_14_kelvin(scores):
+    assert scores["rmse"].sel(model="npm", channel="ir105")[-1] <= 14
+
+
+def test_the_shipped_scores_are_those_of_the_shipped_weights(scores):
+    shipped = open_scores(SHIPPED["npm"] / "scores.nc").sel(model=scores["model"])
+    assert shipped["model_checksum"].sel(model="npm") == npm.load_model("npm").card.checksum
+    xr.testing.assert_allclose(shipped["csi"], scores["csi"], atol=0.002)
+
+
+def test_overlapping_boxes_agree_in_their_interiors(data):
+    day = data / "corpus" / "west-africa_20160804.nc"
+    first, second = (
+        npm.forecast(npm.open_scene(day, box), ISSUED) for box in ((-8, 2, 19, 19), (-2.7, 3.3, 21, 18.9))
+    )
+    inside = {"x": slice(1.5, 15), "y": slice(7.5, 15)}
+    first, second = first.sel(inside), second.sel(inside)
+    wet = first["rain"] >= 1, second["rain"] >= 1
+    assert (wet[0] & wet[1]).sum() / (wet[0] | wet[1]).sum() > 0.97
+    assert abs(first["chance"] - second["chance"]).max() < 0.03
+
+
+def test_real_rain_lies_under_cold_cloud_and_the_day_hardly_matters(native):
+    scene = npm.open_scene(native)
+    forecast = npm.forecast(scene, ISSUED)
+    assert forecast.attrs["limits"] == ""
+    seen = regrid(scene["images/ir105"].sel(time="2016-08-04T18:00"), Grid.of(forecast))
+    rain = forecast["rain"][0]
+    assert (
+        seen.where(rain >= 4).median() < 225
+        and rain.where(forecast["past_ir105"].min("past") > 290).mean() < 0.01
+    )
+    swapped = [npm.forecast(scene, ISSUED, day=day)["rain"].mean() for day in ("2016-01-15", "2016-04-15")]
+    assert np.abs(np.array(swapped) / forecast["rain"].mean().item() - 1).max() < 0.1
