@@ -72,8 +72,13 @@ class Section(pn.viewable.Viewer):
 
     async def _refresh_later(self, request: int, snapshot: State) -> None:
         content = await asyncio.to_thread(self._attempt, request, snapshot)
-        if request == self._requests:
-            self._show(content)
+
+        def show_if_current() -> None:
+            if request == self._requests:
+                self._show(content)
+
+        # A change sent while the browser is still taking in the page can be lost, leaving it empty.
+        pn.state.onload(show_if_current)
 
     def _attempt(self, request: int, snapshot: State) -> Any:
         try:
