@@ -8,7 +8,7 @@ endif
 
 .PHONY: run test setup
 
-run: setup
+run: .venv/installed-all
 	$(BIN)/nowcast demo --output output --port $(PORT)
 
 test: setup
@@ -17,9 +17,10 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/pytest
 
-setup: .venv/installed
+setup: .venv/installed-dev
 
-.venv/installed: pyproject.toml constraints.txt
+# The stem names the extra. Running needs none of the test tools, one of which has to be compiled.
+.venv/installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@
