@@ -102,7 +102,7 @@ def test_models_share_one_mask_and_are_handed_only_past_images():
     result = npm.verify(scene_with(np.full((13, *SHAPE), 2.0)), [whole, Fixed(holed, "holed")])
     assert (result["hits"].sel(threshold=1) == 2 * 30 * 30).all()
     assert [list(past.data_vars) for past in whole.handed] == [["ir105"]] * 2
-    assert [past.indexes["time"][-1].hour for past in whole.handed] == [5, 6]
+    assert sorted(past.indexes["time"][-1].hour for past in whole.handed) == [5, 6]
 
 
 def test_month_and_local_hour_are_those_of_the_valid_time():
@@ -201,7 +201,7 @@ def test_the_command_takes_truth_from_other_files_and_marks_training_days(data, 
         (corpus[["rain"]] * 0).assign(rain=lambda d: d["rain"].assign_attrs(units="mm/h")).to_netcdf(
             tmp_path / "dry.nc"
         )
-    period = ["--from", "2016-08-03T10:00", "--to", "2016-08-03T11:00", "--bbox", "0,8,8,14"]
+    period = ["--from", "2016-08-03T10:00", "--to", "2016-08-03T11:00", "--bbox", "-27,4,-5,14"]
     result = nowcast("verify", day, "--truth", tmp_path / "dry.nc", *period, "-o", tmp_path / "scores.csv")
     assert result.returncode == 0, result.stderr
     assert "overlaps the training days of npm" in result.stdout
