@@ -1,7 +1,5 @@
 """Sums from one forecast. They add up over forecasts, and every score is a ratio of them."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
@@ -77,11 +75,6 @@ def chance_sums(chance: np.ndarray, events: np.ndarray) -> tuple[float, np.ndarr
     bins = np.minimum((chance * RELIABILITY_BINS).astype(int), RELIABILITY_BINS - 1)
     table = [np.bincount(bins, weights, RELIABILITY_BINS) for weights in (None, chance, events)]
     return float(np.square(chance - events, dtype="f8").sum()), np.stack(table, axis=-1)
-
-
-def running_totals(rates: np.ndarray, hours: Sequence[float]) -> np.ndarray:
-    """mm since `hours[0]` at each later time, by the trapezoid rule. NaN from a missing frame on."""
-    return np.cumsum((rates[1:] + rates[:-1]) / 2 * np.diff(hours).astype("f4")[:, None, None], axis=0)
 
 
 def totals_histogram(forecast: np.ndarray, observed: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from npm.accumulate import running_totals, totals_on_grid
 from npm.errors import MissingFrameError, ModelError
 from npm.forecasting import run_nowcaster
 from npm.grid import Grid
@@ -16,7 +17,6 @@ from npm.nowcasters.protocol import THRESHOLDS, Needs, Nowcaster, name_of, needs
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.regrid import regrid_values, sample_frames
 from npm.sources.frames import CHANNELS
-from npm.times import HOUR, TOLERANCE
 from npm.verification import counts as count
 from npm.verification.counts import Counts
 
@@ -51,22 +51,6 @@ class _Fields:
     errors: dict[str, np.ndarray]  # by channel, in K
 
 
-def _observed_totals(job: Job) -> np.ndarray:
-    """From every observed frame. NaN from a gap on: a step longer than the usual one, or than an hour."""
-    stamps = job.observed.indexes["time"]
-    usual = min(HOUR, pd.Series(stamps).diff().median()) if len(stamps) > 1 else HOUR
-    totals, total = [], np.zeros(job.grid.shape, "f4")
-    for end in job.issued + job.leads:
-        inside = stamps[(stamps > end - HOUR) & (stamps < end)]
-        times = pd.DatetimeIndex([end - HOUR, *inside, end])
-        rates = sample_frames(job.observed, times, job.grid)
-        total = total + count.running_totals(rates, list((times - times[0]) / HOUR))[-1]
-        if pd.Series(times).diff().max() > usual + min(TOLERANCE, usual / 2):
-            total = total * np.nan
-        totals.append(total)
-    return np.stack(totals)
-
-
 def _run_model(job: Job, model: Nowcaster, loaded: dict[object, xr.Dataset]) -> _Fields:
     """`loaded` shares images among the models that need the same ones."""
     needs = needs_of(model)
@@ -83,13 +67,15 @@ def _run_model(job: Job, model: Nowcaster, loaded: dict[object, xr.Dataset]) -> 
         model, model.with_rain(past, job.observed) if isinstance(model, Reference) else past, own_leads
     )
 
+    coords = Grid.of(past).coords()
+
     def on_grid(values: np.ndarray) -> np.ndarray:
-        field = xr.DataArray(values.reshape(-1, *values.shape[-2:]), Grid.of(past).coords(), ("n", "y", "x"))
+        field = xr.DataArray(values.reshape(-1, *values.shape[-2:]), coords, ("n", "y", "x"))
         return regrid_values(field, job.grid).reshape(*values.shape[:-2], *job.grid.shape)
 
     rain = on_grid(forecast["rain"].values)
-    now = on_grid(forecast["past_rain"].values[-1:]) if "past_rain" in forecast else rain[:1]
-    totals = count.running_totals(np.concatenate([now, rain]), [0.0, *(own_leads / HOUR)])
+    now = on_grid(forecast["past_rain"].values[-1]) if "past_rain" in forecast else rain[0]
+    totals = running_totals(now, rain, own_leads)
     chance = None
     if "chance" in forecast and set(THRESHOLDS) <= set(forecast["threshold"].values):
         chance = on_grid(forecast["chance"].sel(threshold=list(THRESHOLDS)).values[:, hourly])
@@ -153,12 +139,14 @@ def score_time(job: Job) -> Counts | None:
         outputs = [_run_model(job, load_model(model, job.device), loaded) for model in job.models]
     except MissingFrameError:
         return None
-    observed, totals = sample_frames(job.observed, job.issued + job.leads, job.grid), _observed_totals(job)
+    observed = sample_frames(job.observed, job.issued + job.leads, job.grid)
     for fields in outputs:
         observed[np.isnan(fields.rain)] = np.nan
-        totals[np.isnan(fields.totals)] = np.nan
     if np.isnan(observed).all():
         return None
+    totals = totals_on_grid(job.observed, job.grid, job.issued, job.leads)
+    for fields in outputs:
+        totals[np.isnan(fields.totals)] = np.nan
     dry = count.dry_all_around(sample_frames(job.observed, pd.DatetimeIndex([job.issued]), job.grid)[0])
     solar = np.nan_to_num(job.grid.lonlat()[0]) / 15
     valid_times = job.issued + job.leads

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 import npm
+from npm.accumulate import accumulate, longest_gap
 from npm.csv_files import write_csv
 from npm.errors import MissingFrameError
 from npm.files import PathLike
@@ -17,7 +18,6 @@ from npm.nowcasters.registry import ModelLike
 from npm.regrid import MIN_COVERAGE
 from npm.times import HOUR, format_time
 from npm.totals import forecast_totals
-from npm.totals.accumulate import accumulate, longest_gap
 from npm.totals.footprints import Footprint, Place, footprint
 from workbench import captions
 from workbench.cases.case import HOURS, Case, load_case

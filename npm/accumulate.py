@@ -1,6 +1,7 @@
 """Rates (mm/h) to totals (mm), by the trapezoid rule. A window with a missing frame is NaN."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,23 @@ def accumulate(
     return totals
 
 
+def running_totals(opening: np.ndarray, rates: np.ndarray, leads: pd.Index) -> np.ndarray:
+    """mm at each of `leads`, from the rate (y, x) at the issue time and the `rates` (lead, y, x) after it."""
+    steps = np.diff(np.asarray(leads / HOUR), prepend=0).astype("f4")
+    before = np.concatenate([opening[None], rates[:-1]])
+    return np.cumsum((before + rates) / 2 * steps[:, None, None], axis=0)
+
+
+def totals_on_grid(observed: xr.DataArray, grid: Grid, issued: pd.Timestamp, leads: pd.Index) -> np.ndarray:
+    """mm (lead, y, x) on `grid`, from every frame of `observed` (time, y, x)."""
+
+    @lru_cache(2)  # a window opens on the frames that closed the last
+    def frame(index: int) -> np.ndarray:
+        return regrid_values(observed.isel(time=index), grid)
+
+    return accumulate(observed.indexes["time"], frame, grid.shape, issued, issued + leads)
+
+
 def forecast_totals(forecast: xr.Dataset) -> xr.DataArray:
     """(lead, y, x) in mm from the issue time.
 
@@ -71,20 +89,12 @@ def forecast_totals(forecast: xr.Dataset) -> xr.DataArray:
     """
     rain = forecast["rain"].transpose("lead", "y", "x")
     opening = forecast["past_rain"].isel(past=-1) if "past_rain" in forecast else rain.isel(lead=0)
-    rates = np.concatenate([opening.transpose("y", "x").values[None], rain.values])
-    steps = np.diff(np.asarray(forecast.indexes["lead"] / HOUR), prepend=0).astype("f4")
-    totals = np.cumsum((rates[:-1] + rates[1:]) / 2 * steps[:, None, None], axis=0)
+    totals = running_totals(opening.transpose("y", "x").values, rain.values, forecast.indexes["lead"])
     return xr.DataArray(totals, rain.coords, rain.dims, "total", TOTAL_ATTRS)
 
 
 def observed_totals(observed: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
-    """What fell over the forecast's windows and on its grid, from every frame of `observed` (time, y, x)."""
-    grid, issued = Grid.of(forecast), pd.Timestamp(forecast["init_time"].values[()])
-    totals = accumulate(
-        observed.indexes["time"],
-        lambda index: regrid_values(observed.isel(time=index), grid),
-        grid.shape,
-        issued,
-        issued + forecast.indexes["lead"],
-    )
+    """What fell over the forecast's windows, on its grid."""
+    issued = pd.Timestamp(forecast["init_time"].values[()])
+    totals = totals_on_grid(observed, Grid.of(forecast), issued, forecast.indexes["lead"])
     return xr.DataArray(totals, forecast["rain"].coords, ("lead", "y", "x"), "total", TOTAL_ATTRS)
