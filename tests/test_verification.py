@@ -154,6 +154,24 @@ def test_intervals_cover_the_score_and_pair_the_models():
     assert short.attrs["forecasts"] == 16 and short["csi_interval"].isnull().all()
 
 
+def test_the_means_of_each_stage_have_paired_intervals():
+    scene = npm.simulate(hours=48, bbox=(60, -8, 66.7, -3.5), step_minutes=60)
+    scores = npm.verify(scene, ["persistence", "advection"])
+    by_lead = {"rmse": scores["rmse"].sel(channel="ir105", drop=True)}
+    by_lead |= {name: scores[name].sel(threshold=1, drop=True) for name in ("csi_onset", "csi_true_images")}
+    light = scores.sel(threshold=1, drop=True)
+    for name, values in by_lead.items():
+        mean = values.mean("lead").values
+        assert light[f"mean_{name}"].values == pytest.approx(mean)
+        low, high = light[f"mean_{name}_interval"].values.T
+        assert (low <= mean).all() and (mean <= high).all() and high[1] > low[1]
+        gain = light[f"mean_{name}_difference"].sel(model="advection", rival="persistence")
+        assert gain.item() == pytest.approx(mean[1] - mean[0])
+    # The two share one table from images to rain, so on true images they never differ.
+    assert (light["mean_csi_true_images_difference_interval"] == 0).all()
+    assert (light["mean_rmse_difference_interval"].sel(model="advection", rival="persistence") < 0).all()
+
+
 def test_a_stopped_verification_resumes(tmp_path, monkeypatch):
     class Stops(Fixed):
         def forecast(self, past, leads):

@@ -5,10 +5,10 @@
 | `hits`, `misses`, `false_alarms`, `correct_negatives`, `csi`, `pod`, `far`, `bias`, `brier_skill` | model, lead, threshold |
 | `csi_true_images`: stage 2 alone, on the true future images | model, lead, threshold |
 | `csi_onset`: only where no cell within 5 had 1 mm/h at the issue time | model, lead, threshold |
-| `csi_interval`, `pod_interval`, `far_interval`, `bias_interval`, `brier_skill_interval` | the same, bound |
-| `mean_csi` (over leads), `mean_csi_interval` | model, threshold (, bound) |
-| `csi_difference` (model minus rival), `csi_difference_interval` | model, rival, lead, threshold (, bound) |
-| `mean_csi_difference`, `mean_csi_difference_interval` | model, rival, threshold (, bound) |
+| `mean_csi`, `mean_bias`, `mean_csi_true_images`, `mean_csi_onset`: over leads | model, threshold |
+| `mean_rmse`: of `ir105`, over leads, K | model |
+| `csi_difference`, and `_difference` after each mean but the bias's: model minus rival | the same, with rival second |
+| `_interval` after each of the above but the four counts | the same, bound |
 | `csi_by_month`, `pod_by_month`, `far_by_month`, `bias_by_month` | model, lead, month, threshold |
 | `csi_by_local_hour` and the same three; solar hour at the valid time | model, lead, local_hour, threshold |
 | `fss`; `scale` is in cells and `scale_km` beside it | model, lead, threshold, scale |
@@ -52,28 +52,38 @@ def categorical(outcomes: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def _headline(table: np.ndarray) -> Variables:
-    """The scores that get intervals, from (..., model, lead, threshold, the outcomes then the squared error)."""
-    scores = categorical(table)
-    events, cells = table[..., :2].sum(-1), table[..., :4].sum(-1)
-    # Against always forecasting the base rate of the scored sample.
-    scores["brier_skill"] = 1 - ratio(table[..., 4] * cells, events * (cells - events))
-    csi = scores["csi"]
-    mean = csi.mean(axis=-2)
-    return {
-        **{name: (TABLE, values) for name, values in scores.items()},
-        "mean_csi": (("model", "threshold"), mean),
-        "csi_difference": (("model", "rival", *TABLE[1:]), csi[..., :, None, :, :] - csi[..., None, :, :, :]),
-        "mean_csi_difference": (
-            ("model", "rival", "threshold"),
-            mean[..., :, None, :] - mean[..., None, :, :],
-        ),
-    }
-
-
 def headline_table(sums: Counts) -> np.ndarray:
-    """The little that is kept for each issue time, for the bootstrap."""
-    return np.concatenate([sums["outcomes"], sums["brier"][..., :1]], axis=-1)
+    """The little that is kept for each issue time, for the bootstrap: (model, lead, threshold, column)."""
+    squares = np.broadcast_to(sums["squares"][:, :, None, CHANNELS.index("ir105")], sums["brier"].shape)
+    parts = [sums["outcomes"], sums["true_images"], sums["onset"], sums["brier"], squares]
+    return np.concatenate(parts, axis=-1)
+
+
+def _headline(table: np.ndarray) -> Variables:
+    """The scores that get intervals, from a `headline_table` with any axes before it."""
+    outcomes, true_images, onset, brier, squares = np.split(table, [4, 8, 12, 14], axis=-1)
+    scores = categorical(outcomes)
+    events, cells = outcomes[..., :2].sum(-1), outcomes.sum(-1)
+    # Against always forecasting the base rate of the scored sample.
+    scores["brier_skill"] = 1 - ratio(brier[..., 0] * cells, events * (cells - events))
+    scores |= {"csi_true_images": categorical(true_images)["csi"], "csi_onset": categorical(onset)["csi"]}
+    variables: Variables = {name: (TABLE, values) for name, values in scores.items()}
+    variables["csi_difference"] = _differences(*variables["csi"])
+    for name in ("csi", "bias", "csi_true_images", "csi_onset"):
+        variables[f"mean_{name}"] = (("model", "threshold"), scores[name].mean(axis=-2))
+    variables["mean_rmse"] = (
+        ("model",),
+        np.sqrt(ratio(squares[..., 0, 0], squares[..., 0, 1])).mean(axis=-1),
+    )
+    for name in ("mean_csi", "mean_csi_true_images", "mean_csi_onset", "mean_rmse"):
+        variables[f"{name}_difference"] = _differences(*variables[name])
+    return variables
+
+
+def _differences(dims: tuple[str, ...], values: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+    """Each model minus each rival."""
+    axis = -len(dims)
+    return ("model", "rival", *dims[1:]), np.expand_dims(values, axis) - np.expand_dims(values, axis - 1)
 
 
 def _with_intervals(times: pd.DatetimeIndex, tables: np.ndarray) -> tuple[Variables, str]:
@@ -119,8 +129,6 @@ def build_scores(
         return ratio(sums[name][..., 0], sums[name][..., 1])
 
     variables |= {
-        "csi_true_images": (TABLE, categorical(sums["true_images"])["csi"]),
-        "csi_onset": (TABLE, categorical(sums["onset"])["csi"]),
         "fss": ((*TABLE, "scale"), 1 - quotient("fractions")),
         "reliability_count": ((*TABLE, "bin"), cells.astype("i8")),
         "reliability_chance": ((*TABLE, "bin"), ratio(chance, cells)),
