@@ -11,12 +11,11 @@ from npm.errors import MissingFrameError
 from npm.grid import Box, Grid
 from npm.nowcasters.infrared_rain import probability_matched, table_has_seen
 from npm.nowcasters.motion import advect, estimate_motion
-from npm.nowcasters.protocol import Needs
+from npm.nowcasters.protocol import FIELD, Needs
 from npm.regrid import sample_frames
 from npm.times import format_time
 
 FLOW_FRAMES = 3
-FIELD = ("lead", "y", "x")
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,8 @@ from npm.networks.memory import reusing_memory
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, read_model
 from npm.nowcasters.network_input import NetworkInput, hour_of, needs_for
-from npm.nowcasters.protocol import THRESHOLDS, Needs
+from npm.nowcasters.protocol import FIELD, THRESHOLDS, Needs
 from npm.times import HOUR, TimeLike, parse_time
-
-FIELD = ("lead", "y", "x")
 
 
 @lru_cache(maxsize=4)

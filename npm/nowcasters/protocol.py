@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 THRESHOLDS = (1.0, 4.0, 8.0)  # mm/h
+FIELD = ("lead", "y", "x")
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ import pandas as pd
 import xarray as xr
 
 from npm import __version__
+from npm.cluster import connect
 from npm.errors import InputError
-from npm.extras import require
 from npm.files import PathLike
 from npm.forecasting import MAX_HOURS
 from npm.grid import METRES_PER_DEGREE
@@ -134,11 +134,7 @@ def _executor(
             threads = 1  # a user's own object may not be safe to share
         yield (lambda jobs: compute(jobs, scheduler="threads", num_workers=threads)), 2 * threads
         return
-    try:
-        client = require("distributed", "cluster").Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
-    with client:
+    with connect(scheduler) as client:
         yield (lambda jobs: compute(jobs, scheduler=client)), 2 * max(1, sum(client.nthreads().values()))
 
 

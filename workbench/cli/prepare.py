@@ -2,24 +2,15 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import npm
+from npm.cluster import connect
 from npm.errors import InputError
-from npm.extras import require
 from workbench.cli.options import BBox, Inputs, Variables, check_suffix
 from workbench.progress import progress_bar
-
-
-def _connect(scheduler: str | None) -> Any:
-    if scheduler is None:
-        return nullcontext()
-    try:
-        return require("distributed", "cluster").Client(scheduler, timeout=10)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach the Dask scheduler {scheduler}: {error}") from error
 
 
 def prepare(
@@ -50,6 +41,7 @@ def prepare(
         raise InputError(f"{output} is the only input. Choose another name for the output.")
     print(f"Reading the headers of {len(files):,} file(s).", flush=True)
     scene = npm.open_scene(files, bbox, variables=parse_variables(variable or []))
-    with _connect(scheduler) as client, progress_bar("Preparing") as progress:
+    cluster = connect(scheduler) if scheduler else nullcontext()
+    with cluster as client, progress_bar("Preparing") as progress:
         done = prepare_scene(scene, output, resolution, workers=workers, client=client, progress=progress)
     print(f"{output}: {done.written:,} frames written, {done.kept:,} already there, {done.empty:,} empty.")
