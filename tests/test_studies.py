@@ -2,8 +2,10 @@ import pandas as pd
 import pytest
 import tiny
 import yaml
+from filelock import FileLock
 
 from npm import NowcastError
+from npm.studies.models import train_runs
 from npm.studies.run import run_study
 from npm.studies.study import load_study, shipped_studies
 
@@ -21,17 +23,50 @@ def test_the_recipes_are_listed(nowcast):
     assert names >= {"starter", "paper", *stage1, "pix2pix", "stegogan", "stegogan-paired", "bbdm"}
 
 
-def test_a_study_trains_scores_reports_and_resumes(nowcast, tmp_path):
-    data = tiny.write_scene(tiny.simulated_days(), tmp_path / "simulated.nc")
+SMALL = "seconds: 0.1\nshares: stage2\nrecipes: [{recipe: ours.yaml, seeds: 2}, {recipe: a|b.yaml}]"
+
+
+@pytest.fixture
+def study(tmp_path):
     first = tiny.paper(truth=None, model={"stage2": {"kind": "pix2pix", "width": 4, "blocks": 1}})
     (tmp_path / "ours.yaml").write_text(yaml.safe_dump(first.model_dump(mode="json")))
     (tmp_path / "a|b.yaml").write_text(
         "extends: ours.yaml\nmodel: {stage1: {kind: swinlstm, width: 8, blocks: 1}}"
     )
-    text = "seconds: 0.1\nshares: stage2\nrecipes: [{recipe: ours.yaml, seeds: 2}, {recipe: a|b.yaml}]"
-    (study := tmp_path / "small.yaml").write_text(text)
-    result = nowcast("study", study, "--data", data, "-o", out := tmp_path / "out")
+    (tmp_path / "small.yaml").write_text(SMALL)
+    return tmp_path / "small.yaml"
+
+
+def test_a_run_that_another_process_holds_is_left_until_last(study, tmp_path):
+    models, order = tmp_path / "models", []
+    other = FileLock(models / "ours-seed1/.lock")
+    other.acquire()
+
+    def announce(line):
+        order.append(line.split()[0])
+        if line.startswith("a|b"):
+            other.release()
+
+    train_runs(*load_study(study), [tiny.simulated_days()], models, "cpu", announce)
+    assert order == ["ours-seed0", "a|b-seed0", "ours-seed1"]
+    assert len(list(models.glob("*/model.json"))) == 3
+
+
+def test_a_slip_in_the_last_study_stops_the_command_before_any_training(nowcast, study, tmp_path):
+    (wrong := tmp_path / "wrong.yaml").write_text("seconds: 1\nrecipes: [{recipe: simvp3}]")
+    result = nowcast("study", study, wrong, "--data", tmp_path, "-o", tmp_path / "out")
+    assert result.returncode and "no recipe 'simvp3'" in result.stderr and not (tmp_path / "out").exists()
+
+
+def test_a_study_trains_scores_reports_and_resumes(nowcast, study, tmp_path):
+    data = tiny.write_scene(tiny.simulated_days(), tmp_path / "simulated.nc")
+    (alone := tmp_path / "alone.yaml").write_text("seconds: 0.1\nrecipes: [{recipe: ours.yaml}]")
+    result = nowcast("study", study, alone, "--data", data, "-o", out := tmp_path / "out")
     assert result.returncode == 0, result.stderr
+    assert pd.read_csv(out / "comparisons.csv").groupby("study").size().to_dict() == {
+        "small": 72,
+        "alone": 36,
+    }
 
     table = pd.read_csv(out / "small.csv")
     assert list(table.columns[:4]) == ["recipe", "lead_hours", "threshold", "csi"]
@@ -40,6 +75,11 @@ def test_a_study_trains_scores_reports_and_resumes(nowcast, tmp_path):
     trained = table.dropna(subset="parameters")
     assert trained.groupby(["lead_hours", "threshold"])["csi_true_images"].nunique().max() == 1  # one stage 2
     assert trained.groupby("model")["rmse_ir105"].mean().nunique() == 3
+    assert trained.groupby("model")["stage2_steps"].count().to_dict() == {
+        "ours-seed0": 18,
+        "ours-seed1": 0,
+        "a|b-seed0": 0,
+    }
     assert r"| a\|b | 0 |" in (out / "small.md").read_text() and (out / "small.png").stat().st_size > 10_000
 
     kept = out / "models/ours-seed0/model.json"
@@ -48,6 +88,6 @@ def test_a_study_trains_scores_reports_and_resumes(nowcast, tmp_path):
     _, again = run_study(study, data, out)
     assert kept.stat().st_mtime_ns == written
     assert again["hits"].tolist() == table["hits"].tolist()
-    study.write_text(text.replace("0.1", "0.2"))
+    study.write_text(SMALL.replace("0.1", "0.2"))
     with pytest.raises(NowcastError, match="another recipe, budget or data"):
         run_study(study, data, out)

@@ -1,6 +1,6 @@
 format_version: 1
 title: The paper's ablation (Table 4), then our departures
-seconds: 540
+seconds: 400
 shares: stage2
 recipes:
   - {recipe: npm-small, seeds: 3}

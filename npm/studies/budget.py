@@ -19,7 +19,7 @@ TRIAL_STEPS = 8
 
 @reusing_memory()
 def steps_within(
-    seconds: float, recipe: Recipe, scenes: Sequence[xr.DataTree], skipped: Collection[str], device: str
+    seconds: float, recipe: Recipe, scenes: Sequence[xr.DataTree], borrowed: Collection[int], device: str
 ) -> dict[str, int]:
     """For each schedule that will run, the steps that fit, judged by a few on a network that is then dropped.
 
@@ -30,7 +30,7 @@ def steps_within(
     sources = training_sources([Archive(scene, recipe) for scene in scenes])
     steps = {}
     for phase in plan_phases(TwoStage(recipe.model), recipe):
-        if phase.name not in skipped:
+        if phase.stage not in borrowed:
             batch = Sampler(
                 sources, phase.sampling, recipe.augmentation, [0], needs_rain=phase.needs_rain
             ).batch(0)
@@ -40,7 +40,5 @@ def steps_within(
                 stepper(batch, 0)
                 times.append(clock() - started)
             each = sorted(times)[len(times) // 2] * recipe.model.members
-            steps["stage2_schedule" if phase.name == "stage 2" else "schedule"] = max(
-                1, round(seconds / each)
-            )
+            steps["stage2_schedule" if phase.stage == 2 else "schedule"] = max(1, round(seconds / each))
     return steps

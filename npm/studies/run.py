@@ -1,66 +1,51 @@
-"""Running a study. Every step leaves a file, so the same call takes up where it stopped."""
+"""Running a study: train, score on the held-back days, and tabulate."""
 
-import hashlib
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
+from filelock import FileLock
 
-from npm.errors import InputError, OutputError
-from npm.files import PathLike, atomic_path
-from npm.nowcasters.model_folder import CARD_FILE
+from npm.errors import InputError
+from npm.files import PathLike
+from npm.networks.system import TwoStage
+from npm.nowcasters.card import ModelCard
 from npm.nowcasters.neural import NeuralNowcaster
 from npm.nowcasters.registry import load_model
-from npm.scene import describe
 from npm.scene_lists import Scenes, as_scenes
-from npm.studies.budget import steps_within
-from npm.studies.study import Run, Study, load_study
+from npm.studies.models import digest, planned_steps, train_runs
+from npm.studies.study import Run, load_study
 from npm.training.comparison import held_back
-from npm.training.run import train
 from npm.verification.files import open_scores, save_scores, score_table
 from npm.verification.run import verify
 
-PLAN_FILE = "steps.json"
 
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-def _borrowed(study: Study, run: Run, first: Run, models: Path) -> dict[int, Path]:
-    """The shared stage, from the first run, for any other that has the same one."""
-    if study.shares == "nothing" or run is first or run.recipe.model.stage2.kind == "exceedance":
-        return {}
-    same = getattr(run.recipe.model, study.shares) == getattr(first.recipe.model, study.shares)
-    return {int(study.shares[-1]): models / first.label} if same else {}
-
-
-def _trained(
-    study: Study,
-    run: Run,
-    borrowed: dict[int, Path],
-    scenes: Sequence[xr.DataTree],
-    folder: Path,
-    device: str,
-) -> NeuralNowcaster:
-    identity = _digest(
-        run.recipe.model_dump_json(), study.seconds, list(borrowed), list(map(describe, scenes))
+def _cost(run: Run, card: ModelCard, folder: Path) -> dict[str, object]:
+    system, steps = TwoStage(card.architecture), planned_steps(folder)
+    first, second = (
+        card.architecture.members * sum(weight.numel() for weight in stage.parameters())
+        for stage in (system.stage1, system.stage2)
     )
-    if not (folder / PLAN_FILE).exists():
-        steps = steps_within(study.seconds, run.recipe, scenes, [f"stage {n}" for n in borrowed], device)
-        with atomic_path(folder / PLAN_FILE) as partial:
-            partial.write_text(json.dumps({"identity": identity, "steps": steps}))
-    plan = json.loads((folder / PLAN_FILE).read_text())
-    if plan["identity"] != identity:
-        raise OutputError(f"{folder} was trained with another recipe, budget or data. Choose another folder.")
-    if not (folder / CARD_FILE).exists():
-        recipe = run.recipe.changed(
-            **{schedule: {"steps": steps} for schedule, steps in plan["steps"].items()}
-        )
-        train(recipe, scenes, folder, stages_from=borrowed, device=device, processes=1)
-    return NeuralNowcaster.load(folder, run.label, device)
+    return {
+        "model": run.label,
+        "recipe": run.name,
+        "seed": run.seed,
+        "parameters": first + second,
+        "stage1_parameters": first,
+        "stage2_parameters": second,
+        "stage1_steps": steps.get("schedule"),
+        "stage2_steps": steps.get("stage2_schedule"),
+        "training_seconds": card.training_seconds,
+    }
+
+
+def _table(scores: xr.Dataset, costs: pd.DataFrame, study: str) -> pd.DataFrame:
+    whole = dict.fromkeys(costs.columns.drop(["model", "recipe", "training_seconds"]), "Int64")
+    table = score_table(scores).merge(costs.astype(whole), "left", "model")
+    table = table.assign(recipe=table["recipe"].fillna(table["model"]), study=study)
+    leading = ["recipe", "lead_hours", "threshold", "csi"]
+    return table[[*leading, *table.columns.drop(leading)]]
 
 
 def run_study(
@@ -78,40 +63,23 @@ def run_study(
     loaded, runs = load_study(study)
     rivals = [load_model(name, device) for name in loaded.rivals]
     scenes, folder, name = as_scenes(data), Path(output).expanduser(), Path(study).stem
-    models = []
-    for number, run in enumerate(runs, start=1):
-        announce(f"{run.label} ({number} of {len(runs)})")
-        borrowed = _borrowed(loaded, run, runs[0], folder / "models")
-        models.append(_trained(loaded, run, borrowed, scenes, folder / "models" / run.label, device))
-    if (
-        len({repr([region.test_days for region in model.card.regions[-len(scenes) :]]) for model in models})
-        > 1
-    ):
+    train_runs(loaded, runs, scenes, folder / "models", device, announce)
+    models = [NeuralNowcaster.load(folder / "models" / run.label, run.label, device) for run in runs]
+    splits = {repr([region.test_days for region in model.card.regions[-len(scenes) :]]) for model in models}
+    if len(splits) > 1:
         raise InputError("The study's recipes hold back different days, so they cannot be compared.")
     if not (test := held_back(models[0].card, scenes)):
         raise InputError("The study's recipes hold no days back to score.")
 
     saved = folder / f"{name}.nc"
-    identity = _digest([(model.name, model.card.checksum) for model in models], loaded.rivals)
-    if not saved.exists() or open_scores(saved).attrs.get("study") != identity:
-        state, truth = folder / f".{name}.state", runs[0].recipe.truth
-        scores = verify(test, [*models, *rivals], truth, device=device, state=state, progress=True)
-        save_scores(scores.assign_attrs(study=identity, title=loaded.title), saved)
-    scores = open_scores(saved)
-    facts = pd.DataFrame(
-        {
-            "model": run.label,
-            "recipe": run.name,
-            "seed": run.seed,
-            "parameters": sum(
-                weight.numel() for member in model.runner.members for weight in member.parameters()
-            ),
-            "training_seconds": model.card.training_seconds,
-        }
-        for run, model in zip(runs, models, strict=True)
-    )
-    table = score_table(scores).merge(facts, "left", "model")
-    table = table.assign(recipe=table["recipe"].fillna(table["model"]), study=name)
-    leading = ["recipe", "lead_hours", "threshold", "csi"]
-    table = table.astype({"seed": "Int64", "parameters": "Int64"})
-    return scores, table[[*leading, *table.columns.drop(leading)]]
+    identity = digest([(model.name, model.card.checksum) for model in models], loaded.rivals)
+    with FileLock(folder / f".{name}.lock"):
+        if not saved.exists() or open_scores(saved).attrs.get("study") != identity:
+            state, truth = folder / f".{name}.state", runs[0].recipe.truth
+            scores = verify(test, [*models, *rivals], truth, device=device, state=state, progress=True)
+            save_scores(scores.assign_attrs(study=identity, title=loaded.title), saved)
+    scores = open_scores(saved).assign_attrs(title=loaded.title, shares=loaded.shares)
+    costs = [
+        _cost(run, model.card, folder / "models" / run.label) for run, model in zip(runs, models, strict=True)
+    ]
+    return scores, _table(scores, pd.DataFrame(costs), name)

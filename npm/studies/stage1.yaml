@@ -1,6 +1,6 @@
 format_version: 1
 title: Stage 1, as in the paper's Table 1 and Figure 4
-seconds: 540
+seconds: 400
 shares: stage2
 recipes:
   - {recipe: npm-small, seeds: 3}

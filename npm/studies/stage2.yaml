@@ -1,6 +1,6 @@
 format_version: 1
 title: Stage 2, as in the paper's Table 3
-seconds: 540
+seconds: 400
 shares: stage1
 recipes:
   - recipe: npm-small

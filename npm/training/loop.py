@@ -33,6 +33,7 @@ MAX_GRADIENT_NORM = 1.0
 @dataclass(frozen=True)
 class Phase:
     name: str
+    stage: int  # 1 also where an exceedance stage 2 is trained with it
     member: TwoStage
     objectives: Sequence[nn.Module]  # each has its own optimiser, and they take their steps in this order
     schedule: Schedule
@@ -44,12 +45,15 @@ def plan_phases(system: TwoStage, recipe: Recipe) -> list[Phase]:
     system.stage1.recompute = recipe.gradient_checkpointing
     forecast = ForecastObjective(system, recipe.consistency_weight, recipe.rain_weight)
     if isinstance(system.stage2, ExceedanceNetwork):
-        return [Phase("both stages", system, [forecast], recipe.schedule, recipe.sampling, needs_rain=True)]
+        return [
+            Phase("both stages", 1, system, [forecast], recipe.schedule, recipe.sampling, needs_rain=True)
+        ]
     translation = translation_objectives(system.stage2, len(recipe.model.channels))
     return [
-        Phase("stage 1", system, [forecast], recipe.schedule, recipe.sampling, needs_rain=False),
+        Phase("stage 1", 1, system, [forecast], recipe.schedule, recipe.sampling, needs_rain=False),
         Phase(
             "stage 2",
+            2,
             system,
             translation,
             recipe.stage2_schedule,
@@ -100,7 +104,7 @@ class Loop:
     sampler: Callable[[Phase, Sequence[int]], Sampler]  # for a phase and a seed
     validation: Sequence[Batch]
     progress: bool
-    skipped: Collection[str] = ()  # the names of phases whose weights are given
+    borrowed: Collection[int] = ()  # the stages whose weights are given
 
     def run(self, position: checkpoint.Position, saved: dict[str, Tensor]) -> None:
         """Train from `position`, which advances. `saved` holds the checkpoint's tensors, if there is one."""
@@ -109,7 +113,7 @@ class Loop:
             replace(phase, name=f"{phase.name}, member {number}") if len(members) > 1 else phase
             for number, member in enumerate(members, start=1)
             for phase in plan_phases(member, self.recipe)
-            if phase.name not in self.skipped
+            if phase.stage not in self.borrowed
         ]
         everything = nn.ModuleList([self.system, *(part for phase in phases for part in phase.objectives)])
         if saved:

@@ -106,9 +106,9 @@ def train(
             return Sampler(training, phase.sampling, recipe.augmentation, seed, needs_rain=phase.needs_rain)
 
         crops = _validation_batches(validation, recipe) if fabric.is_global_zero else []
-        Loop(
-            fabric, system, recipe, work, sampler, crops, progress, [f"stage {n}" for n in stages_from or ()]
-        ).run(position, saved)
+        Loop(fabric, system, recipe, work, sampler, crops, progress, list(stages_from or ())).run(
+            position, saved
+        )
         if not fabric.is_global_zero:
             return None
         calibrating = training if recipe.split.train_on_validation or not validation else validation

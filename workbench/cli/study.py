@@ -10,7 +10,9 @@ from workbench.cli.options import Device
 
 
 def study(
-    file: Annotated[str, typer.Argument(help="stage1, stage2, ablation, or a YAML file.")],
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="stage1, stage2, ablation, or YAML files.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for models and results.")],
     data: Annotated[
         list[str] | None,
@@ -21,9 +23,12 @@ def study(
     device: Device = "auto",
 ) -> None:
     """Train several recipes at one budget and compare them. After a kill, the same command resumes."""
+    import pandas as pd
+
     from npm.csv_files import write_csv
     from npm.files import atomic_path, cache_folder, data_folder
     from npm.studies.run import run_study
+    from npm.studies.study import load_study
     from workbench.study_report import save_study_plot, study_markdown
 
     corpora = [
@@ -33,10 +38,19 @@ def study(
     ]
     if not (data or corpora):
         raise InputError("Give the data with --data, or get the corpus with `nowcast fetch corpus`.")
-    scores, table = run_study(file, data or corpora[:1], output, device=device)
-    name, folder, markdown = Path(file).stem, output.expanduser(), study_markdown(scores, table)
-    write_csv(table, folder / f"{name}.csv")
-    save_study_plot(scores, table, folder / f"{name}.png")
-    with atomic_path(folder / f"{name}.md") as partial:
-        partial.write_text(markdown, encoding="utf-8")
-    print(markdown)
+    names, folder, tables = [Path(file).stem for file in files], output.expanduser(), []
+    if len(set(names)) < len(names):
+        raise InputError("Two studies have the same file name, so their results would overwrite each other.")
+    for file in files:
+        load_study(file)  # a slip in the last should not wait for the first to train
+    for file, name in zip(files, names, strict=True):
+        scores, table = run_study(file, data or corpora[:1], folder, device=device)
+        markdown = study_markdown(scores, table)
+        write_csv(table, folder / f"{name}.csv")
+        save_study_plot(scores, table, folder / f"{name}.png")
+        with atomic_path(folder / f"{name}.md") as partial:
+            partial.write_text(markdown, encoding="utf-8")
+        print(markdown)
+        tables.append(table)
+    if len(tables) > 1:
+        write_csv(pd.concat(tables), folder / "comparisons.csv")
