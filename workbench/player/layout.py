@@ -87,7 +87,9 @@ class Player:
         self.pooling = packed[0].pooling
         self.shared = Shared(self.grid, case.places if case and places else (), zoom)
         self.maps = [Map(*pair, self.shared, step) for pair in zip(shown, packed, strict=True)]
-        self.maps[0].label(shown[0], self.shared)
+        # Once is enough, since the maps move together; and on separate maps the labels cannot collide.
+        self.maps[0].name_places(shown[0], self.shared)
+        self.maps[-1].name_degrees(shown[-1], self.grid)
         self.timeline = Timeline(
             captions.issued(forecast), self.steps, step, case.time_zone if case else "UTC"
         )

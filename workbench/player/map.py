@@ -53,7 +53,8 @@ const north = mix(lat), east = ((mix(lon) + 540) % 360) - 180
 return `${Math.abs(north).toFixed(2)}°${north < 0 ? "S" : "N"} ${Math.abs(east).toFixed(2)}°${east < 0 ? "W" : "E"}`
 """
 _TICK = """
-if (Math.min(tick - range.start, range.end - tick) < (range.end - range.start) / 14) return ""
+const share = (tick - range.start) / (range.end - range.start)
+if (share < 0.13 || share > 0.93) return ""  // the two axes meet at the start
 if (!geographic) return `${Math.round(tick / 1000)} km`
 const d = +(((tick + 540) % 360) - 180).toFixed(2)
 return `${Math.abs(d)}°${d % 180 == 0 ? "" : letters[+(d < 0)]}`
@@ -214,9 +215,7 @@ class Map:
             if len(source.data["x"]) or source is shared.marker:
                 self.plot.add_glyph(source, glyph, level="overlay")
 
-    def label(self, layer: Layer, shared: Shared) -> None:
-        """Name the degrees and the places. One map of a player is enough, since they move together."""
-        self._draw_axes(layer, shared.grid)
+    def name_places(self, layer: Layer, shared: Shared) -> None:
         ink, paper = ("white", scales.INK) if layer.scale.smooth else (scales.INK, "white")
         names = models.Text(
             x="x", y="y", text="name", y_offset=9, text_align="center", text_baseline="top", text_font_size="10.5px",
@@ -225,7 +224,7 @@ class Map:
         if shared.places.data["name"]:
             self.plot.add_glyph(shared.places, names, level="overlay")
 
-    def _draw_axes(self, layer: Layer, grid: Grid) -> None:
+    def name_degrees(self, layer: Layer, grid: Grid) -> None:
         """Labels just inside the bottom and left edges. Overlays are not clipped, so a map has no margin."""
         x_range, y_range = self.plot.x_range, self.plot.y_range
         ink = "white" if layer.scale.smooth else scales.MUTED
