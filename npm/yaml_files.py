@@ -1,4 +1,4 @@
-"""The one reader of YAML that users write: recipes and cases."""
+"""The one reader of YAML that users write: recipes, studies and cases."""
 
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,6 +60,17 @@ def _check_size(root: yaml.Node) -> None:
             waiting += [part for pair in node.value for part in pair]
         elif isinstance(node, yaml.SequenceNode):
             waiting += node.value
+
+
+def readable_up_to(latest: int) -> pydantic.AfterValidator:
+    """For a file's `format_version`."""
+
+    def check(version: int) -> int:
+        if version > latest:
+            raise ValueError("it was written for a later release; upgrade npm-workbench")
+        return version
+
+    return pydantic.AfterValidator(check)
 
 
 def load_yaml(path: PathLike) -> dict[str, Any]:

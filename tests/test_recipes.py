@@ -53,7 +53,7 @@ def test_a_compact_date_is_a_date(tmp_path):
         ("model: {stage1: {hidden: 900000}}", "stage1.hidden must be from"),
         ("schedule:\n\tsteps: 3", "line 2"),
         ("description: café".encode("cp1252"), "UTF-8"),
-        ("format_version: 99", "format_version"),
+        ("format_version: 99", "format_version: it was written for a later release"),
         ("extends: recipe.yaml", "extends itself"),
         ("extends: nonesuch", "no recipe 'nonesuch'"),
         ("seed: !!python/object/apply:os.getpid []", "python/object"),

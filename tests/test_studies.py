@@ -1,3 +1,5 @@
+import shutil
+
 import pandas as pd
 import pytest
 import tiny
@@ -23,7 +25,7 @@ def test_the_recipes_are_listed(nowcast):
     assert names >= {"starter", "paper", *stage1, "pix2pix", "stegogan", "stegogan-paired", "bbdm"}
 
 
-SMALL = "seconds: 0.1\nshares: stage2\nrecipes: [{recipe: ours.yaml, seeds: 2}, {recipe: a|b.yaml}]"
+SMALL = "seconds: 0.1\nshares: stage2\nrecipes: [{recipe: ours.yaml, seeds: 2}, a|b.yaml]"
 
 
 @pytest.fixture
@@ -52,15 +54,29 @@ def test_a_run_that_another_process_holds_is_left_until_last(study, tmp_path):
     assert len(list(models.glob("*/model.json"))) == 3
 
 
+def test_a_run_is_not_reused_with_a_shared_stage_from_another_recipe(study, tmp_path):
+    (tmp_path / "other.yaml").write_text("extends: ours.yaml\nseed: 5")
+
+    def run(first):
+        study.write_text(f"seconds: 0.1\nshares: stage2\nrecipes: [{first}, a|b.yaml]")
+        train_runs(*load_study(study), [tiny.simulated_days()], tmp_path / "models", "cpu", print)
+
+    run("ours.yaml")
+    with pytest.raises(NowcastError, match="shared stage from another run"):
+        run("other.yaml")
+
+
 def test_a_slip_in_the_last_study_stops_the_command_before_any_training(nowcast, study, tmp_path):
-    (wrong := tmp_path / "wrong.yaml").write_text("seconds: 1\nrecipes: [{recipe: simvp3}]")
+    (wrong := tmp_path / "wrong.yaml").write_text("seconds: 1\nrecipes: [simvp3]")
     result = nowcast("study", study, wrong, "--data", tmp_path, "-o", tmp_path / "out")
     assert result.returncode and "no recipe 'simvp3'" in result.stderr and not (tmp_path / "out").exists()
 
 
 def test_a_study_trains_scores_reports_and_resumes(nowcast, study, tmp_path):
     data = tiny.write_scene(tiny.simulated_days(), tmp_path / "simulated.nc")
-    (alone := tmp_path / "alone.yaml").write_text("seconds: 0.1\nrecipes: [{recipe: ours.yaml}]")
+    (alone := tmp_path / "alone.yaml").write_text(
+        "seconds: 0.1\nrecipes: [ours.yaml]\nrivals: [out/models/a|b-seed0]"
+    )
     result = nowcast("study", study, alone, "--data", data, "-o", out := tmp_path / "out")
     assert result.returncode == 0, result.stderr
     assert pd.read_csv(out / "comparisons.csv").groupby("study").size().to_dict() == {
@@ -88,6 +104,9 @@ def test_a_study_trains_scores_reports_and_resumes(nowcast, study, tmp_path):
     _, again = run_study(study, data, out)
     assert kept.stat().st_mtime_ns == written
     assert again["hits"].tolist() == table["hits"].tolist()
+    before = run_study(alone, data, out)[1]
+    shutil.copytree(out / "models/ours-seed1", out / "models/a|b-seed0", dirs_exist_ok=True)
+    assert not before["rmse_ir105"].equals(run_study(alone, data, out)[1]["rmse_ir105"])  # the rival changed
     study.write_text(SMALL.replace("0.1", "0.2"))
     with pytest.raises(NowcastError, match="another recipe, budget or data"):
         run_study(study, data, out)

@@ -5,13 +5,13 @@ shares: stage2
 recipes:
   - {recipe: npm-small, seeds: 3}
   - {recipe: simvp, seeds: 3}
-  - recipe: plus-lka
-  - recipe: plus-temporal
-  - recipe: plus-consistency
-  - recipe: plus-day
-  - recipe: plus-hour
-  - recipe: plus-change
-  - recipe: plus-solar-time
-  - recipe: plus-local
-  - recipe: plus-exceedance
-  - recipe: plus-starter
+  - plus-lka
+  - plus-temporal
+  - plus-consistency
+  - plus-day
+  - plus-hour
+  - plus-change
+  - plus-solar-time
+  - plus-local
+  - plus-exceedance
+  - plus-starter

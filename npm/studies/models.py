@@ -55,13 +55,17 @@ def _claim(waiting: dict[Path, Lenders]) -> tuple[Path, AbstractContextManager[o
 def _train(
     run: Run, seconds: float, lenders: Lenders, scenes: Sequence[xr.DataTree], folder: Path, device: str
 ) -> None:
-    identity = digest(run.recipe.model_dump_json(), seconds, list(lenders), list(map(describe, scenes)))
+    borrowed = {stage: lender.name for stage, lender in lenders.items()}
+    identity = digest(run.recipe.model_dump_json(), seconds, borrowed, list(map(describe, scenes)))
     if not (folder / PLAN_FILE).exists():
         steps = steps_within(seconds, run.recipe, scenes, lenders, device)
         with atomic_path(folder / PLAN_FILE) as partial:
             partial.write_text(json.dumps({"identity": identity, "steps": steps}))
     if json.loads((folder / PLAN_FILE).read_text())["identity"] != identity:
-        raise OutputError(f"{folder} was trained with another recipe, budget or data. Choose another folder.")
+        raise OutputError(
+            f"{folder} was trained with another recipe, budget or data, or took its shared stage from another "
+            "run. Delete it, or choose another folder."
+        )
     if not (folder / CARD_FILE).exists():
         schedules = {schedule: {"steps": steps} for schedule, steps in planned_steps(folder).items()}
         train(

@@ -12,6 +12,7 @@ from npm.files import PathLike
 from npm.networks.system import TwoStage
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.neural import NeuralNowcaster
+from npm.nowcasters.protocol import name_of
 from npm.nowcasters.registry import load_model
 from npm.scene_lists import Scenes, as_scenes
 from npm.studies.models import digest, planned_steps, train_runs
@@ -72,7 +73,7 @@ def run_study(
         raise InputError("The study's recipes hold no days back to score.")
 
     saved = folder / f"{name}.nc"
-    identity = digest([(model.name, model.card.checksum) for model in models], loaded.rivals)
+    identity = digest([(name_of(model), getattr(model, "card", None)) for model in (*models, *rivals)])
     with FileLock(folder / f".{name}.lock"):
         if not saved.exists() or open_scores(saved).attrs.get("study") != identity:
             state, truth = folder / f".{name}.state", runs[0].recipe.truth

@@ -5,9 +5,9 @@ shares: stage2
 recipes:
   - {recipe: npm-small, seeds: 3}
   - {recipe: simvp, seeds: 3}
-  - recipe: simvp-v2
-  - recipe: tau
-  - recipe: phydnet
-  - recipe: predrnn-v2
-  - recipe: swinlstm
+  - simvp-v2
+  - tau
+  - phydnet
+  - predrnn-v2
+  - swinlstm
 rivals: [persistence, observed-advection]

@@ -1,15 +1,16 @@
 """Study files."""
 
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import pydantic
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from npm.errors import InputError
 from npm.files import PathLike
+from npm.nowcasters.registry import MODEL_NAMES
 from npm.training.recipe import Recipe, Section, load_recipe
-from npm.yaml_files import load_yaml_model
+from npm.yaml_files import load_yaml_model, readable_up_to
 
 FORMAT_VERSION = 1
 STUDIES_FOLDER = Path(__file__).parent
@@ -19,14 +20,19 @@ class Entry(Section):
     recipe: str  # a name, or a file beside the study
     seeds: Annotated[int, Field(ge=1, le=10)] = 1
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, entry: Any) -> Any:
+        return {"recipe": entry} if isinstance(entry, str) else entry
+
 
 class Study(Section):
-    format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = FORMAT_VERSION
+    format_version: Annotated[PositiveInt, readable_up_to(FORMAT_VERSION)] = FORMAT_VERSION
     title: str = "Study"
     seconds: PositiveFloat  # of training for each stage of each run
     shares: Literal["stage1", "stage2", "nothing"] = "nothing"  # the others borrow this from the first recipe
     recipes: Annotated[list[Entry], Field(min_length=1, max_length=100)]
-    rivals: tuple[str, ...] = ("persistence",)
+    rivals: list[str] = Field(["persistence"])  # names, or model folders beside the study
 
     @pydantic.model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -63,4 +69,8 @@ def load_study(study: PathLike) -> tuple[Study, list[Run]]:
         recipe = load_recipe(entry.recipe, path.parent)
         seeds = range(recipe.seed, recipe.seed + entry.seeds)
         runs += [Run(Path(entry.recipe).stem, seed, recipe.changed(seed=seed)) for seed in seeds]
-    return loaded, runs
+    rivals = [
+        rival if rival in MODEL_NAMES else str(path.parent / Path(rival).expanduser())
+        for rival in loaded.rivals
+    ]
+    return loaded.model_copy(update={"rivals": rivals}), runs

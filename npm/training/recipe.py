@@ -14,7 +14,7 @@ from npm.networks.encoder_decoder import EncoderDecoderConfig
 from npm.networks.exceedance import RATES
 from npm.networks.stegogan import PatchDiscriminator, StegoConfig
 from npm.networks.system import Architecture
-from npm.yaml_files import load_yaml, validate
+from npm.yaml_files import load_yaml, readable_up_to, validate
 
 FORMAT_VERSION = 1
 RECIPES_FOLDER = Path(__file__).with_name("recipes")
@@ -114,7 +114,7 @@ class Schedule(Section):
 
 
 class Recipe(Section):
-    format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = FORMAT_VERSION
+    format_version: Annotated[PositiveInt, readable_up_to(FORMAT_VERSION)] = FORMAT_VERSION
     description: str = ""
     model: Architecture = Architecture()
     truth: Literal["imerg", "radar", "other"] | None = None

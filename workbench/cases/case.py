@@ -19,7 +19,7 @@ from npm.errors import InputError
 from npm.files import PathLike
 from npm.grid import Box
 from npm.times import HOUR, parse_end, parse_time
-from npm.yaml_files import load_yaml_model
+from npm.yaml_files import load_yaml_model, readable_up_to
 
 FORMAT_VERSION = 1
 SHIPPED_FOLDER = Path(__file__).with_name("shipped")
@@ -144,7 +144,7 @@ class Sources(_Part):
 
 
 class CaseFile(_Part):
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, readable_up_to(FORMAT_VERSION)] = FORMAT_VERSION
     title: Text
     region: str = ""
     story: str = ""
@@ -157,13 +157,6 @@ class CaseFile(_Part):
     warning_mm: float = Field(gt=0)  # in six hours
     places: Annotated[tuple[CasePlace, ...], Listed] = Field(min_length=1, max_length=MAX_PLACES)
     published: Annotated[tuple[Published, ...], Listed] = ()
-
-    @field_validator("format_version")
-    @classmethod
-    def _is_readable(cls, version: int) -> int:
-        if version > FORMAT_VERSION:
-            raise ValueError("it was written for a later release; upgrade npm-workbench")
-        return version
 
     @field_validator("time_zone")
     @classmethod
