@@ -13,6 +13,7 @@ import xarray as xr
 import npm
 from npm import NowcastError
 from npm.networks.conditions import Conditions
+from npm.networks.interfaces import scale_rain
 from npm.networks.rivals import bbdm, phydnet, predrnn_v2, simvp, simvp_v2, swinlstm
 from npm.networks.system import TwoStage
 from npm.training import calibrate, run
@@ -187,7 +188,14 @@ def test_the_bridge_is_pinned_and_its_draws_give_chances():
     output = bridge.rain(images, terrain)
     assert torch.equal(output, bridge.rain(images, terrain))
     assert set(output[:, 1].unique().tolist()) == {0, 0.25, 0.5, 0.75, 1}
-    assert (output[:, 1:].diff(dim=1) <= 0).all() and (output[:, 1][output[:, 0] >= 1] > 0.5).all()
+    assert (output[:, 1:].diff(dim=1) <= 0).all() and (output[:, 1][output[:, 0] >= 1] >= 0.5).all()
+
+
+def test_the_bridges_rain_lies_midway_between_the_middle_draws(monkeypatch):
+    bridge = bbdm.BBDMConfig(width=4, blocks=1, draws=4).build(1)
+    draws = iter(scale_rain(torch.tensor([9.0, 0.0, 6.0, 2.0])).view(4, 1, 1, 1, 1))
+    monkeypatch.setattr(bridge, "_draw", lambda *given: next(draws))
+    assert bridge.rain(None, None).flatten().tolist() == pytest.approx([4, 0.75, 0.5, 0.25])
 
 
 @pytest.mark.parametrize(("recipe", "wet_sample"), [("stegogan-paired", 0), ("stegogan", 1), ("pix2pix", 0)])

@@ -66,4 +66,6 @@ class BrownianBridge(ImageStage2):
             torch.cat([self._draw(images, terrain, random) for _ in range(self.config.draws)], 1)
         )
         chances = [(draws >= rate).float().mean(1) for rate in CHANCE_RATES]
-        return torch.stack([draws.median(1).values, *chances], 1)
+        # torch's median is the lower of the two middle draws, which would lean dry.
+        median = (draws.median(1).values - draws.neg().median(1).values) / 2
+        return torch.stack([median, *chances], 1)
