@@ -11,7 +11,9 @@ INK, MUTED, RULE, ACCENT, WARM = "#14213d", "#5b677d", "#dde3ec", "#1d5fd1", "#d
 COAST, BORDER, LAND, MISSING_FILL, MISSING_HATCH = "#33415c", "#7d8799", "#8a7b57", "#e1e4ea", "#aab2c0"
 FONT = "Helvetica, Arial, sans-serif"
 SHADE = "#dbe3f0"
-SERIES = (ACCENT, WARM, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7d8799", "#000000")
+SERIES: tuple[str, ...] = (ACCENT, WARM, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7d8799", "#000000")
+# Harder to tell apart, and reached only by a study's many runs.
+SERIES += ("#882255", "#999933", "#332288", "#44aa99", "#8c510a", "#aa44dd", "#ee3377", "#88cc44", "#bbbbbb")
 TRUTH_COLOURS = {"imerg": INK, "radar": WARM, "other": "#009e73"}
 
 
