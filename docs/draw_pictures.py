@@ -1,5 +1,6 @@
-"""Redraw every shipped picture from the shipped models: docs/images/ and the Cases page's thumbnails.
+"""Redraw the pictures of the shipped models: docs/images/ and the Cases page's thumbnails.
 
+The three comparison-*.png are left: `nowcast study` draws them.
 It needs Chromium and the two real cases, which it fetches unless NOWCAST_DATA holds them.
 
 python docs/draw_pictures.py

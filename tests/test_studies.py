@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -17,6 +18,21 @@ def test_shipped_studies_keep_the_corpus_test_days_back(name):
     _, runs = load_study(name)
     assert len({repr(run.recipe.split.test) for run in runs}) == 1
     assert [str(period.last) for period in runs[0].recipe.split.test] == ["2016-08-04", "2019-12-31"]
+
+
+@pytest.mark.parametrize("name", shipped_studies())
+def test_the_published_results_cover_every_run_and_match_their_page(name):
+    docs = Path(__file__).parents[1] / "docs"
+    table = pd.read_csv(docs / "comparisons.csv").query("study == @name")
+    assert not (table["simulated"] | table["overlaps_training"]).any()
+    study, runs = load_study(name)
+    assert set(table["model"]) == {run.label for run in runs} | set(study.rivals)
+    lines = (docs / "comparisons.md").read_text(encoding="utf-8").splitlines()
+    for run in runs:
+        means = table[table["model"] == run.label].groupby("threshold")["csi"].mean()
+        row = next(line for line in lines if line.startswith(f"| `{run.name}` | {run.seed} |"))
+        shown = [float(cell.split()[0]) for cell in row.split("|")[6:9]]
+        assert shown == pytest.approx(means.tolist(), abs=0.00051)
 
 
 def test_the_recipes_are_listed(nowcast):
