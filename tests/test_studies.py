@@ -80,6 +80,13 @@ def test_a_run_is_not_reused_with_a_shared_stage_from_another_recipe(study, tmp_
     run("ours.yaml")
     with pytest.raises(NowcastError, match="shared stage from another run"):
         run("other.yaml")
+    shutil.rmtree(tmp_path / "models/ours-seed0")
+    (tmp_path / "changed").mkdir()
+    (tmp_path / "changed/ours.yaml").write_text(
+        "extends: ../ours.yaml\nstage2_schedule: {learning_rate: 0.01}"
+    )
+    with pytest.raises(NowcastError, match="shared stage from another run"):
+        run("changed/ours.yaml")  # under the name of the run that it did borrow from
 
 
 def test_a_slip_in_the_last_study_stops_the_command_before_any_training(nowcast, study, tmp_path):

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from npm.errors import OutputError
 from npm.files import atomic_path
-from npm.nowcasters.model_folder import CARD_FILE
+from npm.nowcasters.model_folder import CARD_FILE, read_model
 from npm.scene import describe
 from npm.studies.budget import steps_within
 from npm.studies.study import Run, Study
@@ -55,7 +55,7 @@ def _claim(waiting: dict[Path, Lenders]) -> tuple[Path, AbstractContextManager[o
 def _train(
     run: Run, seconds: float, lenders: Lenders, scenes: Sequence[xr.DataTree], folder: Path, device: str
 ) -> None:
-    borrowed = {stage: lender.name for stage, lender in lenders.items()}
+    borrowed = {stage: read_model(lender)[1].checksum for stage, lender in lenders.items()}
     identity = digest(run.recipe.model_dump_json(), seconds, borrowed, list(map(describe, scenes)))
     if not (folder / PLAN_FILE).exists():
         steps = steps_within(seconds, run.recipe, scenes, lenders, device)
