@@ -17,7 +17,7 @@ from lightning.fabric import Fabric
 from torch.nn import functional as F
 
 from npm.networks.conditions import Conditions
-from npm.networks.inference import Runner, has_bfloat16
+from npm.networks.runtime.runner import Runner, has_bfloat16
 from npm.networks.system import Architecture, TwoStage
 from npm.training.batch import Batch
 from npm.training.objectives import ForecastObjective

@@ -17,10 +17,10 @@ import torch
 import xarray as xr
 
 import npm
-from npm.networks.inference import Runner
+from npm.networks.runtime.runner import Runner
 from npm.networks.system import TwoStage
 from npm.nowcasters.network_input import NetworkInput
-from npm.scene import images_of
+from npm.scenes.scene import images_of
 from npm.training.recipe import load_recipe
 
 

@@ -26,11 +26,11 @@ import pandas as pd
 
 import npm.prepare
 from npm.fetch import fetch_scene
-from npm.grid import Grid
-from npm.inputs import load_images
+from npm.forecasts.inputs import load_images
+from npm.geo.grid import Grid
 from npm.nowcasters.protocol import Needs
-from npm.sources.frames import CHANNELS
-from npm.sources.gk2a import KOREA
+from npm.readers.gk2a import KOREA
+from npm.support.quantities import CHANNELS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 builders = import_module("builders")

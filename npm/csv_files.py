@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from npm.files import PathLike, atomic_path
+from npm.support.files import PathLike, atomic_path
 
 
 def _as_text(cell: object) -> object:

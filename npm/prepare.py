@@ -14,15 +14,15 @@ import zarr
 from filelock import FileLock, Timeout
 from zarr.codecs import BloscCodec
 
-from npm.errors import InputError, OutputError
-from npm.files import PathLike, atomic_path
-from npm.grid import Grid
-from npm.inputs import model_grid
+from npm.forecasts.inputs import model_grid
+from npm.geo.grid import Grid
+from npm.geo.regrid import regrid_values
 from npm.nowcasters.protocol import Needs
-from npm.regrid import regrid_values
-from npm.scene import SAME_REGION, area_of, is_simulated
-from npm.sources import store
-from npm.sources.frames import variable_attrs
+from npm.readers import store
+from npm.scenes.scene import SAME_REGION, area_of, is_simulated
+from npm.support.errors import InputError, OutputError
+from npm.support.files import PathLike, atomic_path
+from npm.support.quantities import variable_attrs
 
 TILE = 256  # a window is read in tiles of this side; all the tiles of a frame share one file
 BATCH = 32  # frames between two records of progress

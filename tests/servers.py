@@ -53,7 +53,7 @@ def point_at(monkeypatch, url, keys=True):
 def fresh_cache(monkeypatch, folder):
     """An empty cache, and no pauses between tries in this process."""
     monkeypatch.setenv("NOWCAST_CACHE", str(folder / "cache"))
-    monkeypatch.setattr("npm.fetch.transfer.PAUSES", (0, 0, 0, 0))
+    monkeypatch.setattr("npm.fetch.http.transfer.PAUSES", (0, 0, 0, 0))
     return folder / "cache"
 
 

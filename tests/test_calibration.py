@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, ndtr
 
-from npm.networks.exceedance import RATES
+from npm.networks.stage2.exceedance import RATES
 from npm.training.calibrate import fit_lead, fit_logistic
 
 

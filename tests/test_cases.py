@@ -8,9 +8,9 @@ from floods import publish
 from servers import closed_port, point_at, serving
 
 import npm
-from npm.errors import InputError
-from npm.grid import Grid
+from npm.geo.grid import Grid
 from npm.nowcasters.protocol import Needs
+from npm.support.errors import InputError
 from workbench.cases import SHIPPED, MissingDataError, is_on_disk, load_case, open_case, replay_case
 from workbench.cases.replay import verdict
 

@@ -14,10 +14,11 @@ import xarray as xr
 from moto.server import ThreadedMotoServer
 
 import npm
-from npm.errors import DownloadError, InputError, LimitError, MissingKeyError
-from npm.fetch import SOURCE_NAMES, cached, fetch, transfer
+from npm.fetch import SOURCE_NAMES, cached, fetch
+from npm.fetch.http import transfer
 from npm.fetch.registry import find_source
-from npm.grid import Box, Grid
+from npm.geo.grid import Box, Grid
+from npm.support.errors import DownloadError, InputError, LimitError, MissingKeyError
 
 T0, T1 = pd.Timestamp("2025-07-04T06:00"), pd.Timestamp("2025-07-04T07:00")
 YALU, TEXAS, FIJI, NIGER = (122, 38, 127, 42), (-102, 28, -97, 32), (177, -19, -178, -15), (3, 11, 8, 15)

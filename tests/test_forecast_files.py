@@ -10,8 +10,8 @@ import rasterio.warp
 import xarray as xr
 
 import npm
-from npm.errors import InputError, OutputError
 from npm.nowcasters.protocol import Needs
+from npm.support.errors import InputError, OutputError
 
 STORM = (126.85, 36.35)
 

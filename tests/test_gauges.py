@@ -1,6 +1,6 @@
 import pytest
 
-from npm.errors import InputError, LimitError
+from npm.support.errors import InputError, LimitError
 from npm.totals import read_places
 
 EXPECTED = [("Labé", -12.25, 11.5), ("007", 144.975, -6.02)]

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from npm.errors import InputError
-from npm.grid import LONLAT, Box, Grid
-from npm.regrid import coarser, regrid_values
-from npm.sources.terrain import terrain
-from npm.times import match_times, parse_end, parse_time
+from npm.geo.grid import LONLAT, Box, Grid
+from npm.geo.regrid import coarser, regrid_values
+from npm.geo.terrain import terrain
+from npm.support.errors import InputError
+from npm.support.times import match_times, parse_end, parse_time
 
 
 def field_on(grid, values):

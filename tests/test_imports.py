@@ -31,9 +31,9 @@ def test_the_model_package_knows_nothing_of_pictures():
     assert not {name.split(".")[0] for name in imported_by("npm")} & ABOVE_THE_MODEL
 
 
-def test_networks_depend_on_nothing_else_in_the_package():
-    ours = {name for name in imported_by("npm/networks") if name.startswith("npm")}
-    assert {name for name in ours if not name.startswith("npm.networks")} == {"npm.errors"}
+def test_networks_need_nothing_of_the_package_but_its_plumbing():
+    ours = {name for name in imported_by("npm/networks") if name.startswith("npm.")}
+    assert {name.split(".")[1] for name in ours} == {"networks", "support"}
 
 
 def test_help_imports_neither_torch_nor_xarray():

@@ -8,11 +8,11 @@ import xarray as xr
 from satpy.modifiers.parallax import get_parallax_corrected_lonlats
 
 import npm
-from npm.errors import InputError, LimitError, MissingFrameError
-from npm.grid import Box, Grid
-from npm.inputs import input_frames, load_images, model_grid
+from npm.forecasts.inputs import input_frames, load_images, model_grid
+from npm.geo.grid import Box, Grid
+from npm.geo.viewing import apparent_position, zenith_angle
 from npm.nowcasters.protocol import Needs
-from npm.viewing import apparent_position, zenith_angle
+from npm.support.errors import InputError, LimitError, MissingFrameError
 
 T = pd.Timestamp("2030-07-15T12:00")
 NOW = pd.DatetimeIndex([T])

@@ -14,13 +14,13 @@ import xarray as xr
 from filelock import FileLock
 
 import npm
-from npm.errors import DownloadError, LimitError, MissingFrameError
 from npm.fetch import fetch, fetch_scene, run, without_margin
 from npm.fetch.corpus import write_day
-from npm.fetch.originals import catalogue, fetch_originals, find_originals
-from npm.fetch.terrain import fetch_terrain
-from npm.grid import Box, Grid
-from npm.sources.terrain import terrain, tile_name
+from npm.fetch.providers.originals import catalogue, fetch_originals, find_originals
+from npm.fetch.providers.terrain import fetch_terrain
+from npm.geo.grid import Box, Grid
+from npm.geo.terrain import terrain, tile_name
+from npm.support.errors import DownloadError, LimitError, MissingFrameError
 
 YALU, TEXAS = "119,36,130,44", (-102, 28, -97, 32)
 HOURS = pd.date_range("2024-07-26T13:00", periods=6, freq="h")

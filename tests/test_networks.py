@@ -5,11 +5,12 @@ import tiny
 import torch
 from torch.nn import functional as F
 
-from npm.networks import encoder_decoder, memory, system
+from npm.networks import memory, system
 from npm.networks.conditions import Conditions, cyclic_encoding
-from npm.networks.inference import OVERLAP, Runner, folded
 from npm.networks.layers import depth_to_space, space_to_depth
-from npm.networks.st_block import DilatedDepthwise, SpatialAttention, TemporalAttention
+from npm.networks.runtime.runner import OVERLAP, Runner, folded
+from npm.networks.stage1 import encoder_decoder
+from npm.networks.stage1.st_block import DilatedDepthwise, SpatialAttention, TemporalAttention
 from npm.networks.system import Ensemble, TwoStage, with_channels
 from npm.training.losses import consistency, exceedance_loss, image_loss
 from npm.training.recipe import load_recipe

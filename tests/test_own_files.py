@@ -10,9 +10,9 @@ import pytest
 import xarray as xr
 
 import npm
-from npm.errors import InputError, LimitError
-from npm.grid import Grid
-from npm.inputs import is_raw
+from npm.forecasts.inputs import is_raw
+from npm.geo.grid import Grid
+from npm.support.errors import InputError, LimitError
 
 PLACES = {"atlantic": (-33, 4, -28.5, 7), "greenwich": (-2, 4, 2.5, 7), "dateline": (178, -7, -177.5, -4)}
 

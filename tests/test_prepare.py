@@ -11,9 +11,9 @@ from filelock import FileLock
 
 import npm
 from npm import prepare as module
-from npm.errors import InputError, OutputError
-from npm.grid import Grid
+from npm.geo.grid import Grid
 from npm.prepare import prepare
+from npm.support.errors import InputError, OutputError
 
 BOX = (178, -8, -178.5, -5.5)
 

@@ -9,9 +9,10 @@ from matplotlib.text import Text
 from PIL import Image
 
 import npm
-from npm.grid import Box, Grid
+from npm.geo.grid import Box, Grid
 from npm.totals import Place, totals_table
-from workbench import figures, scales
+from workbench import figures
+from workbench.display import scales
 from workbench.report import write_report
 
 ISSUED = "2030-07-15T12:00"

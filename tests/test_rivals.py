@@ -14,7 +14,8 @@ import npm
 from npm import NowcastError
 from npm.networks.conditions import Conditions
 from npm.networks.interfaces import scale_rain
-from npm.networks.rivals import bbdm, phydnet, predrnn_v2, simvp, simvp_v2, swinlstm
+from npm.networks.stage1 import phydnet, predrnn_v2, simvp, simvp_v2, swinlstm
+from npm.networks.stage2 import bbdm
 from npm.networks.system import TwoStage
 from npm.training import calibrate, run
 from npm.training.batch import Batch

@@ -2,9 +2,9 @@ import builders
 import pytest
 
 import npm
-from npm.errors import InputError
-from npm.grid import Grid
-from npm.scene import images_of, rain_of
+from npm.geo.grid import Grid
+from npm.scenes.scene import images_of, rain_of
+from npm.support.errors import InputError
 
 WEST, EAST = (0, 0, 3, 2), (40, 0, 43, 2)
 

@@ -5,9 +5,9 @@ import pytest
 import xarray as xr
 
 import npm
-from npm.grid import Grid
+from npm.geo.grid import Grid
+from npm.geo.regrid import regrid
 from npm.nowcasters.registry import SHIPPED
-from npm.regrid import regrid
 from npm.verification.files import open_scores
 
 RIVALS = ["persistence", "advection", "gpi", "auto-estimator"]

@@ -16,11 +16,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npm
-from npm.errors import InputError, LimitError, NowcastError
-from npm.grid import Box, Grid
-from npm.regrid import regrid
-from npm.sources import packed
-from npm.sources.through_satpy import grid_of, open_band
+from npm.geo.grid import Box, Grid
+from npm.geo.regrid import regrid
+from npm.readers import packed
+from npm.readers.through_satpy import grid_of, open_band
+from npm.support.errors import InputError, LimitError, NowcastError
 
 T = pd.Timestamp("2024-07-26T18:00")
 KOREA, TEXAS, NIGER, DENMARK = (126.3, 36.2), (-99.3, 30.1), (5.3, 12.1), (10.5, 55.6)

@@ -8,9 +8,9 @@ import yaml
 from filelock import FileLock
 
 from npm import NowcastError
-from npm.studies.models import train_runs
 from npm.studies.run import run_study
 from npm.studies.study import load_study, shipped_studies
+from npm.studies.training import train_runs
 
 
 @pytest.mark.parametrize("name", shipped_studies())

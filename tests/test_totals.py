@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npm
-from npm.errors import InputError
-from npm.grid import Grid
+from npm.geo.grid import Grid
+from npm.support.errors import InputError
 from npm.totals import Place, forecast_totals, observed_totals, read_places, totals_table
 from npm.totals.footprints import footprint
 

@@ -13,16 +13,17 @@ import xarray as xr
 from bokeh.models import Slider
 
 import npm
-from npm.errors import InputError
-from npm.grid import Box, Grid
+from npm.geo.grid import Box, Grid
 from npm.nowcasters.protocol import Needs
+from npm.support.errors import InputError
 from npm.verification.files import save_scores
-from workbench import day_swap, figures, geography, layers, scales
+from workbench import day_swap, figures, layers
 from workbench.cache import BoundedCache
 from workbench.catalogue import Catalogue
-from workbench.charts.chart import Chart, Line
 from workbench.comparison import case_scores, pooled
-from workbench.overlays import overlays
+from workbench.display import geography, scales
+from workbench.display.charts.chart import Chart, Line
+from workbench.display.overlays import overlays
 from workbench.player.frames import pack_layers
 from workbench.player.frames import pooled as pooled_codes
 from workbench.state import State

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 import npm
-from npm.grid import Box, Grid
+from npm.geo.grid import Box, Grid
 from npm.training.recipe import load_recipe
 
 BOX = (60, -8, 64.8, -4)

@@ -9,12 +9,12 @@ from typing import TypeVar
 import xarray as xr
 
 import npm
-from npm.errors import InputError
-from npm.files import PathLike
 from npm.nowcasters.protocol import Nowcaster, name_of
 from npm.nowcasters.registry import MODEL_NAMES, MODELS_FOLDER, ModelLike
-from npm.scene import BoxLike
-from npm.times import TimeLike
+from npm.scenes.scene import BoxLike
+from npm.support.errors import InputError
+from npm.support.files import PathLike
+from npm.support.times import TimeLike
 from workbench import subjects
 from workbench.cache import BoundedCache
 from workbench.cases import SHIPPED, Case, is_case, is_on_disk, load_case

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.errors import NowcastError
-from npm.grid import Grid
-from npm.nowcasters.protocol import THRESHOLDS
-from npm.regrid import coarser, regrid_values, sample_frames
-from npm.scene import rain_of
-from npm.times import HOUR
+from npm.geo.grid import Grid
+from npm.geo.regrid import coarser, regrid_values, sample_frames
+from npm.scenes.scene import rain_of
+from npm.support.errors import NowcastError
+from npm.support.quantities import THRESHOLDS
+from npm.support.times import HOUR
 from npm.verification.counts import contingency
 from npm.verification.scores import categorical
-from workbench.captions import is_simulated, issued
+from workbench.display.captions import is_simulated, issued
 from workbench.layers import timeline
 from workbench.state import State
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.errors import InputError, ModelError
 from npm.nowcasters.card import ModelCard
-from npm.times import parse_time
+from npm.support.errors import InputError, ModelError
+from npm.support.times import parse_time
 from workbench import layers
-from workbench.charts.chart import MONTH_TICKS, Chart, Line
+from workbench.display.charts.chart import MONTH_TICKS, Chart, Line
+from workbench.display.scales import ACCENT, WARM
 from workbench.layers import Layer
-from workbench.scales import ACCENT, WARM
 from workbench.state import State
 
 DEMO = {"case": "simulated", "model": "seasonal-demo"}

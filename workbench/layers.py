@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.grid import Grid
-from npm.regrid import regrid_values, sample_frames
+from npm.geo.grid import Grid
+from npm.geo.regrid import regrid_values, sample_frames
 from npm.totals import forecast_totals, observed_totals
-from workbench import scales
-from workbench.captions import CHANNEL_NAMES, TRUTH_NAMES, issued
-from workbench.scales import Scale
+from workbench.display import scales
+from workbench.display.captions import CHANNEL_NAMES, TRUTH_NAMES, issued
+from workbench.display.scales import Scale
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from npm.errors import InputError
-from npm.times import parse_end, parse_time
+from npm.support.errors import InputError
+from npm.support.times import parse_end, parse_time
 from workbench.figures.sheet import Sheet
 from workbench.state import State
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import panel as pn
 from panel.io.server import get_server
 
-from npm.errors import InputError
+from npm.support.errors import InputError
 from workbench.catalogue import Catalogue
 from workbench.state import State
 from workbench.views import Compare, DaySwap, Explorer, Gallery, Skill

@@ -10,9 +10,9 @@ import param
 import xarray as xr
 
 import npm
-from npm.errors import InputError, ModelError
-from npm.nowcasters.protocol import THRESHOLDS
-from npm.times import HOUR, format_time, parse_time
+from npm.support.errors import InputError, ModelError
+from npm.support.quantities import THRESHOLDS
+from npm.support.times import HOUR, format_time, parse_time
 from npm.totals.footprints import wettest_cell
 from workbench import layers
 from workbench.cases.case import HOURS

@@ -8,15 +8,16 @@ import xarray as xr
 
 import npm
 from npm.csv_files import write_csv
-from npm.files import PathLike
 from npm.nowcasters.registry import ModelLike
-from npm.times import TimeLike, parse_time
-from workbench import captions, figures, layers
+from npm.support.files import PathLike
+from npm.support.progress import reporting
+from npm.support.times import TimeLike, parse_time
+from workbench import figures, layers
 from workbench.cases import Case, MissingDataError, Replay, load_case, open_case, replay_case
 from workbench.cases.replay import verdict
 from workbench.catalogue import FIRST_CASE, Catalogue
 from workbench.comparison import rival_scores
-from workbench.progress import progress_bar
+from workbench.display import captions
 from workbench.report import write_report
 from workbench.state import State
 
@@ -33,7 +34,7 @@ class CaseStudy:
         fetch: bool = True,
     ) -> None:
         self.case, self.model = load_case(case), npm.load_model(model)
-        with progress_bar(f"Fetching {self.case.name}") as progress:
+        with reporting(True, f"Fetching {self.case.name}") as progress:
             self.scene: xr.DataTree = open_case(self.case, fetch=fetch, progress=progress)
         self.state = State(
             Catalogue([self.case], [self.model]), time="" if time is None else parse_time(time).isoformat()
@@ -43,7 +44,7 @@ class CaseStudy:
 
     @cached_property
     def replay(self) -> Replay:
-        with progress_bar("Replaying") as progress:
+        with reporting(True, "Replaying") as progress:
             return replay_case(self.case, self.scene, self.model, progress=progress)
 
     @cached_property

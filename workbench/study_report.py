@@ -11,8 +11,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from npm.files import atomic_path
-from npm.nowcasters.protocol import THRESHOLDS
+from npm.support.files import atomic_path
+from npm.support.quantities import THRESHOLDS
 
 PANELS_ACROSS = 3
 

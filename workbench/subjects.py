@@ -9,15 +9,16 @@ import pandas as pd
 import xarray as xr
 
 import npm
-from npm.errors import InputError
-from npm.files import PathLike
-from npm.grid import Grid
-from npm.inputs import complete_issue_times, issue_time
+from npm.forecasts.inputs import complete_issue_times, issue_time
+from npm.geo.grid import Grid
 from npm.nowcasters.protocol import Needs
-from npm.scene import BoxLike, describe, images_of
-from npm.times import TimeLike
-from workbench import captions, geography, layers
+from npm.scenes.scene import BoxLike, describe, images_of
+from npm.support.errors import InputError
+from npm.support.files import PathLike
+from npm.support.times import TimeLike
+from workbench import layers
 from workbench.cases import Case, open_case
+from workbench.display import captions, geography
 
 WIDE = 1.5  # width over height
 

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from npm.errors import InputError
-from npm.files import cache_folder
+from npm.support.errors import InputError
+from npm.support.files import cache_folder
 
 DEFAULT_GB = 20.0
 LONGEST_RUN = 6 * 3600  # seconds for which a live process protects what has been used since it began

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.errors import InputError
-from npm.fetch.originals import fetch_originals, region_days
-from npm.fetch.transfer import Progress
-from npm.files import PathLike, atomic_path, cache_folder
-from npm.grid import Grid
-from npm.regrid import sample_frames
-from npm.scene import images_of, open_scene, rain_of
-from npm.sources.cf import NETCDF_LOCK
+from npm.fetch.http.transfer import Progress
+from npm.fetch.providers.originals import fetch_originals, region_days
+from npm.geo.grid import Grid
+from npm.geo.regrid import sample_frames
+from npm.scenes.scene import images_of, open_scene, rain_of
+from npm.support.errors import InputError
+from npm.support.files import PathLike, atomic_path, cache_folder
+from npm.support.netcdf import NETCDF_LOCK
 
 _PACKING = {"ir105": {"scale_factor": 0.5, "add_offset": 160.0}, "rain": {"scale_factor": 0.01}}
 _SOURCES = {

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 import xarray as xr
 
-from npm.errors import InputError, MissingFrameError
+from npm.fetch.http.transfer import Progress
 from npm.fetch.registry import SATELLITE_NAMES, find_source
 from npm.fetch.run import fetch, latest_hour, now
-from npm.fetch.transfer import Progress
-from npm.grid import Box, Grid
+from npm.geo.grid import Box, Grid
 from npm.nowcasters.protocol import Needs
-from npm.scene import BoxLike, open_scene
-from npm.times import TimeLike, format_time, parse_time
+from npm.scenes.scene import BoxLike, open_scene
+from npm.support.errors import InputError, MissingFrameError
+from npm.support.times import TimeLike, format_time, parse_time
 
 MARGIN = 3.0  # degrees: as far as weather at 55 km/h travels in six hours
 HOURS_BACK = 6

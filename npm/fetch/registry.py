@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from npm.errors import InputError, MissingKeyError
-from npm.fetch.earthdata import Imerg, Mergir
-from npm.fetch.eumetsat import Meteosat
-from npm.fetch.kma import Kma
-from npm.fetch.noaa import Gk2a, GoesEast, GoesWest, Himawari, Mrms
+from npm.fetch.providers.earthdata import Imerg, Mergir
+from npm.fetch.providers.eumetsat import Meteosat
+from npm.fetch.providers.kma import Kma
+from npm.fetch.providers.noaa import Gk2a, GoesEast, GoesWest, Himawari, Mrms
 from npm.fetch.source import Source
-from npm.grid import Box
-from npm.viewing import MAX_ZENITH, zenith_angle
+from npm.geo.grid import Box
+from npm.geo.viewing import MAX_ZENITH, zenith_angle
+from npm.support.errors import InputError, MissingKeyError
 
 SATELLITE_NAMES = ("gk2a", "himawari", "goes-east", "goes-west", "meteosat")
 SOURCE_NAMES = (*SATELLITE_NAMES, "mrms", "imerg-early", "imerg-late", "imerg-final", "mergir", "kma")

@@ -9,17 +9,17 @@ from threading import Lock
 
 import pandas as pd
 
-from npm.errors import InputError, LimitError, OutputError
 from npm.fetch import cache
+from npm.fetch.http.transfer import LOG, Client, NotFoundError, Progress
 from npm.fetch.registry import find_source
 from npm.fetch.source import Remote, Source
-from npm.fetch.transfer import LOG, Client, NotFoundError, Progress
 from npm.fetch.wording import format_bytes, format_slots
-from npm.files import PathLike, data_folder
-from npm.grid import Box
-from npm.scene import BoxLike
-from npm.sources.frames import CHANNELS, blaming
-from npm.times import TimeLike, format_time, parse_end, parse_time
+from npm.geo.grid import Box
+from npm.scenes.scene import BoxLike
+from npm.support.errors import InputError, LimitError, OutputError, blaming
+from npm.support.files import PathLike, data_folder
+from npm.support.quantities import CHANNELS
+from npm.support.times import TimeLike, format_time, parse_end, parse_time
 
 MAX_SLOTS = 100_000
 Piece = tuple[pd.Timestamp, str]  # a slot, and one of its parts

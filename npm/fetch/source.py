@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from npm.errors import InputError, MissingKeyError
-from npm.fetch.transfer import Client
-from npm.grid import Box, Grid
-from npm.viewing import MAX_ZENITH, zenith_angle
+from npm.fetch.http.transfer import Client
+from npm.geo.grid import Box, Grid
+from npm.geo.viewing import MAX_ZENITH, zenith_angle
+from npm.support.errors import InputError, MissingKeyError
 
 WHOLE = ""  # the one part of a slot that comes as a single file
 CUT_MARGIN = 0.7  # degrees kept around a box, a little more than the parallax correction reads

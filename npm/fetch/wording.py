@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from npm.times import format_time
+from npm.support.times import format_time
 
 
 def format_bytes(count: float) -> str:

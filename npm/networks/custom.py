@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from typing import Any, Literal
 
-from npm.errors import ModelError
 from npm.networks.interfaces import Stage1, Stage1Config
+from npm.support.errors import ModelError
 
 ENTRY_POINTS = "npm_workbench.networks"
 

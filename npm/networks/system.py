@@ -2,33 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from npm.errors import ModelError
 from npm.networks.conditions import TERRAIN_CHANNELS, Conditions
 from npm.networks.custom import CustomConfig
-from npm.networks.encoder_decoder import FRAME_BY_FRAME_VALUES, EncoderDecoderConfig
-from npm.networks.exceedance import ExceedanceConfig, ExceedanceNetwork
 from npm.networks.interfaces import ImageStage2, Stage1
 from npm.networks.layers import with_change
-from npm.networks.rivals.bbdm import BBDMConfig
-from npm.networks.rivals.phydnet import PhyDNetConfig
-from npm.networks.rivals.pix2pix import Pix2PixConfig
-from npm.networks.rivals.predrnn_v2 import PredRNNConfig
-from npm.networks.rivals.simvp import SimVPConfig
-from npm.networks.rivals.simvp_v2 import SimVPv2Config
-from npm.networks.rivals.swinlstm import SwinLSTMConfig
-from npm.networks.rivals.tau import TAUConfig
-from npm.networks.satellite import SatelliteConfig
-from npm.networks.stegogan import StegoConfig
+from npm.networks.stage1.encoder_decoder import FRAME_BY_FRAME_VALUES, EncoderDecoderConfig
+from npm.networks.stage1.npm import NPMConfig
+from npm.networks.stage1.phydnet import PhyDNetConfig
+from npm.networks.stage1.predrnn_v2 import PredRNNConfig
+from npm.networks.stage1.simvp import SimVPConfig
+from npm.networks.stage1.simvp_v2 import SimVPv2Config
+from npm.networks.stage1.swinlstm import SwinLSTMConfig
+from npm.networks.stage1.tau import TAUConfig
+from npm.networks.stage2.bbdm import BBDMConfig
+from npm.networks.stage2.exceedance import ExceedanceConfig, ExceedanceNetwork
+from npm.networks.stage2.pix2pix import Pix2PixConfig
+from npm.networks.stage2.stegogan import StegoConfig
+from npm.support.errors import ModelError
+from npm.support.quantities import Channel
 
 AnyStage1 = (
-    SatelliteConfig
+    NPMConfig
     | SimVPConfig
     | SimVPv2Config
     | TAUConfig
@@ -38,7 +39,6 @@ AnyStage1 = (
     | CustomConfig
 )
 AnyStage2 = ExceedanceConfig | StegoConfig | Pix2PixConfig | BBDMConfig
-Channel = Literal["ir105", "wv063", "wv073"]
 KELVIN_SCALES = {"ir105": (270.0, 25.0), "wv063": (235.0, 10.0), "wv073": (250.0, 15.0)}
 
 
@@ -46,12 +46,12 @@ KELVIN_SCALES = {"ir105": (270.0, 25.0), "wv063": (235.0, 10.0), "wv073": (250.0
 class Architecture:
     """All that is needed to rebuild a model around its weights. The defaults are the paper's."""
 
-    channels: tuple[Channel, ...] = ("ir105", "wv063", "wv073")
+    channels: tuple[Channel, ...] = get_args(Channel)
     resolution: float = 0.02  # degrees
     step_minutes: int = 60
     past: int = 6
     leads: int = 6
-    stage1: AnyStage1 = field(default_factory=SatelliteConfig, metadata={"discriminator": "kind"})
+    stage1: AnyStage1 = field(default_factory=NPMConfig, metadata={"discriminator": "kind"})
     stage2: AnyStage2 = field(default_factory=StegoConfig, metadata={"discriminator": "kind"})
     # A forecast is the mean of as many passes as the larger of these, each member and mirror in turn.
     members: int = 1  # networks trained apart

@@ -1,1 +1,5 @@
 """NPM and the classical methods, behind one protocol."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["protocol"])

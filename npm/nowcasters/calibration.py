@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from npm.networks.exceedance import RATES
-from npm.nowcasters.protocol import THRESHOLDS
+from npm.networks.stage2.exceedance import RATES
+from npm.support.quantities import THRESHOLDS
 
 TOP_RATE_GROWTH = 0.4  # of log(rate) for each unit of logit past the last cut, up to twice the last rate
 

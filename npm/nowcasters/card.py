@@ -8,7 +8,7 @@ import pandas as pd
 import pydantic
 import xarray as xr
 
-from npm.grid import Box, Grid
+from npm.geo.grid import Box, Grid
 from npm.networks.system import Architecture
 from npm.nowcasters.calibration import LeadCalibration
 

@@ -1,19 +1,16 @@
 """What a forecaster could do without a network: freeze the last frame, or move it by optical flow."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.errors import MissingFrameError
-from npm.grid import Box, Grid
+from npm.geo.grid import Box
 from npm.nowcasters.infrared_rain import probability_matched, table_has_seen
 from npm.nowcasters.motion import advect, estimate_motion
 from npm.nowcasters.protocol import FIELD, Needs
-from npm.regrid import sample_frames
-from npm.times import format_time
 
 FLOW_FRAMES = 3
 
@@ -63,18 +60,12 @@ class InfraredNowcaster(_Extrapolation):
 class Reference(_Extrapolation):
     """Observed rain, frozen or moving: what a radar owner could do. IMERG comes hours too late for it."""
 
-    def with_rain(self, past: xr.Dataset, observed: xr.DataArray) -> xr.Dataset:
-        """Add the rain observed at the times of the input frames, and none from later."""
-        times = past.indexes["time"]
-        rain = sample_frames(observed.sel(time=slice(None, times[-1])), times, Grid.of(past))
-        required = self.needs.required
-        if (empty := np.isnan(rain[-required:]).all(axis=(1, 2))).any():
-            gaps = ", ".join(map(format_time, times[-required:][empty]))
-            raise MissingFrameError(f"{self.name} needs observed rain at {gaps}, and the scene has none.")
-        return past.assign(rain=(("time", "y", "x"), rain))
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, past_rain=True)
 
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         rain = past["rain"].values
         future = self._extrapolate(rain[-1], np.log1p(rain), (0.0, 3.0), len(leads))
         limits = "A reference that reads observed rain, which may arrive hours after the issue time."
-        return xr.Dataset({"rain": (FIELD, future)}, attrs={"limits": limits, "reference": 1})
+        return xr.Dataset({"rain": (FIELD, future)}, attrs={"limits": limits})

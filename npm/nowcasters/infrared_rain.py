@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from npm.grid import Box
+from npm.geo.grid import Box
 
 TABLE_FILE = Path(__file__).with_name("matching_table.json")
 TABLE_KELVIN = np.arange(170.0, 300.5, 0.5)

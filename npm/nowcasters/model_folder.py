@@ -7,10 +7,11 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from npm.errors import ModelError
-from npm.files import atomic_path
 from npm.networks.system import Ensemble
 from npm.nowcasters.card import FORMAT_VERSION, ModelCard
+from npm.support.errors import ModelError
+from npm.support.files import atomic_path
+from npm.support.versions import check_format
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
@@ -30,8 +31,7 @@ def save_model(folder: Path, system: Ensemble, card: ModelCard) -> None:
 def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
     try:
         stored = json.loads((folder / CARD_FILE).read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise ModelError(f"{folder} was written by a later release. Upgrade npm-workbench to open it.")
+        check_format(stored["format_version"], FORMAT_VERSION, folder, ModelError)
         card = ModelCard.model_validate(stored)
         weights = (folder / WEIGHTS_FILE).read_bytes()
         if hashlib.sha256(weights).hexdigest() != card.checksum:

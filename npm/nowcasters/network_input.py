@@ -10,11 +10,11 @@ import xarray as xr
 from scipy import ndimage
 from torch import Tensor
 
-from npm.grid import Grid
+from npm.geo.grid import Grid
+from npm.geo.terrain import terrain
 from npm.networks.conditions import Conditions
 from npm.networks.system import Architecture
 from npm.nowcasters.protocol import Needs
-from npm.sources.terrain import terrain
 
 
 def needs_for(architecture: Architecture, corrected: bool) -> Needs:

@@ -10,14 +10,16 @@ import pandas as pd
 import torch
 import xarray as xr
 
-from npm.errors import InputError, ModelError
-from npm.networks.inference import Runner
+from npm.geo.grid import Box
 from npm.networks.memory import reusing_memory
+from npm.networks.runtime.runner import Runner
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, read_model
 from npm.nowcasters.network_input import NetworkInput, hour_of, needs_for
-from npm.nowcasters.protocol import FIELD, THRESHOLDS, Needs
-from npm.times import HOUR, TimeLike, parse_time
+from npm.nowcasters.protocol import FIELD, Needs
+from npm.support.errors import InputError, ModelError
+from npm.support.quantities import THRESHOLDS
+from npm.support.times import HOUR, TimeLike, parse_time
 
 
 @lru_cache(maxsize=4)
@@ -46,6 +48,9 @@ class NeuralNowcaster:
     @property
     def needs(self) -> Needs:
         return needs_for(self.card.architecture, self.card.corrected_images)
+
+    def has_seen(self, times: pd.DatetimeIndex, box: Box, simulated: bool) -> bool:
+        return self.card.has_seen(times, box, simulated)
 
     def swapped(self, day: TimeLike | None, hour: float | None) -> "NeuralNowcaster":
         """The same model, told that it is another date or UTC hour."""

@@ -1,12 +1,21 @@
-"""What a nowcaster is, and what it may ask for."""
+"""What a nowcaster is, what it may ask for (`Needs`), and what more it may offer (the other protocols).
+
+Nothing has to be inherited: an object offers a protocol by having its methods.
+"""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
-THRESHOLDS = (1.0, 4.0, 8.0)  # mm/h
+from npm.geo.grid import Box
+from npm.support.times import TimeLike
+
+if TYPE_CHECKING:
+    from npm.nowcasters.card import ModelCard
+
 FIELD = ("lead", "y", "x")
 
 
@@ -20,6 +29,7 @@ class Needs:
     frames: int = 6  # how many it is handed, the last at the issue time
     required: int = 6  # how many of the last of them must exist; the others may be all NaN
     corrected: bool = True  # it learnt from images corrected for viewing angle, as MERGIR is
+    past_rain: bool = False  # it is also handed `rain`, as observed at the times of its frames
 
     @property
     def step(self) -> pd.Timedelta:
@@ -41,10 +51,44 @@ class Nowcaster(Protocol):
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         """From images (time, y, x) in K, give `rain(lead, y, x)` in mm/h on the same grid.
 
-        It may add `chance(threshold, lead, y, x)`, forecast channels, `past_rain(past, y, x)`
-        and attributes.
+        It may add `mean_rain(lead, y, x)`, `chance(threshold, lead, y, x)`, `member_rain(member, lead, y, x)`,
+        forecast channels, `past_rain(past, y, x)` and attributes. Axes that have labels may run in any
+        order; those without must run as in `past` and `leads`.
         """
         ...
+
+
+@runtime_checkable
+class Swappable(Protocol):
+    """It can be told that it is another date or hour."""
+
+    def swapped(self, day: TimeLike | None, hour: float | None) -> Nowcaster: ...
+
+
+@runtime_checkable
+class RainEstimator(Protocol):
+    """It can say how much rain falls in observed images, so that step is scored apart from the forecast."""
+
+    def estimate_rain(self, images: xr.Dataset) -> np.ndarray:
+        """mm/h (time, y, x) in consecutive frames."""
+        ...
+
+
+@runtime_checkable
+class Fitted(Protocol):
+    """It learnt from data, so scores on the same days are marked."""
+
+    def has_seen(self, times: pd.DatetimeIndex, box: Box, simulated: bool) -> bool:
+        """Whether it learnt from any of `times` in a region that overlaps `box`."""
+        ...
+
+
+@runtime_checkable
+class Described(Protocol):
+    """It has a model card, which identifies its weights and says what they learnt from."""
+
+    @property
+    def card(self) -> "ModelCard": ...
 
 
 def needs_of(model: Nowcaster) -> Needs:
@@ -53,3 +97,12 @@ def needs_of(model: Nowcaster) -> Needs:
 
 def name_of(model: Nowcaster) -> str:
     return str(getattr(model, "name", type(model).__name__))
+
+
+def card_of(model: Nowcaster) -> "ModelCard | None":
+    return model.card if isinstance(model, Described) else None
+
+
+def checksum_of(model: Nowcaster) -> str:
+    """The SHA-256 of its weights; empty if it has no card."""
+    return model.card.checksum if isinstance(model, Described) else ""

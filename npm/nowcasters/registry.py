@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from npm.errors import ModelError
-from npm.files import PathLike
 from npm.nowcasters.classical import InfraredNowcaster, Reference
 from npm.nowcasters.infrared_rain import auto_estimator, gpi, probability_matched
 from npm.nowcasters.protocol import Nowcaster
+from npm.support.errors import ModelError
+from npm.support.files import PathLike
 
 ModelLike = PathLike | Nowcaster
 

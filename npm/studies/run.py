@@ -7,16 +7,16 @@ import pandas as pd
 import xarray as xr
 from filelock import FileLock
 
-from npm.errors import InputError
-from npm.files import PathLike
 from npm.networks.system import TwoStage
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.neural import NeuralNowcaster
-from npm.nowcasters.protocol import name_of
+from npm.nowcasters.protocol import card_of, name_of
 from npm.nowcasters.registry import load_model
-from npm.scene_lists import Scenes, as_scenes
-from npm.studies.models import digest, planned_steps, train_runs
+from npm.scenes.lists import Scenes, as_scenes
 from npm.studies.study import Run, load_study
+from npm.studies.training import digest, planned_steps, train_runs
+from npm.support.errors import InputError
+from npm.support.files import PathLike
 from npm.training.comparison import held_back
 from npm.verification.files import open_scores, save_scores, score_table
 from npm.verification.run import verify
@@ -73,7 +73,7 @@ def run_study(
         raise InputError("The study's recipes hold no days back to score.")
 
     saved = folder / f"{name}.nc"
-    identity = digest([(name_of(model), getattr(model, "card", None)) for model in (*models, *rivals)])
+    identity = digest([(name_of(model), card_of(model)) for model in (*models, *rivals)])
     with FileLock(folder / f".{name}.lock"):
         if not saved.exists() or open_scores(saved).attrs.get("study") != identity:
             state, truth = folder / f".{name}.state", runs[0].recipe.truth

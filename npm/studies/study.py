@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import pydantic
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from npm.errors import InputError
-from npm.files import PathLike
 from npm.nowcasters.registry import MODEL_NAMES
+from npm.support.errors import InputError
+from npm.support.files import PathLike
+from npm.support.yaml_files import load_yaml_model, readable_up_to
 from npm.training.recipe import Recipe, Section, load_recipe
-from npm.yaml_files import load_yaml_model, readable_up_to
 
 FORMAT_VERSION = 1
 STUDIES_FOLDER = Path(__file__).parent

@@ -1,6 +1,6 @@
 """Rain in mm over time, for cells, gauges and basins."""
 
-from npm.accumulate import forecast_totals, observed_totals
+from npm.forecasts.amounts import forecast_totals, observed_totals
 from npm.totals.footprints import Place
 from npm.totals.places import read_places
 from npm.totals.table import totals_table

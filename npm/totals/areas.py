@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from npm.errors import InputError
-from npm.extras import require
-from npm.grid import LONLAT
+from npm.geo.grid import LONLAT
+from npm.support.errors import InputError
+from npm.support.extras import require
 from npm.totals.footprints import Place
 
 SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".zip")

@@ -7,8 +7,8 @@ import pyproj
 import shapely
 import xarray as xr
 
-from npm.accumulate import forecast_totals
-from npm.grid import Grid
+from npm.forecasts.amounts import forecast_totals
+from npm.geo.grid import Grid
 
 EARTH = pyproj.Geod(ellps="WGS84")
 LONGEST_EDGE = 0.05  # degrees; longer edges would bend when they are projected

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from npm.errors import InputError, LimitError
+from npm.support.errors import InputError, LimitError
 from npm.totals.footprints import Place
 
 MAX_BYTES = 5_000_000

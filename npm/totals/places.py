@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from npm.errors import InputError
-from npm.files import PathLike
+from npm.support.errors import InputError
+from npm.support.files import PathLike
 from npm.totals import areas
 from npm.totals.footprints import Place
 from npm.totals.gauges import read_gauges

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.accumulate import forecast_totals, observed_totals
-from npm.errors import InputError
-from npm.grid import Grid
+from npm.forecasts.amounts import forecast_totals, observed_totals
+from npm.geo.grid import Grid
 from npm.nowcasters.registry import SHIPPED
-from npm.times import HOUR
+from npm.support.errors import InputError
+from npm.support.times import HOUR
 from npm.totals.footprints import Footprint, Place, footprint
 from npm.verification.files import open_scores
 

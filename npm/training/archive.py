@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.errors import TrainingError
-from npm.grid import Grid
-from npm.inputs import load_images, model_grid
+from npm.forecasts.inputs import load_images, model_grid
+from npm.geo.grid import Grid
+from npm.geo.regrid import sample_frames
+from npm.geo.terrain import terrain
 from npm.nowcasters.card import Region
 from npm.nowcasters.network_input import column_longitudes, needs_for, stack_channels
-from npm.regrid import sample_frames
-from npm.scene import describe, images_of, is_simulated, rain_of, truth_name
-from npm.sources.terrain import terrain
-from npm.times import match_times
+from npm.scenes.scene import describe, images_of, is_simulated, rain_of, truth_name
+from npm.support.errors import TrainingError
+from npm.support.times import match_times
 from npm.training.recipe import Period, Recipe, Split
 
 IN_MEMORY_BYTES = 2_000_000_000  # larger archives are read window by window

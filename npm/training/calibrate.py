@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from npm.errors import TrainingError
-from npm.networks.exceedance import RATES
-from npm.networks.inference import TILE, Runner
+from npm.networks.runtime.runner import TILE, Runner
+from npm.networks.stage2.exceedance import RATES
 from npm.nowcasters.calibration import LeadCalibration, ordered_logits
 from npm.nowcasters.card import BACKGROUND_PERCENTILE
 from npm.nowcasters.network_input import NetworkInput
-from npm.progress import track
+from npm.support.errors import TrainingError
+from npm.support.progress import track
 from npm.training.archive import Archive
 
 MAX_WINDOWS = 96
@@ -66,7 +66,7 @@ def survey(
     chosen = np.unique(np.linspace(0, len(windows) - 1, MAX_WINDOWS).round().astype(int))
     largest = max(archive.grid.nx * archive.grid.ny for archive, _ in sources)
     extremes, backgrounds, logits, rain = [], [], [], []
-    for index in track(chosen, "Calibrating", len(chosen), show=progress):
+    for index in track(chosen, "Calibrating", len(chosen), progress=progress):
         archive, window = windows[index]
         starts = [int(random.integers(max(size - TILE, 0) + 1)) for size in archive.grid.shape]
         spans = (range(a, min(a + TILE, size)) for a, size in zip(starts, archive.grid.shape, strict=True))

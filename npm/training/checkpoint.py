@@ -11,8 +11,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from npm.errors import TrainingError
-from npm.files import atomic_path
+from npm.support.errors import TrainingError
+from npm.support.files import atomic_path
 
 Optimisers = Sequence[torch.optim.Optimizer]
 

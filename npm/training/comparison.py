@@ -6,11 +6,11 @@ from dataclasses import replace
 import pandas as pd
 import xarray as xr
 
-from npm.errors import InputError
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.neural import NeuralNowcaster
 from npm.nowcasters.protocol import Nowcaster
-from npm.times import HOUR
+from npm.support.errors import InputError
+from npm.support.times import HOUR
 from npm.verification.run import verify
 from npm.verification.summary import summarise
 

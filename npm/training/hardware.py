@@ -4,8 +4,8 @@ import os
 
 from lightning.fabric import Fabric
 
-from npm.errors import TrainingError
-from npm.networks.inference import choose_device
+from npm.networks.runtime.runner import choose_device
+from npm.support.errors import TrainingError
 
 
 def launch(device: str, processes: int | None) -> Fabric:

@@ -11,11 +11,11 @@ import torch
 from lightning.fabric import Fabric
 from torch import Tensor, nn
 
-from npm.errors import TrainingError
-from npm.networks.exceedance import ExceedanceNetwork
-from npm.networks.inference import has_bfloat16
+from npm.networks.runtime.runner import has_bfloat16
+from npm.networks.stage2.exceedance import ExceedanceNetwork
 from npm.networks.system import Ensemble, TwoStage
-from npm.progress import track
+from npm.support.errors import TrainingError
+from npm.support.progress import track
 from npm.training import checkpoint
 from npm.training.batch import Batch
 from npm.training.monitor import Monitor, validate
@@ -148,7 +148,7 @@ class Loop:
         show = self.progress and self.fabric.is_global_zero
         recent: dict[str, list[Tensor]] = defaultdict(list)
         started = time.monotonic() - position.seconds
-        for batch in track(batches, f"Training {phase.name}", total, done=position.step, show=show):
+        for batch in track(batches, f"Training {phase.name}", total, done=position.step, progress=show):
             torch.manual_seed(int(np.random.SeedSequence([*seed, position.step]).generate_state(1)[0]))
             for name, loss in stepper(batch, position.step).items():
                 recent[name].append(loss)

@@ -10,11 +10,11 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from npm.csv_files import write_csv
-from npm.files import atomic_path
-from npm.networks.exceedance import RATES
-from npm.networks.inference import Runner
+from npm.networks.runtime.runner import Runner
+from npm.networks.stage2.exceedance import RATES
 from npm.networks.system import TwoStage
-from npm.nowcasters.protocol import THRESHOLDS
+from npm.support.files import atomic_path
+from npm.support.quantities import THRESHOLDS
 from npm.training.batch import Batch
 
 

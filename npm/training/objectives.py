@@ -3,9 +3,9 @@
 import torch
 from torch import nn
 
-from npm.networks.exceedance import ExceedanceNetwork
 from npm.networks.interfaces import Terms
 from npm.networks.layers import with_change
+from npm.networks.stage2.exceedance import ExceedanceNetwork
 from npm.networks.system import TwoStage
 from npm.training.batch import Batch
 from npm.training.losses import exceedance_loss, image_loss

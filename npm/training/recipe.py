@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from npm.errors import InputError
-from npm.files import PathLike
-from npm.networks.encoder_decoder import EncoderDecoderConfig
-from npm.networks.exceedance import RATES
-from npm.networks.stegogan import PatchDiscriminator, StegoConfig
+from npm.networks.stage1.encoder_decoder import EncoderDecoderConfig
+from npm.networks.stage2.exceedance import RATES
+from npm.networks.stage2.stegogan import PatchDiscriminator, StegoConfig
 from npm.networks.system import Architecture
-from npm.yaml_files import load_yaml, readable_up_to, validate
+from npm.support.errors import InputError
+from npm.support.files import PathLike
+from npm.support.yaml_files import load_yaml, readable_up_to, validate
 
 FORMAT_VERSION = 1
 RECIPES_FOLDER = Path(__file__).with_name("recipes")

@@ -13,17 +13,17 @@ import torch
 import xarray as xr
 
 from npm import __version__
-from npm.errors import InputError, ModelError, OutputError, TrainingError
-from npm.files import PathLike
-from npm.inputs import is_raw
-from npm.networks.inference import Runner
+from npm.forecasts.inputs import is_raw
 from npm.networks.memory import reusing_memory
+from npm.networks.runtime.runner import Runner
 from npm.networks.system import Ensemble, with_channels
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, read_model, save_model
 from npm.nowcasters.registry import SHIPPED
-from npm.scene_lists import Scenes, as_scenes
-from npm.sources.simulator import simulate
+from npm.scenes.lists import Scenes, as_scenes
+from npm.scenes.simulator import simulate
+from npm.support.errors import InputError, ModelError, OutputError, TrainingError
+from npm.support.files import PathLike
 from npm.training import hardware
 from npm.training.archive import IN_MEMORY_BYTES, Archive
 from npm.training.batch import Batch

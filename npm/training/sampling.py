@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from npm.errors import TrainingError
 from npm.networks.conditions import Conditions
 from npm.nowcasters.network_input import fill_holes, hour_of, hours_by_column
+from npm.support.errors import TrainingError
 from npm.training.archive import Archive, Block
 from npm.training.augmentation import View, chill_ground, choose_view
 from npm.training.batch import Batch

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from npm.networks.interfaces import ImageStage2, Terms, scale_rain
-from npm.networks.rivals.bbdm import BrownianBridge
-from npm.networks.rivals.pix2pix import Pix2Pix
-from npm.networks.stegogan import ImageGenerator, PatchDiscriminator, RainGenerator
+from npm.networks.stage2.bbdm import BrownianBridge
+from npm.networks.stage2.pix2pix import Pix2Pix
+from npm.networks.stage2.stegogan import ImageGenerator, PatchDiscriminator, RainGenerator
 from npm.training.batch import Batch
 from npm.training.losses import masked_mean
 

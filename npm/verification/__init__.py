@@ -1,1 +1,5 @@
 """Counts, scores and intervals."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["files", "scores", "summary"])

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from npm.nowcasters.protocol import THRESHOLDS
+from npm.support.quantities import THRESHOLDS
 
 OUTCOMES = ("hits", "misses", "false_alarms", "correct_negatives")
 SCALES = (1, 3, 5, 9, 17, 33)  # the side of an FSS window, in cells

@@ -6,9 +6,10 @@ import pandas as pd
 import xarray as xr
 
 from npm.csv_files import write_csv
-from npm.errors import InputError
-from npm.files import PathLike, atomic_path
-from npm.times import HOUR
+from npm.support.errors import InputError
+from npm.support.files import PathLike, atomic_path
+from npm.support.times import HOUR
+from npm.support.versions import check_format
 
 FORMAT_VERSION = 1
 _COLUMNS = ("hits", "misses", "false_alarms", "csi", "pod", "far", "bias", "correct_negatives")
@@ -55,8 +56,7 @@ def open_scores(path: PathLike) -> xr.Dataset:
         with xr.open_dataset(Path(path).expanduser(), engine="netcdf4", decode_timedelta=True) as stored:
             if "csi" not in stored or "format_version" not in stored.attrs:
                 raise InputError(f"{path} does not hold scores written by `nowcast verify`.")
-            if stored.attrs["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a later release. Upgrade npm-workbench to open it.")
+            check_format(stored.attrs["format_version"], FORMAT_VERSION, path)
             return stored.load()
     except (OSError, RuntimeError, ValueError) as error:
         raise InputError(

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.accumulate import running_totals, totals_on_grid
-from npm.errors import MissingFrameError, ModelError
-from npm.forecasting import run_nowcaster
-from npm.grid import Grid
-from npm.inputs import input_frames, load_images
-from npm.nowcasters.classical import Reference
-from npm.nowcasters.protocol import THRESHOLDS, Needs, Nowcaster, name_of, needs_of
+from npm.forecasts.amounts import running_totals, totals_on_grid
+from npm.forecasts.inputs import input_frames, load_images, with_past_rain
+from npm.forecasts.run import run_nowcaster
+from npm.geo.grid import Grid
+from npm.geo.regrid import regrid_values, sample_frames
+from npm.nowcasters.protocol import Needs, Nowcaster, RainEstimator, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
-from npm.regrid import regrid_values, sample_frames
-from npm.sources.frames import CHANNELS
+from npm.support.errors import MissingFrameError, ModelError
+from npm.support.quantities import CHANNELS, THRESHOLDS
 from npm.verification import counts as count
 from npm.verification.counts import Counts
 
@@ -64,7 +63,9 @@ def _run_model(job: Job, model: Nowcaster, loaded: dict[object, xr.Dataset]) -> 
         loaded[needs] = input_frames(job.images, job.issued, needs)
     past = loaded[needs]
     forecast = run_nowcaster(
-        model, model.with_rain(past, job.observed) if isinstance(model, Reference) else past, own_leads
+        model,
+        with_past_rain(past, job.observed, needs, name_of(model)) if needs.past_rain else past,
+        own_leads,
     )
 
     coords = Grid.of(past).coords()
@@ -82,7 +83,7 @@ def _run_model(job: Job, model: Nowcaster, loaded: dict[object, xr.Dataset]) -> 
     fields = _Fields(rain[hourly], totals[hourly], chance, None, {})
 
     channels = [name for name in needs.channels if name in forecast]
-    if channels or hasattr(model, "estimate_rain"):
+    if channels or isinstance(model, RainEstimator):
         key = (needs.channels, needs.resolution, needs.step_minutes, needs.corrected)
         if key not in loaded:
             times = pd.DatetimeIndex([job.issued, *(job.issued + own_leads)])
@@ -91,7 +92,7 @@ def _run_model(job: Job, model: Nowcaster, loaded: dict[object, xr.Dataset]) -> 
         fields.errors = {
             name: on_grid((forecast[name].values - future[name].values[1:])[hourly]) for name in channels
         }
-        if hasattr(model, "estimate_rain"):
+        if isinstance(model, RainEstimator):
             fields.true_image_rain = on_grid(model.estimate_rain(future)[1:][hourly])
     return fields
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.errors import InputError
-from npm.grid import Grid
-from npm.inputs import complete_issue_times, model_grid
+from npm.forecasts.inputs import complete_issue_times, model_grid
+from npm.geo.grid import Grid
+from npm.geo.regrid import coarser
 from npm.nowcasters.protocol import Needs, Nowcaster, needs_of
-from npm.regrid import coarser
-from npm.scene import describe, images_of, is_simulated, rain_of, truth_name
-from npm.times import HOUR, TOLERANCE, match_times
+from npm.scenes.scene import describe, images_of, is_simulated, rain_of, truth_name
+from npm.support.errors import InputError
+from npm.support.times import HOUR, TOLERANCE, match_times
 
 
 @dataclass(frozen=True)

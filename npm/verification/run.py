@@ -15,17 +15,16 @@ import pandas as pd
 import xarray as xr
 
 from npm import __version__
-from npm.cluster import connect
-from npm.errors import InputError
-from npm.files import PathLike
-from npm.forecasting import MAX_HOURS
-from npm.grid import METRES_PER_DEGREE
-from npm.nowcasters.classical import Reference
-from npm.nowcasters.protocol import Needs, Nowcaster, name_of, needs_of
+from npm.forecasts.run import MAX_HOURS
+from npm.geo.grid import METRES_PER_DEGREE
+from npm.nowcasters.protocol import Fitted, Needs, Nowcaster, card_of, checksum_of, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
-from npm.progress import track
-from npm.scene_lists import Scenes, as_scenes
-from npm.times import HOUR, TOLERANCE, TimeLike, parse_end, parse_time
+from npm.scenes.lists import Scenes, as_scenes
+from npm.support.cluster import connect
+from npm.support.errors import InputError
+from npm.support.files import PathLike
+from npm.support.progress import track
+from npm.support.times import HOUR, TOLERANCE, TimeLike, parse_end, parse_time
 from npm.verification.counts import Counts
 from npm.verification.files import FORMAT_VERSION
 from npm.verification.one_time import Job, score_time
@@ -103,7 +102,7 @@ def verify(
         batches = (todo[first : first + width] for first in range(tally.done, len(todo), width))
         results = (sums for batch in batches for sums in compute([job(*item) for item in batch]))
         saved_at = time.monotonic()
-        for sums in track(results, "Verifying", len(todo), done=tally.done, show=progress):
+        for sums in track(results, "Verifying", len(todo), done=tally.done, progress=progress):
             tally.add(todo[tally.done][1], sums)
             if state_file and time.monotonic() - saved_at >= SAVE_SECONDS:
                 tally.save(state_file)
@@ -147,7 +146,7 @@ class _Task:
 
 
 def _checksum(model: Nowcaster) -> str:
-    card = getattr(model, "card", None)
+    card = card_of(model)
     return hashlib.sha256(card.model_dump_json().encode()).hexdigest() if card else ""
 
 
@@ -172,9 +171,8 @@ def _overlaps_training(
 ) -> bool:
     """Whether any input or target of a scored forecast lies on a day and in a place that the model learnt from."""
     span = pd.TimedeltaIndex([needs_of(model).offsets()[0], pd.Timedelta(0), hours * HOUR])
-    seen = getattr(getattr(model, "card", model), "has_seen", None)
-    return seen is not None and any(
-        seen(issued + span, plan.grid.bounds(), plan.simulated) for plan, issued in scored
+    return isinstance(model, Fitted) and any(
+        model.has_seen(issued + span, plan.grid.bounds(), plan.simulated) for plan, issued in scored
     )
 
 
@@ -193,9 +191,9 @@ def _scores(
     if any(overlaps):
         notes.append(f"The period overlaps the training days of {', '.join(np.array(names)[overlaps])}.")
     return scores.assign_coords(
-        reference=("model", [isinstance(model, Reference) for model in models]),
+        reference=("model", [needs_of(model).past_rain for model in models]),
         overlaps_training=("model", overlaps),
-        model_checksum=("model", [getattr(getattr(model, "card", None), "checksum", "") for model in models]),
+        model_checksum=("model", [checksum_of(model) for model in models]),
     ).assign_attrs(
         title="Simulated verification" if first.simulated else "Verification",
         format_version=FORMAT_VERSION,

@@ -25,8 +25,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.nowcasters.protocol import THRESHOLDS
-from npm.sources.frames import CHANNELS
+from npm.support.quantities import CHANNELS, THRESHOLDS
 from npm.verification import bootstrap
 from npm.verification import counts as count
 from npm.verification.counts import Counts

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from npm.times import HOUR
+from npm.support.times import HOUR
 
 
 def summarise(scores: xr.Dataset) -> str:

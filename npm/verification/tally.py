@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from npm.errors import InputError
-from npm.files import atomic_path
+from npm.support.errors import InputError
+from npm.support.files import atomic_path
 from npm.verification.counts import Counts, add_counts
 from npm.verification.scores import headline_table
 

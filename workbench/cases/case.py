@@ -15,11 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from npm.errors import InputError
-from npm.files import PathLike
-from npm.grid import Box
-from npm.times import HOUR, parse_end, parse_time
-from npm.yaml_files import load_yaml_model, readable_up_to
+from npm.geo.grid import Box
+from npm.support.errors import InputError
+from npm.support.files import PathLike
+from npm.support.times import HOUR, parse_end, parse_time
+from npm.support.yaml_files import load_yaml_model, readable_up_to
 
 FORMAT_VERSION = 1
 SHIPPED_FOLDER = Path(__file__).with_name("shipped")

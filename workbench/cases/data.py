@@ -13,11 +13,11 @@ import xarray as xr
 
 import npm
 import npm.fetch
-from npm.errors import DownloadError, InputError
-from npm.fetch.originals import fetch_originals, find_originals
-from npm.files import PathLike, data_folder
-from npm.sources.simulator import Storm
-from npm.times import HOUR, match_times
+from npm.fetch.providers.originals import fetch_originals, find_originals
+from npm.scenes.simulator import Storm
+from npm.support.errors import DownloadError, InputError
+from npm.support.files import PathLike, data_folder
+from npm.support.times import HOUR, match_times
 from workbench.cases.case import Case, load_case
 
 Progress = Callable[[int, int], None]

@@ -9,19 +9,19 @@ import pandas as pd
 import xarray as xr
 
 import npm
-from npm.accumulate import accumulate, longest_gap
 from npm.csv_files import write_csv
-from npm.errors import MissingFrameError
-from npm.files import PathLike
-from npm.grid import Grid
+from npm.forecasts.amounts import accumulate, longest_gap
+from npm.geo.grid import Grid
+from npm.geo.regrid import MIN_COVERAGE
 from npm.nowcasters.registry import ModelLike
-from npm.regrid import MIN_COVERAGE
-from npm.times import HOUR, format_time
+from npm.support.errors import MissingFrameError
+from npm.support.files import PathLike
+from npm.support.times import HOUR, format_time
 from npm.totals import forecast_totals
 from npm.totals.footprints import Footprint, Place, footprint
-from workbench import captions
 from workbench.cases.case import HOURS, Case, load_case
 from workbench.cases.data import Progress, open_case
+from workbench.display import captions
 from workbench.layers import truths_of
 
 HEAVY = 8.0  # mm/h

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from npm.errors import NowcastError
+from npm.support.errors import NowcastError
 from workbench.cli import examples, fetch, forecast, prepare, products, serve, study, train, verify
 
 app = typer.Typer(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from npm.files import atomic_path
+from npm.support.files import atomic_path
 
 KINDS = {"notebooks": "*.ipynb", "apps": "*.py"}
 

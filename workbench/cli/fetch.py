@@ -11,9 +11,9 @@ from typing import Annotated
 
 import typer
 
-from npm.errors import DownloadError, InputError
+from npm.support.errors import DownloadError, InputError
+from npm.support.progress import reporting
 from workbench.cli.options import BBox
-from workbench.progress import progress_bar
 
 _say = partial(print, flush=True)
 
@@ -24,35 +24,35 @@ def _report(paths: Sequence[Path]) -> None:
 
 
 def _case(name: str) -> None:
-    from npm.fetch.transfer import LOG
+    from npm.fetch.http.transfer import LOG
     from workbench.cases import fetch_case, load_case
 
     LOG.addHandler(logging.StreamHandler(sys.stdout))
     LOG.setLevel(logging.INFO)
     case = load_case(name)
-    with progress_bar("Downloading") as progress:
+    with reporting(True, "Downloading") as progress:
         notes = fetch_case(case, progress)
     _say("\n".join([f"The case {case.name} is ready.", *notes]))
 
 
 def _corpus(folder: Path | None, start: str | None, end: str | None) -> None:
     from npm.fetch.corpus import corpus_files, fetch_corpus
-    from npm.fetch.originals import MEGABYTES_A_DAY
-    from npm.times import parse_time
+    from npm.fetch.providers.originals import MEGABYTES_A_DAY
+    from npm.support.times import parse_time
 
     period = (parse_time(start).date() if start else date.min, parse_time(end).date() if end else date.max)
     days = sum(not path.exists() for path in corpus_files(folder, *period))
     megabytes = days * MEGABYTES_A_DAY
     _say(f"corpus: {days} day(s) to build, from up to about {megabytes} MB of downloads.")
-    with progress_bar("Building the corpus") as progress:
+    with reporting(True, "Building the corpus") as progress:
         paths = fetch_corpus(folder, *period, progress=progress)
     _report(paths)
 
 
 def _terrain(bbox: str) -> None:
-    from npm.fetch.terrain import fetch_terrain
+    from npm.fetch.providers.terrain import fetch_terrain
 
-    with progress_bar("Downloading") as progress:
+    with reporting(True, "Downloading") as progress:
         fetched = fetch_terrain(bbox, progress=progress, announce=_say)
     if fetched.missing:
         _say(f"Not on the server, so left to the offline terrain: {', '.join(fetched.missing)}")
@@ -65,7 +65,7 @@ def _period(
     import npm.fetch
 
     names = [name.strip().lower() for listed in channels for name in listed.split(",")]
-    with progress_bar("Downloading") as progress:
+    with reporting(True, "Downloading") as progress:
         fetched = npm.fetch.fetch(
             source, bbox, start, end, channels=names, step_minutes=step, folder=folder,
             progress=progress, announce=_say,

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 import npm
-from npm.errors import InputError
+from npm.support.errors import InputError
+from npm.support.progress import reporting
 from workbench.cli.options import BBox, Device, Variables, check_suffix, protect_inputs
-from workbench.progress import progress_bar
 
 
 def forecast(
@@ -44,16 +44,16 @@ def forecast(
     from npm.fetch import fetch_scene, without_margin
     from npm.fetch.run import now
     from npm.fetch.wording import format_age
-    from npm.forecasting import check_hours
+    from npm.forecasts.run import check_hours
     from npm.nowcasters.protocol import needs_of
-    from npm.sources.cf_names import parse_variables
-    from npm.times import format_time, parse_time
+    from npm.readers.cf_names import parse_variables
+    from npm.support.times import format_time, parse_time
 
     check_hours(hours)
     issued = None if time.strip().lower() == "latest" else parse_time(time)
     nowcaster = npm.load_model(model, device)
     if source and bbox:
-        with progress_bar("Downloading") as progress:
+        with reporting(True, "Downloading") as progress:
             say = partial(print, flush=True)
             scene = fetch_scene(source, bbox, issued, needs_of(nowcaster), progress=progress, announce=say)
         issued = parse_time(scene.attrs["issue_time"])

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from npm.errors import OutputError
+from npm.support.errors import OutputError
 
 Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Files, folders or globs; formats may be mixed.")
@@ -32,8 +32,8 @@ def check_suffix(output: Path, *allowed: str) -> str:
 
 def protect_inputs(output: Path, inputs: Sequence[str]) -> None:
     """Refuse to write over a data file among the inputs. An earlier forecast that lies with them may go."""
-    from npm.forecast_file import is_forecast
-    from npm.sources.discovery import list_files
+    from npm.forecasts.files import is_forecast
+    from npm.readers.discovery import list_files
 
     output = output.expanduser()
     if output.is_file() and any(map(output.samefile, list_files(inputs))) and not is_forecast(output):

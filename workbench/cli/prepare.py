@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 import npm
-from npm.cluster import connect
-from npm.errors import InputError
+from npm.support.cluster import connect
+from npm.support.errors import InputError
+from npm.support.progress import reporting
 from workbench.cli.options import BBox, Inputs, Variables, check_suffix
-from workbench.progress import progress_bar
 
 
 def prepare(
@@ -32,8 +32,8 @@ def prepare(
     check_suffix(output, ".zarr")
 
     from npm.prepare import prepare as prepare_scene
-    from npm.sources.cf_names import parse_variables
-    from npm.sources.discovery import list_files
+    from npm.readers.cf_names import parse_variables
+    from npm.readers.discovery import list_files
 
     # The store may lie in the folder that it is made from.
     files = [path for path in list_files(inputs) if path.resolve() != output.expanduser().resolve()]
@@ -42,6 +42,6 @@ def prepare(
     print(f"Reading the headers of {len(files):,} file(s).", flush=True)
     scene = npm.open_scene(files, bbox, variables=parse_variables(variable or []))
     cluster = connect(scheduler) if scheduler else nullcontext()
-    with cluster as client, progress_bar("Preparing") as progress:
+    with cluster as client, reporting(True, "Preparing") as progress:
         done = prepare_scene(scene, output, resolution, workers=workers, client=client, progress=progress)
     print(f"{output}: {done.written:,} frames written, {done.kept:,} already there, {done.empty:,} empty.")

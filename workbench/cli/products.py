@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import npm
-from npm.errors import InputError, OutputError
+from npm.support.errors import InputError, OutputError
 from workbench.cli.options import check_suffix
 
 AREAS_HELP = "Gauges (CSV with name, latitude, longitude) or areas (GeoJSON, GeoPackage, Shapefile)."
@@ -35,7 +35,7 @@ def totals(
     from npm.csv_files import write_csv
     from npm.totals import read_places, totals_table
     from npm.verification.files import open_scores
-    from workbench import captions
+    from workbench.display import captions
 
     check_suffix(output, ".csv")
     places, saved = read_places(areas, name_field, layer), npm.open_forecast(forecast)

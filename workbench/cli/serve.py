@@ -55,7 +55,8 @@ def demo(
     ] = True,
 ) -> None:
     """A first forecast: West Africa in 2016, or simulated storms if there is no data and no network."""
-    from workbench import captions, figures
+    from workbench import figures
+    from workbench.display import captions
     from workbench.study import first_study
 
     study = first_study()

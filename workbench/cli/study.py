@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from npm.errors import InputError
+from npm.support.errors import InputError
 from workbench.cli.options import Device
 
 
@@ -26,9 +26,9 @@ def study(
     import pandas as pd
 
     from npm.csv_files import write_csv
-    from npm.files import atomic_path, cache_folder, data_folder
     from npm.studies.run import run_study
     from npm.studies.study import load_study
+    from npm.support.files import atomic_path, cache_folder, data_folder
     from workbench.study_report import save_study_plot, study_markdown
 
     corpora = [

@@ -40,7 +40,7 @@ def train(
     ] = False,
 ) -> None:
     """Train a model, resume a stopped run, or fine-tune."""
-    from npm.sources.cf_names import parse_variables
+    from npm.readers.cf_names import parse_variables
     from npm.training.comparison import before_and_after
 
     scenes = npm.open_scenes(data, bbox, variables=parse_variables(variable or [])) if data else None

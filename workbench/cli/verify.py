@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import npm
-from npm.errors import InputError, OutputError
+from npm.support.errors import InputError, OutputError
 from workbench.cli.options import BBox, Device, Inputs, Variables, check_suffix
 
 if TYPE_CHECKING:
@@ -37,8 +37,9 @@ def verify(
     device: Device = "auto",
 ) -> None:
     """Score models against observed rain. After a kill, the same command resumes."""
-    from npm.sources.cf_names import parse_variables
-    from npm.sources.frames import CHANNELS, RAIN_CHILDREN
+    from npm.readers.cf_names import parse_variables
+    from npm.readers.frames import RAIN_CHILDREN
+    from npm.support.quantities import CHANNELS
     from npm.verification.files import open_scores, save_scores
     from npm.verification.summary import summarise
 
@@ -76,8 +77,8 @@ def _with_truth(scenes: "list[xr.DataTree]", truths: "list[xr.DataTree]") -> "li
     """Each scene's images with each truth that overlaps them, in place of any rain that came with the images."""
     import xarray as xr
 
-    from npm.grid import Grid
-    from npm.scene import images_of, rain_of, truth_name
+    from npm.geo.grid import Grid
+    from npm.scenes.scene import images_of, rain_of, truth_name
 
     paired = [
         xr.DataTree.from_dict(

@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from npm.files import PathLike
+from npm.support.files import PathLike
 from workbench.figures.animation import save_animation
 from workbench.figures.charts import lead_figure, replay_figure, skill_figure
 from workbench.figures.maps import chance_figure, comparison_figure, forecast_figure, view_figure

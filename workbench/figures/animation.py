@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import xarray as xr
 from PIL import Image
 
-from npm.files import PathLike, atomic_path
-from npm.times import HOUR
+from npm.support.files import PathLike, atomic_path
+from npm.support.times import HOUR
 from workbench import layers
 from workbench.figures.maps import view_figure
 

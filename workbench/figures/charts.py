@@ -7,11 +7,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from workbench.cases.replay import Replay
-from workbench.charts.chart import Chart
-from workbench.charts.replay import replay_charts
-from workbench.charts.skill import by_lead, skill_charts, skill_subtitle
+from workbench.display.charts.chart import Chart
+from workbench.display.charts.replay import replay_charts
+from workbench.display.charts.skill import by_lead, skill_charts, skill_subtitle
+from workbench.display.scales import MUTED, SHADE
 from workbench.figures.sheet import Sheet, set_title
-from workbench.scales import MUTED, SHADE
 
 MAX_ROWS = 8
 

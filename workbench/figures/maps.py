@@ -11,9 +11,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from npm.grid import Grid, wrap_longitude
-from npm.times import HOUR, format_time
-from workbench import captions, geography, layers, scales
+from npm.geo.grid import Grid, wrap_longitude
+from npm.support.times import HOUR, format_time
+from workbench import layers
+from workbench.display import captions, geography, scales
 from workbench.figures.sheet import MARGIN, WIDTH, Sheet
 from workbench.layers import Layer
 

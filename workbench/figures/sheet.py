@@ -8,8 +8,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from npm.files import PathLike, atomic_path
-from workbench.scales import INK, MUTED, RULE
+from npm.support.files import PathLike, atomic_path
+from workbench.display.scales import INK, MUTED, RULE
 
 WIDTH, MARGIN, HEADER, LINE = 12.0, 0.3, 0.9, 0.17  # inches
 CHARACTERS_PER_LINE = 170

@@ -1,6 +1,7 @@
 """Figures of the day swap."""
 
-from workbench import captions, day_swap
+from workbench import day_swap
+from workbench.display import captions
 from workbench.figures.charts import chart_sheet
 from workbench.figures.maps import view_figure
 from workbench.figures.sheet import Sheet

@@ -3,10 +3,11 @@
 import xarray as xr
 from matplotlib.figure import Figure
 
-from npm.files import PathLike, atomic_path
-from npm.grid import Box, Grid
-from workbench import geography, layers
+from npm.geo.grid import Box, Grid
+from npm.support.files import PathLike, atomic_path
+from workbench import layers
 from workbench.cases import Case
+from workbench.display import geography
 from workbench.figures.maps import draw_layer, draw_outlines, draw_places
 
 SIZE = (4.4, 1.7)  # inches

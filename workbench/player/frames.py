@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.display.scales import MISSING
 from workbench.layers import Layer
-from workbench.scales import MISSING
 
 MAX_CELLS = 80_000_000  # in all the frames of one player; past either limit, cells are pooled
 MAX_BYTES = 32_000_000

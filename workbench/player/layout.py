@@ -9,9 +9,10 @@ import pandas as pd
 import xarray as xr
 from bokeh import events, models
 
-from npm.grid import Grid
-from npm.times import HOUR
-from workbench import captions, geography, layers
+from npm.geo.grid import Grid
+from npm.support.times import HOUR
+from workbench import layers
+from workbench.display import captions, geography
 from workbench.layers import Layer
 from workbench.player.frames import SHOW, Packed, pack_layers
 from workbench.player.map import Map, Shared

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from bokeh import models
 
-from npm.grid import Grid
-from workbench import geography, scales
+from npm.geo.grid import Grid
+from workbench.display import geography, scales
+from workbench.display.overlays import overlays
+from workbench.display.scales import FONT, Scale
 from workbench.layers import Layer
-from workbench.overlays import overlays
 from workbench.player.frames import Frames
-from workbench.scales import FONT, Scale
 
 if TYPE_CHECKING:
     from workbench.cases.case import CasePlace

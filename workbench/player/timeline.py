@@ -3,9 +3,9 @@
 import pandas as pd
 from bokeh import models
 
-from npm.times import format_time
-from workbench import captions
-from workbench.scales import ACCENT, FONT, INK, MUTED, RULE
+from npm.support.times import format_time
+from workbench.display import captions
+from workbench.display.scales import ACCENT, FONT, INK, MUTED, RULE
 
 FRAME_MILLISECONDS = 550
 MAX_LABELS = 18

@@ -12,15 +12,16 @@ from bokeh.embed import components
 from bokeh.resources import Resources
 
 import npm
-from npm.errors import LimitError
-from npm.files import PathLike, atomic_path
 from npm.nowcasters.registry import SHIPPED
+from npm.support.errors import LimitError
+from npm.support.files import PathLike, atomic_path
 from npm.totals import Place, totals_table
 from npm.totals.footprints import wettest_cell
 from npm.totals.table import describe_scores, scores_of
-from workbench import captions, figures, geography, layers, scales
+from workbench import figures, layers
 from workbench.cases import Case, Replay
 from workbench.cases.replay import places_of, verdict
+from workbench.display import captions, geography, scales
 from workbench.player import Player, Room
 from workbench.player.frames import pack_layers
 

@@ -6,9 +6,10 @@ from typing import Any
 import panel as pn
 import xarray as xr
 
-from workbench import captions, layers
-from workbench.charts.chart import Chart, Line, colour_of, hour_ticks
+from workbench import layers
 from workbench.comparison import pooled, rival_scores
+from workbench.display import captions
+from workbench.display.charts.chart import Chart, Line, colour_of, hour_ticks
 from workbench.figures import view_figure
 from workbench.layers import Layer
 from workbench.player import Room

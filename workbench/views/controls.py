@@ -7,9 +7,9 @@ from typing import Any
 
 import panel as pn
 
-from npm.errors import NowcastError
-from npm.nowcasters.protocol import THRESHOLDS
-from npm.times import format_time
+from npm.support.errors import NowcastError
+from npm.support.quantities import THRESHOLDS
+from npm.support.times import format_time
 from workbench.state import SAVED, State
 from workbench.views import theme
 from workbench.views.section import is_served

@@ -9,9 +9,9 @@ from typing import Any
 import panel as pn
 
 import npm
-from npm.times import HOUR
+from npm.support.times import HOUR
 from workbench import layers
-from workbench.charts.point import point_series
+from workbench.display.charts.point import point_series
 from workbench.figures import view_figure
 from workbench.layers import Layer
 from workbench.player import Room

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import panel as pn
 import xarray as xr
 
-from workbench import captions
+from workbench.display import captions
 from workbench.layers import Layer
 from workbench.player import Player
 from workbench.player.frames import pack_layers

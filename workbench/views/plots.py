@@ -13,8 +13,8 @@ import pandas as pd
 import panel as pn
 from bokeh import models
 
-from workbench.charts.chart import Chart, Line
-from workbench.scales import MUTED, RULE, SHADE
+from workbench.display.charts.chart import Chart, Line
+from workbench.display.scales import MUTED, RULE, SHADE
 from workbench.views import theme
 
 _RENDERING = Lock()  # HoloViews numbers its options in one table for the whole process

@@ -8,7 +8,7 @@ from typing import Any
 
 import panel as pn
 
-from npm.errors import NowcastError
+from npm.support.errors import NowcastError
 from workbench.state import State
 from workbench.views import theme
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from npm.verification.files import open_scores
 from workbench.catalogue import pick
-from workbench.charts.skill import SCORE_NAMES, models_of, skill_charts, skill_subtitle
+from workbench.display.charts.skill import SCORE_NAMES, models_of, skill_charts, skill_subtitle
 from workbench.figures import skill_figure
 from workbench.state import State
 from workbench.views import controls, theme

@@ -6,7 +6,7 @@ from typing import Any
 
 import panel as pn
 
-from npm.errors import NowcastError
+from npm.support.errors import NowcastError
 from workbench import day_swap
 from workbench.figures import swap_figure
 from workbench.player import Room

@@ -5,7 +5,7 @@ from typing import Any
 
 import panel as pn
 
-from workbench.scales import ACCENT, FONT, INK, MUTED, RULE
+from workbench.display.scales import ACCENT, FONT, INK, MUTED, RULE
 
 TEXT = f"""
 :host {{ font: 13px/1.4 {FONT}; color: {INK}; }}

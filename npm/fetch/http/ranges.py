@@ -1,0 +1,75 @@
+"""A file on a server, read by byte ranges."""
+
+import io
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from npm.fetch.http.transfer import Client
+
+BLOCK = 2**16  # the least that is asked for, and the widest gap that is bridged
+
+
+class RemoteFile(io.RawIOBase):
+    """`magic` is how the file begins. It tells a server that ignores ranges from an error page."""
+
+    mode = "rb"
+
+    def __init__(self, client: Client, url: str, magic: bytes, headers: Callable[[], dict] = dict) -> None:
+        self._client, self._url, self._magic, self._headers = client, url, magic, headers
+        self._extents: list[tuple[int, bytes]] = []
+        self._position = self.size = 0
+        self._fetch(0, BLOCK)
+
+    def _fetch(self, start: int, stop: int) -> None:
+        def parse(body: bytes, headers: Mapping[str, str]) -> tuple[int, bytes, int]:
+            stated = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", headers.get("Content-Range", ""))
+            first, size = map(int, stated.groups()) if stated else (0, len(body))
+            covers = first <= start and first + len(body) >= min(stop, size)
+            if not covers or self.size not in (0, size) or not (first or body.startswith(self._magic)):
+                raise ValueError("not the bytes that were asked for")
+            return first, body, size
+
+        headers = {**self._headers(), "Range": f"bytes={start}-{stop - 1}"}
+        first, body, self.size = self._client.read(self._url, parse, headers=headers)
+        self._extents.append((first, body))
+
+    def _held(self, start: int, stop: int) -> memoryview | None:
+        for first, body in self._extents:
+            if first <= start and stop <= first + len(body):
+                return memoryview(body)[start - first : stop - first]
+        return None
+
+    def prefetch(self, spans: Iterable[tuple[int, int]]) -> None:
+        """Get these (start, stop) in as few requests as their gaps allow."""
+        runs: list[list[int]] = []
+        for start, stop in sorted(spans):
+            if runs and start - runs[-1][1] <= BLOCK:
+                runs[-1][1] = max(stop, runs[-1][1])
+            else:
+                runs.append([start, stop])
+        for start, stop in runs:
+            if self._held(start, stop) is None:
+                self._fetch(start, stop)
+
+    def between(self, start: int, stop: int) -> memoryview:
+        stop = min(stop, self.size)
+        if start < stop and self._held(start, stop) is None:
+            self._fetch(start, max(stop, start + BLOCK))
+        return self._held(start, stop) or memoryview(b"")
+
+    def readinto(self, buffer: Any) -> int:
+        part = self.between(self._position, self._position + len(buffer))
+        memoryview(buffer).cast("B")[: len(part)] = part
+        self._position += len(part)
+        return len(part)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True

@@ -1,0 +1,135 @@
+"""IMERG and MERGIR from NASA Earthdata: found in its catalogue, and cut to the box as they are read.
+
+The login comes from where earthaccess keeps it. The requests are made here, because that client's
+login also probes the cloud metadata address, and its downloads take whole files.
+"""
+
+import json
+import netrc
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from npm.fetch.http.ranges import BLOCK, RemoteFile
+from npm.fetch.http.subset import HDF5, Window, cf_window, save_subset
+from npm.fetch.http.transfer import Client
+from npm.fetch.source import WHOLE, Remote, Source, address, chunk_share
+from npm.geo.grid import Box, Grid
+
+LOGIN_HOST = "urs.earthdata.nasa.gov"
+PAGE_SIZE = 2000
+
+
+def _netrc_login() -> tuple[str, str]:
+    path = os.environ.get("NETRC") or Path.home() / ("_netrc" if os.name == "nt" else ".netrc")
+    try:
+        user, _, password = netrc.netrc(path).hosts[LOGIN_HOST]
+    except (OSError, KeyError, ValueError, netrc.NetrcParseError):  # a parse error may quote the password
+        return "", ""
+    return user, password
+
+
+def _granule(record: Mapping[str, Any]) -> Iterator[Remote]:
+    files = record.get("DataGranule", {}).get("ArchiveAndDistributionInformation", [])
+    size = sum(file.get("SizeInBytes") or file.get("Size", 0) * 2**20 for file in files)
+    for link in record.get("RelatedUrls", []):
+        if link["Type"] == "GET DATA" and link["URL"].startswith("http"):
+            yield Remote(link["URL"].rpartition("/")[2], link["URL"], int(size))
+
+
+def _page(body: bytes, headers: Mapping[str, str]) -> tuple[list[Remote], str | None]:
+    items = json.loads(body)["items"]
+    remotes = [remote for item in items for remote in _granule(item["umm"])]
+    return remotes, headers.get("CMR-Search-After") if items else None
+
+
+class _Earthdata(Source):
+    cuts = True
+    key_advice = (
+        f"Register free at https://{LOGIN_HOST}, approve the application NASA GESDISC DATA ARCHIVE, and set "
+        "EARTHDATA_TOKEN, or EARTHDATA_USERNAME and EARTHDATA_PASSWORD, or put the login in ~/.netrc."
+    )
+    collection: tuple[str, str]  # short name and version
+    group: str | None = None
+    variable: str
+
+    def __init__(self) -> None:
+        self._token, self._login, self._signing_in = "", ("", ""), Lock()
+
+    def check_key(self) -> None:
+        if token := os.environ.get("EARTHDATA_TOKEN"):
+            self._token = self.clean_key(token)
+            return
+        user, password = os.environ.get("EARTHDATA_USERNAME"), os.environ.get("EARTHDATA_PASSWORD")
+        user, password = (user, password) if user and password else _netrc_login()
+        self._login = self.clean_key(user), password
+
+    def _headers(self, client: Client) -> dict[str, str]:
+        with self._signing_in:
+            self._token = self._token or client.read(
+                address("NOWCAST_EARTHDATA_URL", f"https://{LOGIN_HOST}") + "/api/users/find_or_create_token",
+                lambda body, _: json.loads(body)["access_token"],
+                method="POST",
+                auth=tuple(part.encode() for part in self._login),
+                headers={"Accept": "application/json"},
+            )
+        return {"Authorization": f"Bearer {self._token}"}
+
+    def search(self, client: Client, slots: pd.DatetimeIndex) -> Iterator[Remote]:
+        url = address("NOWCAST_EARTHDATA_URL", "https://cmr.earthdata.nasa.gov") + "/search/granules.umm_json"
+        query = {
+            "short_name": self.collection[0],
+            "version": self.collection[1],
+            "temporal": f"{slots[0]:%Y-%m-%dT%H:%M:00Z},{slots[-1]:%Y-%m-%dT%H:%M:59Z}",
+            "page_size": PAGE_SIZE,
+        }
+        headers: dict[str, str] = {}
+        while True:
+            remotes, after = client.read(url, _page, params=query, headers=headers)
+            yield from remotes
+            if not after:
+                return
+            headers = {"CMR-Search-After": after}
+
+    def save(self, client: Client, remote: Remote, box: Box, target: Path) -> None:
+        def select(raw: xr.Dataset) -> tuple[xr.Dataset, Window]:
+            kept = raw[[self.variable]]
+            return kept, cf_window(kept, self.variable, box)
+
+        file = RemoteFile(client, remote.url, HDF5, lambda: self._headers(client))
+        save_subset(file, target, select, self.group)
+
+
+class Imerg(_Earthdata):
+    minutes, first, group, variable = 30, pd.Timestamp("1998-01-01"), "Grid", "precipitation"
+
+    def __init__(self, run: str) -> None:
+        super().__init__()
+        self.name = f"imerg-{run}"
+        self.collection = (
+            {"early": "GPM_3IMERGHHE", "late": "GPM_3IMERGHHL", "final": "GPM_3IMERGHH"}[run],
+            "07",
+        )
+
+    def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
+        match = re.fullmatch(r"3B-HHR(-[EL])?\.MS\.MRG\.3IMERG\.(\d{8})-S(\d{4})[\w.-]+\.HDF5", name)
+        return (pd.Timestamp(match[2] + match[3]), WHOLE) if match else None
+
+    def expected_bytes(self, remote: Remote, box: Box) -> int:
+        share = chunk_share(Grid.covering(self.area, 0.1), box, (1800, 145))
+        return 4 * BLOCK + int(remote.size * share / 3)  # the rain is one of several fields
+
+
+class Mergir(_Earthdata):
+    name, minutes, first, area = "mergir", 60, pd.Timestamp("1998-01-01"), Box(-180, -60, 180, 60)
+    collection, variable = ("GPM_MERGIR", "1"), "Tb"
+
+    def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
+        match = re.fullmatch(r"merg_(\d{10})_4km-pixel\.nc4", name)
+        return (pd.Timestamp(f"{match[1]}00"), WHOLE) if match else None

@@ -1,0 +1,1 @@
+"""The ground: grids, regridding, the satellite's viewing angle, and terrain."""

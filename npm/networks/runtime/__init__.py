@@ -1,0 +1,1 @@
+"""Running a trained system fast: precision, tiles and memory."""

@@ -1,0 +1,37 @@
+"""Stage 1 of NPM: ST-blocks, conditioned on day and hour, between an encoder and a decoder."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from npm.networks.conditions import DayHourEmbedding
+from npm.networks.stage1.encoder_decoder import EncoderDecoder, EncoderDecoderConfig
+from npm.networks.stage1.st_block import STBlock
+
+LOCAL_WINDOW = 5
+
+
+@dataclass(frozen=True)
+class NPMConfig(EncoderDecoderConfig):
+    kind: Literal["npm"] = "npm"
+    spatial_attention: bool = True
+    temporal_attention: bool = True
+    day_embedding: bool = True
+    hour_embedding: bool = True
+    solar_time: bool = False  # our departure: local solar hour by column, and encodings that wrap around
+
+    def build(self, channels: int, past: int, leads: int) -> EncoderDecoder:
+        blocks = [
+            STBlock(
+                self.hidden,
+                expansion=self.expansion,
+                spatial_attention=self.spatial_attention,
+                temporal_attention=self.temporal_attention,
+                window=LOCAL_WINDOW if self.local else None,
+                drop=self.drop_path,
+            )
+            for _ in range(self.blocks)
+        ]
+        embedding = DayHourEmbedding(
+            self.hidden, cyclic=self.solar_time, use_day=self.day_embedding, use_hour=self.hour_embedding
+        )
+        return EncoderDecoder(self, channels, past, leads, blocks, embedding)

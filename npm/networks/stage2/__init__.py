@@ -1,0 +1,1 @@
+"""Images to rain. The starter uses `exceedance`, and the paper `stegogan`."""

@@ -1,0 +1,86 @@
+"""Radar composites in ODIM HDF5: rate, accumulation or reflectivity, each given as mm/h."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyproj
+
+from npm.geo.grid import Grid
+from npm.readers.attributes import number, text
+from npm.readers.frames import Frames, UnusedFileError, from_north
+from npm.support.times import HOUR
+
+QUANTITIES = {"RATE": "rate", "ACRR": "accumulation", "DBZH": "reflectivity"}  # the best first
+
+
+@dataclass(frozen=True)
+class _Loader:
+    path: Path
+    name: str
+    gain: float
+    offset: float
+    nodata: float
+    undetect: float
+    hours: float | None  # that the values are summed over; None for reflectivity
+
+    def __call__(self, index: int, rows: slice, columns: slice) -> np.ndarray:
+        with h5py.File(self.path) as file:
+            raw = file[self.name][from_north(rows, len(file[self.name])), columns][::-1]
+        values = raw * self.gain + self.offset
+        # Marshall and Palmer: Z = 200 R^1.6.
+        rate = (10 ** (values / 10) / 200) ** (1 / 1.6) if self.hours is None else values / self.hours
+        rate[raw == self.undetect] = 0
+        rate[raw == self.nodata] = np.nan
+        return rate
+
+
+def _inherited(data: h5py.Group, kind: str) -> dict[str, Any]:
+    """The attributes of `what` or `where`; a lower level overrides a higher one."""
+    levels = (data.file, data.parent, data)
+    return {key: value for level in levels if kind in level for key, value in level[kind].attrs.items()}
+
+
+def _numbered(group: h5py.Group, prefix: str) -> list[h5py.Group]:
+    names = [name for name in group if re.fullmatch(rf"{prefix}\d+", name)]
+    return [group[name] for name in sorted(names, key=lambda name: (len(name), name))]
+
+
+def _time(what: Mapping[str, Any], which: str = "") -> pd.Timestamp:
+    return pd.to_datetime(text(what[f"{which}date"]) + text(what[f"{which}time"]), format="%Y%m%d%H%M%S")
+
+
+def _grid(where: Mapping[str, Any], shape: tuple[int, int]) -> Grid:
+    projection, (ny, nx) = text(where["projdef"]), shape
+    dx, dy = number(where["xscale"]), number(where["yscale"])
+    left, top = pyproj.Proj(projection)(number(where["UL_lon"]), number(where["UL_lat"]))
+    return Grid.checked(left + dx / 2, top - dy * (ny - 0.5), dx, dy, nx, ny, projection)
+
+
+def read(path: Path) -> Iterator[Frames]:
+    with h5py.File(path) as file:
+        if (kind := text(file["what"].attrs["object"])) not in ("COMP", "IMAGE"):
+            raise UnusedFileError(f"It is an ODIM {kind}, not a composite or an image on a map.")
+        arrays = [data for dataset in _numbered(file, "dataset") for data in _numbered(dataset, "data")]
+        held = [text(_inherited(data, "what").get("quantity", "?")) for data in arrays]
+        quantity = next((name for name in QUANTITIES if name in held), None)
+        if quantity is None:
+            raise UnusedFileError(f"It holds {', '.join(held) or 'nothing'}, not {', '.join(QUANTITIES)}.")
+        data = arrays[held.index(quantity)]
+        what, grid = _inherited(data, "what"), _grid(_inherited(data, "where"), data["data"].shape)
+        name = data["data"].name
+    hours = 1.0 if quantity == "RATE" else None
+    if quantity == "ACRR":
+        hours = (_time(what, "end") - _time(what, "start")) / HOUR
+        if not 0 < hours <= 1.1:
+            raise UnusedFileError(f"It sums {hours:g} hours of rain; only up to one can stand for a rate.")
+    scaling = number(what.get("gain", 1)), number(what.get("offset", 0))
+    load = _Loader(path, name, *scaling, number(what["nodata"]), number(what["undetect"]), hours)
+    attrs = {"source": f"ODIM radar ({QUANTITIES[quantity]})"}
+    times = pd.DatetimeIndex([_time(what)]).as_unit("ns")
+    yield Frames("radar", "rain", times, grid, load, str(path), attrs, rank=list(QUANTITIES).index(quantity))

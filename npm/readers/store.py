@@ -1,0 +1,67 @@
+"""The Zarr scenes that `nowcast prepare` writes.
+
+Each child is a group of CF arrays. Times are in the order of writing, and `has_NAME(time)` is set
+only once that frame of NAME is on disk, so a store that was cut off holds no half-written frame.
+"""
+
+import json
+import logging
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import zarr
+
+from npm.geo.grid import Grid
+from npm.readers.cf import by_satellite
+from npm.readers.frames import Frames
+from npm.support.quantities import CHANNELS
+from npm.support.versions import check_format
+
+VERSION_KEY, VERSION = "npm_scene_version", 1
+CHILD_ATTRS = ("source", "simulated", "bbox")
+
+
+def is_store(path: Path) -> bool:
+    header = path / "zarr.json"
+    return header.is_file() and VERSION_KEY in json.loads(header.read_bytes()).get("attributes", {})
+
+
+def open_store(path: Path, mode: str = "r") -> Any:
+    root: Any = zarr.open_group(path, mode=mode, use_consolidated=False)  # type: ignore[arg-type]
+    check_format(root.attrs[VERSION_KEY], VERSION, path)
+    return root
+
+
+def grid_of(group: Any) -> Grid:
+    return Grid.from_centres(group["x"][:], group["y"][:], group["crs"].attrs["crs_wkt"])
+
+
+def times_of(group: Any) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(group["time"][:].astype("datetime64[s]")).as_unit("ns")
+
+
+def _load(array: Any, positions: np.ndarray, index: int, rows: slice, columns: slice) -> np.ndarray:
+    return array[int(positions[index]), rows, columns]
+
+
+def read(path: Path) -> Iterator[Frames]:
+    root = open_store(path)
+    if root.attrs.get("unfinished"):
+        logging.getLogger("npm").warning("%s is unfinished. Run `nowcast prepare` again to go on.", path)
+    for child, group in sorted(root.groups()):
+        if "time" not in group:
+            continue
+        grid, times = grid_of(group), times_of(group)
+        attrs = {key: group.attrs[key] for key in CHILD_ATTRS if key in group.attrs}
+        for name in (*CHANNELS, "rain"):
+            if f"has_{name}" in group and len(positions := np.flatnonzero(group[f"has_{name}"][:])):
+                load = partial(_load, group[name], positions)
+                frames = Frames(child, name, times[positions], grid, load, str(path), attrs)
+                if child == "images":
+                    yield from by_satellite(frames, group["satellite_longitude"][:][positions])
+                else:
+                    yield frames

@@ -1,0 +1,1 @@
+"""Scenes: frames assembled by region and time, from files or from the simulator."""

@@ -1,0 +1,1 @@
+"""Plumbing that every layer shares: errors, times, files, YAML, extras, plug-ins and progress."""

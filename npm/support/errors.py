@@ -1,0 +1,66 @@
+"""Mistakes that a user can put right. The command prints these without a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class NowcastError(Exception):
+    """The base of every error that names a cause in the user's files or request."""
+
+
+class InputError(NowcastError):
+    """A file, folder or argument cannot be used."""
+
+
+class MissingFrameError(NowcastError):
+    """The scene lacks an image or a rain field at a time that is needed."""
+
+
+class LimitError(NowcastError):
+    """The input is past a stated limit of size."""
+
+
+class ModelError(NowcastError):
+    """A model is unknown, damaged, or unfit for the request."""
+
+
+class TrainingError(NowcastError):
+    """Training cannot start or go on."""
+
+
+class DownloadError(NowcastError):
+    """Data could not be fetched."""
+
+
+class MissingKeyError(DownloadError):
+    """A service needs a key or a login that is absent or was refused."""
+
+
+class OutputError(NowcastError):
+    """A result cannot be written where it was asked for."""
+
+
+class MissingExtraError(NowcastError):
+    """An optional library is not installed."""
+
+
+class PluginError(NowcastError):
+    """Another package offers something by an entry point that cannot be used."""
+
+
+@contextmanager
+def blaming(origin: object) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read."""
+    try:
+        yield
+    except (InputError, LimitError) as error:
+        if str(origin) in str(error):
+            raise
+        raise type(error)(f"{origin}: {error}") from error
+    except NowcastError:
+        raise
+    except Exception as error:  # decoders raise every kind of exception on damaged bytes
+        raise InputError(
+            f"Cannot read {origin}: it is cut short, damaged or of another format "
+            f"({type(error).__name__}: {str(error)[:200]}). Get it again, or move it away."
+        ) from error

@@ -1,0 +1,18 @@
+"""The quantities that every layer names: the infrared channels, rain, and the rates at which it is scored."""
+
+from typing import Literal, get_args
+
+Channel = Literal["ir105", "wv063", "wv073"]
+
+CHANNELS: tuple[str, ...] = get_args(Channel)
+THRESHOLDS = (1.0, 4.0, 8.0)  # mm/h
+
+_DESCRIPTIONS = ("Infrared window (10.5 um)", "Upper water vapour (6.3 um)", "Lower water vapour (7.3 um)")
+
+
+def variable_attrs(variable: str) -> dict[str, str]:
+    """The CF attributes of a channel, or else of a rain rate."""
+    if variable in CHANNELS:
+        name = f"{_DESCRIPTIONS[CHANNELS.index(variable)]} brightness temperature"
+        return {"units": "K", "standard_name": "toa_brightness_temperature", "long_name": name}
+    return {"units": "mm/h", "standard_name": "lwe_precipitation_rate", "long_name": "Rain rate"}

@@ -1,0 +1,1 @@
+"""What figures and pages share: colour scales, captions, geography and descriptions of charts."""

@@ -1,0 +1,37 @@
+"""Land, coasts and borders, projected by GeoViews once for each grid."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import cartopy.crs as ccrs
+import geoviews as gv
+import numpy as np
+from geoviews.operation.projection import project_points
+
+from npm.geo.grid import Grid
+from workbench.display import geography
+
+
+class Overlays(NamedTuple):
+    """Each is (point, 2) in the grid's units, with rows of NaN between its lines."""
+
+    land: np.ndarray
+    coasts: np.ndarray
+    borders: np.ndarray
+
+
+def _project(lines: list[np.ndarray], grid: Grid) -> np.ndarray:
+    if not lines:
+        return np.empty((0, 2), "f4")
+    projection, shift = geography.projection(grid)
+    # As points, which is far quicker than as paths; the outlines are already cut to the map.
+    numbers = np.repeat(np.arange(len(lines)), list(map(len, lines)))
+    points = gv.Points((*np.vstack(lines).T, numbers), vdims="line", crs=ccrs.PlateCarree())
+    x, y, line = project_points(points, projection=projection).array().T
+    parts = np.split(np.column_stack([x + shift, y]), np.flatnonzero(np.diff(line)) + 1)
+    return geography.joined(parts).astype("f4")
+
+
+@lru_cache(maxsize=16)
+def overlays(grid: Grid) -> Overlays:
+    return Overlays(*(_project(lines, grid) for lines in geography.outlines(grid)))
