@@ -5,7 +5,19 @@ import sys
 import typer
 
 from npm.support.errors import NowcastError
-from workbench.cli import examples, fetch, forecast, prepare, products, serve, study, train, verify
+from workbench.cli import (
+    examples,
+    fetch,
+    forecast,
+    prepare,
+    replay,
+    report,
+    serve,
+    study,
+    totals,
+    train,
+    verify,
+)
 
 app = typer.Typer(
     help="Six-hour rain forecasts from geostationary infrared images.",
@@ -23,9 +35,9 @@ app.command()(prepare.prepare)
 app.command()(fetch.fetch)
 app.command()(serve.demo)
 app.command()(serve.serve)
-app.command()(products.replay)
-app.command()(products.totals)
-app.command()(products.report)
+app.command()(replay.replay)
+app.command()(totals.totals)
+app.command()(report.report)
 app.command()(examples.examples)
 
 
