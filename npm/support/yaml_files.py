@@ -13,6 +13,7 @@ from npm.support.versions import check_format
 MAX_BYTES = 256_000
 MAX_DEPTH = 20
 MAX_NODES = 20_000
+MAX_CHARACTERS = 4 * MAX_BYTES  # once every alias is written out
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
@@ -42,21 +43,34 @@ class _Loader(yaml.SafeLoader):
         if isinstance(node, yaml.MappingNode):
             seen = set()
             for key, _ in node.value:
-                if str(key.value) in seen:
+                # Before the key is looked at: through aliases, a list may stand for gigabytes.
+                if not isinstance(key, yaml.ScalarNode):
+                    raise yaml.MarkedYAMLError(
+                        problem="the name of a setting is a list or a mapping, not a word",
+                        problem_mark=node.start_mark,
+                    )
+                if key.value in seen:
                     raise yaml.MarkedYAMLError(
                         problem=f"{key.value} is given twice", problem_mark=key.start_mark
                     )
-                seen.add(str(key.value))
+                seen.add(key.value)
         return node
 
 
 def _check_size(root: yaml.Node) -> None:
     """Aliases let a small file stand for a vast or endless one."""
-    waiting, count = [root], 0
+    waiting = [root]
+    count = 0
+    characters = 0
     while waiting:
         node = waiting.pop()
         if (count := count + 1) > MAX_NODES:
             raise LimitError(f"it holds more than {MAX_NODES:,} values")
+        if (
+            isinstance(node, yaml.ScalarNode)
+            and (characters := characters + len(node.value)) > MAX_CHARACTERS
+        ):
+            raise LimitError(f"its aliases stand for more than {MAX_CHARACTERS:,} characters")
         if isinstance(node, yaml.MappingNode):
             waiting += [part for pair in node.value for part in pair]
         elif isinstance(node, yaml.SequenceNode):
