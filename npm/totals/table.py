@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import forecast_totals, observed_totals
+from npm.forecasts.amounts import forecast_totals
 from npm.geo.grid import Grid
 from npm.nowcasters.registry import SHIPPED
 from npm.support.errors import InputError
 from npm.support.times import HOUR
 from npm.totals.footprints import Footprint, Place, footprint
+from npm.totals.observed import observed_totals
 from npm.verification.files import open_scores
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from npm.csv_files import write_csv
+from npm.nowcasters.registry import SHIPPED
 from npm.support.errors import InputError
 from npm.support.files import PathLike, atomic_path
 from npm.support.times import HOUR
@@ -62,3 +63,18 @@ def open_scores(path: PathLike) -> xr.Dataset:
         raise InputError(
             f"Cannot read the scores {path}; `nowcast verify -o scores.nc` writes them ({error})."
         ) from error
+
+
+def scores_of(forecast: xr.Dataset, scores: xr.Dataset | None = None) -> xr.Dataset | None:
+    """The scores of the very model that made `forecast`: from `scores`, else from those that we ship."""
+    source = open_scores(SHIPPED["npm"] / "scores.nc") if scores is None else scores
+    name = forecast.attrs["model"]
+    checksum = forecast.attrs.get("model_checksum", "")
+    same = source["model_checksum"].values == checksum if checksum else source["model"].values == name
+    if same.any():
+        return source.isel(model=int(same.argmax()))
+    if scores is not None:
+        raise InputError(
+            f"The scores are not those of {name}, which made this forecast. Verify that model first."
+        )
+    return None

@@ -6,6 +6,20 @@ import xarray as xr
 from npm.support.times import HOUR
 
 
+def describe_scores(scores: xr.Dataset) -> str:
+    """What was scored, in one line: "49 forecasts against IMERG, 2016-08-04 to 2019-12-31 UTC"."""
+    attrs = scores.attrs
+    parts = [
+        f"{attrs['forecasts']} forecasts against {attrs['truth'].replace('imerg', 'IMERG')}",
+        f"{attrs['first_issue_time'][:10]} to {attrs['last_issue_time'][:10]} UTC",
+    ]
+    if attrs["simulated"]:
+        parts.append("simulated")
+    if scores["overlaps_training"].any():
+        parts.append("on training days")
+    return ", ".join(parts)
+
+
 def summarise(scores: xr.Dataset) -> str:
     """Means over the leads for each model: CSI, with intervals where there are any, and three more scores."""
     attrs = scores.attrs

@@ -1,0 +1,76 @@
+"""What fell: observed rates (mm/h) at given times, and totals (mm) over windows. A gap gives NaN."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.geo.grid import Grid
+from npm.geo.regrid import regrid_values
+from npm.totals.clock import RainClock
+
+
+def accumulate(
+    clock: RainClock,
+    frame: Callable[[int], np.ndarray],
+    shape: tuple[int, ...],
+    start: pd.Timestamp,
+    ends: pd.DatetimeIndex,
+) -> np.ndarray:
+    """Totals (end, *shape) from `start`. `frame(i)` is the rate in the clock's frame i, and is read as needed."""
+    totals = np.full((len(ends), *shape), np.nan, "f4")
+    running = np.zeros(shape)
+    reached = start
+    for index in np.argsort(ends):
+        weights = clock.weights(reached, ends[index])
+        if weights is None:
+            continue  # a later window may yet be whole, if it closes where a long period does
+        for position, hours in weights.items():
+            running += hours * frame(position)
+        totals[index] = running
+        reached = ends[index]
+    return totals
+
+
+def rates_on_grid(observed: xr.DataArray, times: pd.DatetimeIndex, grid: Grid) -> np.ndarray:
+    """mm/h (time, y, x) on `grid`, from `observed` (time, y, x). NaN at a time for which it has no frame."""
+    found = RainClock.of(observed).frames_at(times)
+    rates = np.full((len(times), *grid.shape), np.nan, "f4")
+    if (found >= 0).any():
+        rates[found >= 0] = regrid_values(observed.isel(time=found[found >= 0]), grid)
+    return rates
+
+
+def totals_on_grid(observed: xr.DataArray, grid: Grid, issued: pd.Timestamp, leads: pd.Index) -> np.ndarray:
+    """mm (lead, y, x) on `grid` since `issued`, from every frame of `observed` (time, y, x)."""
+
+    @lru_cache(2)  # a window opens on the frames that closed the last
+    def frame(index: int) -> np.ndarray:
+        return regrid_values(observed.isel(time=index), grid)
+
+    return accumulate(RainClock.of(observed), frame, grid.shape, issued, issued + leads)
+
+
+def observed_totals(observed: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
+    """What fell between a forecast's issue time and each of its leads.
+
+    Parameters
+    ----------
+    observed
+        Rain (time, y, x) in mm/h, such as `scene["imerg/rain"]`. Frames with a coordinate `period` are
+        means over that long from their stamps, and are summed as such. Instants are joined by straight lines.
+    forecast
+        Gives the issue time, the leads and the grid.
+
+    Returns
+    -------
+    mm (lead, y, x) on the forecast's grid. NaN where a frame of the window is missing.
+    """
+    issued = pd.Timestamp(forecast["init_time"].values[()])
+    leads = pd.TimedeltaIndex(np.atleast_1d(forecast["lead"]))
+    totals = totals_on_grid(observed, Grid.of(forecast), issued, leads)
+    like = forecast["rain"].transpose(..., "y", "x")
+    attrs = {"units": "mm", "long_name": "Rain since the issue time"}
+    return xr.DataArray(totals.reshape(like.shape), like.coords, like.dims, "total", attrs)
