@@ -6,6 +6,7 @@ from . import totals as totals
 from . import verification as verification
 from .forecasts.files import open_forecast as open_forecast
 from .forecasts.files import save_forecast as save_forecast
+from .forecasts.members import draw_members as draw_members
 from .forecasts.run import forecast as forecast
 from .networks.custom import Network as Network
 from .nowcasters.registry import load_model as load_model

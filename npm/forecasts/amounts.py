@@ -9,9 +9,29 @@ import xarray as xr
 
 from npm.geo.grid import Grid
 from npm.geo.regrid import regrid_values
+from npm.nowcasters.protocol import FIELD
 from npm.support.times import HOUR, TOLERANCE
 
-TOTAL_ATTRS = {"units": "mm", "long_name": "Rain since the issue time"}
+RATE_ATTRS = {
+    "mean_rain": {
+        "units": "mm/h",
+        "standard_name": "lwe_precipitation_rate",
+        "long_name": "Expected rain rate",
+    },
+    "member_rain": {
+        "units": "mm/h",
+        "standard_name": "lwe_precipitation_rate",
+        "long_name": "Rain rate of a member",
+    },
+}
+TOTAL_ATTRS = {
+    "total": {"units": "mm", "long_name": "Expected rain since the issue time"},
+    "member_total": {"units": "mm", "long_name": "Rain of a member since the issue time"},
+}
+SUMMED_MAPS = (
+    "This forecast was saved without expected amounts, so its totals are sums of the `rain` maps. For a model "
+    "with chances they overstate heavy rain, by a factor of two or more. Run the forecast again."
+)
 
 
 def longest_gap(stamps: pd.DatetimeIndex) -> pd.Timedelta:
@@ -67,9 +87,50 @@ def accumulate(
 
 def running_totals(opening: np.ndarray, rates: np.ndarray, leads: pd.Index) -> np.ndarray:
     """mm at each of `leads`, from the rate (y, x) at the issue time and the `rates` (lead, y, x) after it."""
-    steps = np.diff(np.asarray(leads / HOUR), prepend=0).astype("f4")
-    before = np.concatenate([opening[None], rates[:-1]])
-    return np.cumsum((before + rates) / 2 * steps[:, None, None], axis=0)
+    hours = np.diff(np.asarray(leads / HOUR), prepend=0).astype("f4")
+    totals = np.empty(rates.shape, "f4")
+    for index, total in enumerate(totals):
+        np.add(rates[index - 1] if index else opening, rates[index], out=total)
+        total *= hours[index] / 2
+        if index:
+            total += totals[index - 1]
+    return totals
+
+
+def expected_rate(odds: np.ndarray, class_means: np.ndarray) -> np.ndarray:
+    """mm/h from the chances (rate, ...) of reaching each rate: each class's chance times its mean."""
+    return np.einsum("k,k...->...", np.diff(class_means, prepend=0).astype("f4"), odds)
+
+
+def _opening_rate(forecast: xr.Dataset, rates: np.ndarray) -> np.ndarray:
+    """The rate at the issue time is the model's `past_rain`. Without it, the first lead's rate is held."""
+    return (
+        forecast["past_rain"].transpose("past", "y", "x").values[-1] if "past_rain" in forecast else rates[0]
+    )
+
+
+def with_amounts(forecast: xr.Dataset) -> xr.Dataset:
+    """Add `mean_rain` and `total` to a whole forecast, and `member_total` if it has members of its own."""
+    leads, added = forecast.indexes["lead"], {}
+    if "odds" in forecast:
+        expected = expected_rate(forecast["odds"].values, forecast["class_mean"].values)
+        opening, mean = expected[0], expected[1:]
+    else:
+        if "mean_rain" in forecast:
+            mean = forecast["mean_rain"].values
+        elif "member_rain" in forecast:
+            mean = forecast["member_rain"].values.mean(axis=0)
+        else:
+            mean = forecast["rain"].values.copy()
+        opening = _opening_rate(forecast, mean)
+    added["mean_rain"] = xr.Variable(FIELD, mean, RATE_ATTRS["mean_rain"])
+    added["total"] = xr.Variable(FIELD, running_totals(opening, mean, leads), TOTAL_ATTRS["total"])
+    if "member_rain" in forecast:
+        members = forecast["member_rain"].values
+        totals = [running_totals(_opening_rate(forecast, rain), rain, leads) for rain in members]
+        added["member_rain"] = xr.Variable(("member", *FIELD), members, RATE_ATTRS["member_rain"])
+        added["member_total"] = xr.Variable(("member", *FIELD), np.stack(totals), TOTAL_ATTRS["member_total"])
+    return forecast.assign(added)
 
 
 def totals_on_grid(observed: xr.DataArray, grid: Grid, issued: pd.Timestamp, leads: pd.Index) -> np.ndarray:
@@ -83,18 +144,20 @@ def totals_on_grid(observed: xr.DataArray, grid: Grid, issued: pd.Timestamp, lea
 
 
 def forecast_totals(forecast: xr.Dataset) -> xr.DataArray:
-    """(lead, y, x) in mm from the issue time.
+    """The expected mm (lead, y, x) since the issue time.
 
-    The rate at the issue time is the model's `past_rain`. Without it, the first lead's rate is held.
+    A forecast of format 1 has none. It gets the sum of its `rain`, with a `comment` that says so.
     """
-    rain = forecast["rain"].transpose("lead", "y", "x")
-    opening = forecast["past_rain"].isel(past=-1) if "past_rain" in forecast else rain.isel(lead=0)
-    totals = running_totals(opening.transpose("y", "x").values, rain.values, forecast.indexes["lead"])
-    return xr.DataArray(totals, rain.coords, rain.dims, "total", TOTAL_ATTRS)
+    if "total" in forecast:
+        return forecast["total"].transpose(*FIELD, missing_dims="ignore")
+    rain = forecast["rain"].transpose(*FIELD)
+    totals = running_totals(_opening_rate(forecast, rain.values), rain.values, forecast.indexes["lead"])
+    attrs = {"units": "mm", "long_name": "Sum of the rain maps since the issue time", "comment": SUMMED_MAPS}
+    return xr.DataArray(totals, rain.coords, rain.dims, "total", attrs)
 
 
 def observed_totals(observed: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
     """What fell over the forecast's windows, on its grid."""
     issued = pd.Timestamp(forecast["init_time"].values[()])
     totals = totals_on_grid(observed, Grid.of(forecast), issued, forecast.indexes["lead"])
-    return xr.DataArray(totals, forecast["rain"].coords, ("lead", "y", "x"), "total", TOTAL_ATTRS)
+    return xr.DataArray(totals, forecast["rain"].coords, ("lead", "y", "x"), "total", {"units": "mm"})

@@ -1,21 +1,23 @@
 """From a scene to a forecast."""
 
+import copy
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm import __version__
-from npm.forecasts.files import FORMAT_VERSION
 from npm.forecasts.inputs import input_frames, issue_time, with_past_rain
+from npm.forecasts.layout import aligned, laid_out
+from npm.forecasts.members import check_members, draw_members
+from npm.forecasts.unseen import holes_note, with_unseen
 from npm.geo.grid import Grid
 from npm.geo.terrain import FINE, terrain
-from npm.nowcasters.protocol import Nowcaster, Swappable, name_of, needs_of
+from npm.nowcasters.protocol import Needs, Nowcaster, Swappable, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.scenes.scene import images_of, is_simulated, rain_of
 from npm.support.errors import InputError, ModelError
-from npm.support.quantities import CHANNELS, variable_attrs
 from npm.support.times import TimeLike
 
 MAX_HOURS = 24
@@ -34,6 +36,8 @@ def forecast(
     day: TimeLike | None = None,
     hour: float | None = None,
     *,
+    members: int = 0,
+    seed: int = 0,
     device: str = "auto",
     fill_gaps: bool = False,
 ) -> xr.Dataset:
@@ -49,6 +53,8 @@ def forecast(
         Up to 24. Past a network's trained range it runs on its own output, and `limits` says so.
     day, hour
         A date and a UTC hour that replace the true ones in the embedding. Nothing else changes.
+    members, seed
+        How many equally likely storms to draw, and from which seed. See `npm.draw_members`.
     device
         Where a network runs: "auto" for the best there is, or "cpu", "cuda", "cuda:1", "mps".
     fill_gaps
@@ -56,69 +62,96 @@ def forecast(
 
     Returns
     -------
-    `rain(lead, y, x)` in mm/h on the model's grid, NaN where an input was missing; the inputs as
-    `past_ir105(past, y, x)` and so on; and, where the model has them, `past_rain`, `chance` and the
-    forecast channels.
+    A Dataset on the model's grid, NaN where an input was missing. Along (lead, y, x) it has `rain`, the
+    map to look at, and `mean_rain`, the expected rate, both in mm/h; and `total`, the expected mm since
+    the issue time. The inputs are `past_ir105(past, y, x)` and so on. Where the model has them, it adds
+    `past_rain`, `chance`, `odds`, `motion`, `unseen` and the forecast channels.
     """
-    nowcaster = load_model(model, device)
-    needs = needs_of(nowcaster)
     check_hours(hours)
+    check_members(members, seed)
+    nowcaster = load_model(model, device)
     if day is not None or hour is not None:
         if not isinstance(nowcaster, Swappable):
             raise ModelError(f"{name_of(nowcaster)} has no day or hour embedding to swap.")
         nowcaster = nowcaster.swapped(day, hour)
-    images = images_of(scene)
-    past = input_frames(images, issue_time(images, time), needs, fill_gaps=fill_gaps)
-    if needs.past_rain:
-        past = with_past_rain(past, rain_of(scene), needs, name_of(nowcaster))
-    result = run_nowcaster(nowcaster, past, needs.leads(hours))
-    if needs.resolution < FINE:
-        result.attrs["terrain"] = terrain(Grid.of(past)).attrs["source"]
-    simulated = is_simulated(scene) or bool(result.attrs.get("simulated"))
-    return result.assign_attrs(
-        title="Simulated rain forecast" if simulated else "Rain forecast",
-        inputs=str(images.attrs.get("source", "unknown")),
-        simulated=int(simulated),
-    )
+    inputs = ModelInputs(scene)
+    result = inputs.forecast(nowcaster, issue_time(inputs.images, time), hours, fill_gaps=fill_gaps)
+    if members and "member_rain" not in result:
+        return draw_members(result, members, seed)
+    return result
+
+
+class ModelInputs:
+    """What forecasts for one scene are made from. It is lazy, and can be sent to another process.
+
+    Parameters
+    ----------
+    truth
+        The child that a model which asks for past rain is handed; by default the scene's first.
+    """
+
+    def __init__(self, scene: xr.DataTree, truth: str | None = None) -> None:
+        self.images = images_of(scene)
+        self._wide = scene
+        self._truth = truth
+        self._loaded: dict[tuple[Needs, pd.Timestamp, bool], xr.Dataset] = {}
+
+    def around(self, first: pd.Timestamp, last: pd.Timestamp) -> "ModelInputs":
+        """The same, with only the frames from `first` to `last`."""
+        part = copy.copy(self)
+        part.images = self.images.sel(time=slice(first, last))
+        children = self._wide.children.items()
+        part._wide = xr.DataTree.from_dict(
+            {
+                "/": xr.Dataset(attrs=self._wide.attrs),
+                **{name: child.to_dataset().sel(time=slice(first, last)) for name, child in children},
+            }
+        )
+        part._loaded = {}
+        return part
+
+    def past(self, nowcaster: Nowcaster, issued: pd.Timestamp, *, fill_gaps: bool = False) -> xr.Dataset:
+        """What the nowcaster is handed: its frames up to `issued`, over the box and its surroundings."""
+        needs = needs_of(nowcaster)
+        key = (replace(needs, past_rain=False), issued, fill_gaps)
+        if key not in self._loaded:
+            # Models with the same needs share one reading, and only the latest time is kept.
+            self._loaded = {other: frames for other, frames in self._loaded.items() if other[1] == issued}
+            self._loaded[key] = input_frames(images_of(self._wide), issued, needs, fill_gaps=fill_gaps)
+        if needs.past_rain:
+            return with_past_rain(
+                self._loaded[key], rain_of(self._wide, self._truth), needs, name_of(nowcaster)
+            )
+        return self._loaded[key]
+
+    def forecast(
+        self, nowcaster: Nowcaster, issued: pd.Timestamp, hours: float, *, fill_gaps: bool = False
+    ) -> xr.Dataset:
+        """The forecast for the scene's box, on the model's grid."""
+        needs = needs_of(nowcaster)
+        past = self.past(nowcaster, issued, fill_gaps=fill_gaps)
+        result = run_nowcaster(nowcaster, past, needs.leads(hours))
+        holes = np.any(
+            [np.isnan(result[f"past_{name}"].values[-needs.required :]) for name in needs.channels], (0, 1)
+        )
+        if needs.resolution < FINE:
+            result.attrs["terrain"] = terrain(Grid.of(past)).attrs["source"]
+        simulated = is_simulated(self._wide) or bool(result.attrs.get("simulated"))
+        return result.assign_attrs(
+            title="Simulated rain forecast" if simulated else "Rain forecast",
+            inputs=str(self.images.attrs.get("source", "unknown")),
+            simulated=int(simulated),
+            limits=f"{result.attrs['limits']} {holes_note(holes)}".strip(),
+        )
 
 
 def run_nowcaster(nowcaster: Nowcaster, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
     """Run a model on frames that are already on its grid, and give the result the forecast layout."""
-    output = nowcaster.forecast(past.copy(deep=True), leads)
-    grid, name = Grid.of(past), name_of(nowcaster)
-    sizes = {"lead": len(leads), "y": grid.ny, "x": grid.nx}
-    if not isinstance(output, xr.Dataset) or "rain" not in output or dict(output["rain"].sizes) != sizes:
-        raise ModelError(f"{name} must return a Dataset with `rain` of sizes {sizes}.")
-    times = past.indexes["time"]
-    coords = {
-        "lead": ("lead", leads, {"standard_name": "forecast_period"}),
-        "past": ("past", times - times[-1], {"long_name": "Time of an input frame, from the issue time"}),
-        "init_time": ((), times[-1], {"standard_name": "forecast_reference_time"}),
-        "valid_time": ("lead", times[-1] + leads, {"standard_name": "time"}),
-        **grid.coords(),
-    }
-    result = xr.Dataset(coords=coords)
-    for key, data in output.data_vars.items():
-        result[key] = data.variable.transpose(..., *(dim for dim in sizes if dim in data.dims))
-    for key in map(str, past.data_vars):
-        result[f"past_{key}"] = (("past", "y", "x"), past[key].values)
-    if "chance" in result:
-        result.coords["threshold"] = ("threshold", np.asarray(output["threshold"], "f8"), {"units": "mm/h"})
-        result["chance"].attrs = {"units": "1", "long_name": "Chance that rain reaches the threshold"}
-    for key in map(str, result.data_vars):
-        if (kind := key.removeprefix("past_")) in (*CHANNELS, "rain"):
-            result[key].attrs = variable_attrs(kind)
-        result[key].encoding = {"grid_mapping": "crs"}
-    return result.assign_attrs(
-        {
-            "Conventions": "CF-1.8",
-            "format_version": FORMAT_VERSION,
-            "software": f"npm-workbench {__version__}",
-            "model": name,
-            "model_checksum": "",
-            "repairs": past.attrs.get("repairs", ""),
-            "limits": "",
-            **({"reference": 1} if needs_of(nowcaster).past_rain else {}),
-            **output.attrs,
-        }
-    )
+    name, needs = name_of(nowcaster), needs_of(nowcaster)
+    output = aligned(nowcaster.forecast(past.copy(deep=True), leads), Grid.of(past), leads, name)
+    result = with_unseen(laid_out(output, past, leads, name), np.isnan(past[needs.channels[0]].values[-1]))
+    for key in result.data_vars:
+        result.variables[key].encoding = {"grid_mapping": "crs"}
+    if needs.past_rain:
+        result.attrs["reference"] = 1
+    return result

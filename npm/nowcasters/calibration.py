@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from npm.networks.stage2.exceedance import RATES
-from npm.support.quantities import THRESHOLDS
-
 TOP_RATE_GROWTH = 0.4  # of log(rate) for each unit of logit past the last cut, up to twice the last rate
 
 
 @dataclass(frozen=True)
 class LeadCalibration:
-    """For one lead, and each of `RATES`: chance = sigmoid(slope * logit + offset); rain reaches it from `cut`."""
+    """For one lead, and each rate of the ladder: chance = sigmoid(slope * logit + offset); rain reaches it from `cut`."""
 
     slope: tuple[float, ...]
     offset: tuple[float, ...]
@@ -22,11 +19,10 @@ class LeadCalibration:
     def _calibrated(self, logits: np.ndarray) -> np.ndarray:
         return ordered_logits(logits, self.slope, self.offset)
 
-    def chance(self, logits: np.ndarray) -> np.ndarray:
-        """(rate, ...) to (threshold, ...)."""
-        return expit(self._calibrated(logits)[[RATES.index(threshold) for threshold in THRESHOLDS]])
+    def odds(self, logits: np.ndarray) -> np.ndarray:
+        return expit(self._calibrated(logits))
 
-    def rain(self, logits: np.ndarray) -> np.ndarray:
+    def rain(self, logits: np.ndarray, ladder: tuple[float, ...]) -> np.ndarray:
         """mm/h: the highest rate whose cut, and every lower one's, is passed; smooth between rates.
 
         A mean would blur heavy rain away. This keeps its area, and puts it where it is most likely.
@@ -34,12 +30,12 @@ class LeadCalibration:
         rain = np.zeros(logits.shape[1:], "f4")
         wet = self.slope[0] * logits[0] + self.offset[0] >= self.cut[0]
         margin = np.minimum.accumulate(self._calibrated(logits[:, wet]) - np.array(self.cut, "f4")[:, None])
-        rates = RATES[-1] * np.exp(np.minimum(TOP_RATE_GROWTH * margin[-1], np.log(2)))
-        for k in reversed(range(len(RATES) - 1)):
+        rates = ladder[-1] * np.exp(np.minimum(TOP_RATE_GROWTH * margin[-1], np.log(2)))
+        for k in reversed(range(len(ladder) - 1)):
             here = margin[k + 1] < 0
             passed = margin[k, here].clip(0)
             share = np.minimum(passed / (passed - margin[k + 1, here]), 0.999)
-            rates[here] = RATES[k] * (RATES[k + 1] / RATES[k]) ** share
+            rates[here] = ladder[k] * (ladder[k + 1] / ladder[k]) ** share
         rain[wet] = rates
         return rain
 

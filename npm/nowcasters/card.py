@@ -12,7 +12,7 @@ from npm.geo.grid import Box, Grid
 from npm.networks.system import Architecture
 from npm.nowcasters.calibration import LeadCalibration
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SEASON_DAYS = 30  # a date this close to a training day is in a season that the model has seen
 LATITUDE_MARGIN = 1.0  # degrees
 BACKGROUND_PERCENTILE = 90  # of the infrared, as a stand-in for the temperature of clear ground
@@ -34,6 +34,7 @@ class ModelCard(pydantic.BaseModel):
     format_version: int = FORMAT_VERSION
     architecture: Architecture
     calibration: list[LeadCalibration]  # for observed frames, then for each lead; empty if there is none
+    class_means: list[float]  # mm/h: the mean of the rain from each rate of the ladder to the next
     regions: list[Region]  # a fine-tuned model lists its parent's first
     corrected_images: bool  # for viewing angle
     kelvin_range: tuple[float, float]  # of the first channel
@@ -96,3 +97,12 @@ class ModelCard(pydantic.BaseModel):
 
 def _latitude(degrees: float) -> str:
     return f"{abs(degrees):.0f}°{'S' if degrees < 0 else 'N'}"
+
+
+def migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """The content of a `model.json` of any earlier format, in today's."""
+    if stored["format_version"] == 1:
+        # Its ladder was fixed, and is the default of `ExceedanceConfig`. The means are the corpus's.
+        class_means = [0.53, 1.42, 2.82, 5.5, 10.6, 22.6] if stored["calibration"] else []
+        stored = {**stored, "format_version": 2, "class_means": class_means}
+    return stored

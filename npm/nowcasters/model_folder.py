@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 from npm.networks.system import Ensemble
-from npm.nowcasters.card import FORMAT_VERSION, ModelCard
+from npm.nowcasters.card import FORMAT_VERSION, ModelCard, migrated
 from npm.support.errors import ModelError
 from npm.support.files import atomic_path
 from npm.support.versions import check_format
@@ -32,7 +32,7 @@ def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
     try:
         stored = json.loads((folder / CARD_FILE).read_bytes())
         check_format(stored["format_version"], FORMAT_VERSION, folder, ModelError)
-        card = ModelCard.model_validate(stored)
+        card = ModelCard.model_validate(migrated(stored))
         weights = (folder / WEIGHTS_FILE).read_bytes()
         if hashlib.sha256(weights).hexdigest() != card.checksum:
             raise ModelError(

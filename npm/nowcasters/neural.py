@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import xarray as xr
 from npm.geo.grid import Box
 from npm.networks.memory import reusing_memory
 from npm.networks.runtime.runner import Runner
+from npm.networks.wind import estimate_wind
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, read_model
 from npm.nowcasters.network_input import NetworkInput, hour_of, needs_for
@@ -77,18 +79,33 @@ class NeuralNowcaster:
             for lead, field in enumerate(given.unpad(output)[: len(leads) - done], start=done + 1):
                 rain.append(self._rain(field, lead))
                 if self.card.calibration:
-                    chance.append(self.card.calibration[min(lead, architecture.leads)].chance(field))
+                    chance.append(self.card.calibration[min(lead, architecture.leads)].odds(field))
                 elif len(field) > 1:
                     chance.append(field[1:])
 
         variables = {"rain": xr.Variable(FIELD, np.stack(rain))}
+        coords: dict[str, Any] = {"component": ["x", "y"]}
+        if self.card.calibration:
+            rates = architecture.stage2.rates
+            now = given.unpad(self.runner.estimate(given.frames[:, -2:], given.conditions(issued)))[-1]
+            odds = np.stack([self.card.calibration[0].odds(now), *chance], axis=1)
+            variables["odds"] = xr.Variable(("rate", "step", "y", "x"), odds)
+            chance = list(odds[[rates.index(t) for t in THRESHOLDS], 1:].swapaxes(0, 1))
+            coords |= {
+                "rate": list(rates),
+                "class_mean": ("rate", self.card.class_means),
+                "step": leads.insert(0, pd.Timedelta(0)),
+            }
         if chance:
             variables["chance"] = xr.Variable(("threshold", *FIELD), np.stack(chance, axis=1))
+            coords["threshold"] = list(THRESHOLDS)
         for name, kelvin in zip(architecture.channels, np.concatenate(images).swapaxes(0, 1), strict=True):
             variables[name] = xr.Variable(FIELD, kelvin)
         for variable in variables.values():
             variable.values[..., unknown] = np.nan
         variables["past_rain"] = xr.Variable(("past", "y", "x"), self._estimate(given, issued))
+        wind = given.unpad(estimate_wind(given.frames))
+        variables["motion"] = xr.Variable(("component", "y", "x"), wind * (HOUR / self.needs.step))
         attrs = {
             "model_checksum": self.card.checksum,
             "conditioned_day": f"{date:%Y-%m-%d}",
@@ -96,7 +113,7 @@ class NeuralNowcaster:
             "trained_hours": architecture.leads * self.needs.step / HOUR,
             "limits": self.card.limits(past, told.day_of_year, leads),
         }
-        return xr.Dataset(variables, {"threshold": list(THRESHOLDS)} if chance else {}, attrs)
+        return xr.Dataset(variables, coords, attrs)
 
     def estimate_rain(self, images: xr.Dataset) -> np.ndarray:
         """Stage 2 alone: mm/h (time, y, x) in consecutive observed frames."""
@@ -113,4 +130,8 @@ class NeuralNowcaster:
     def _rain(self, output: np.ndarray, lead: int) -> np.ndarray:
         """mm/h from stage 2's output for one frame. Leads past the trained range use the last one's cuts."""
         calibration = self.card.calibration
-        return calibration[min(lead, len(calibration) - 1)].rain(output) if calibration else output[0]
+        return (
+            calibration[min(lead, len(calibration) - 1)].rain(output, self.card.architecture.stage2.rates)
+            if calibration
+            else output[0]
+        )

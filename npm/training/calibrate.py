@@ -7,13 +7,15 @@ import numpy as np
 from scipy.special import expit
 
 from npm.networks.runtime.runner import TILE, Runner
-from npm.networks.stage2.exceedance import RATES
+from npm.networks.stage2.exceedance import ExceedanceConfig
 from npm.nowcasters.calibration import LeadCalibration, ordered_logits
 from npm.nowcasters.card import BACKGROUND_PERCENTILE
 from npm.nowcasters.network_input import NetworkInput
 from npm.support.errors import TrainingError
 from npm.support.progress import track
 from npm.training.archive import Archive
+
+RATES = ExceedanceConfig.rates
 
 MAX_WINDOWS = 96
 CELLS_PER_WINDOW = 12_000

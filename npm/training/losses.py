@@ -5,7 +5,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from npm.networks.layers import pad_to_multiple
-from npm.networks.stage2.exceedance import RATES
+from npm.networks.stage2.exceedance import ExceedanceConfig
+
+RATES = ExceedanceConfig.rates
 
 CONSISTENCY_TEMPERATURE = 0.1
 RATE_WEIGHTS = (0.5, 1.0, 1.0, 1.5, 2.0, 2.0)  # heavy rain is rare, and matters most

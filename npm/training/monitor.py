@@ -11,11 +11,13 @@ from torch.utils.tensorboard import SummaryWriter
 
 from npm.csv_files import write_csv
 from npm.networks.runtime.runner import Runner
-from npm.networks.stage2.exceedance import RATES
+from npm.networks.stage2.exceedance import ExceedanceConfig
 from npm.networks.system import TwoStage
 from npm.support.files import atomic_path
 from npm.support.quantities import THRESHOLDS
 from npm.training.batch import Batch
+
+RATES = ExceedanceConfig.rates
 
 
 def _csi(forecast: np.ndarray, observed: np.ndarray) -> float:

@@ -9,12 +9,14 @@ import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from npm.networks.stage1.encoder_decoder import EncoderDecoderConfig
-from npm.networks.stage2.exceedance import RATES
+from npm.networks.stage2.exceedance import ExceedanceConfig
 from npm.networks.stage2.stegogan import PatchDiscriminator, StegoConfig
 from npm.networks.system import Architecture
 from npm.support.errors import InputError
 from npm.support.files import PathLike
 from npm.support.yaml_files import load_yaml, readable_up_to, validate
+
+RATES = ExceedanceConfig.rates
 
 FORMAT_VERSION = 1
 RECIPES_FOLDER = Path(__file__).with_name("recipes")

@@ -117,6 +117,7 @@ def train(
         card = ModelCard(
             architecture=recipe.model,
             calibration=found.calibration,
+            class_means=[0.53, 1.42, 2.82, 5.5, 10.6, 22.6] if found.calibration else [],
             regions=[
                 *(parent.regions if parent else []),
                 *(r for card in lenders for r in card.regions if r not in regions),

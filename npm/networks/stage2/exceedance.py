@@ -9,13 +9,12 @@ from torch import Tensor, nn
 from npm.networks.conditions import TERRAIN_CHANNELS
 from npm.networks.layers import ConvUnit, channels_last, depth_to_space, pad_to_multiple, space_to_depth
 
-RATES = (0.25, 1.0, 2.0, 4.0, 8.0, 16.0)  # mm/h
-
 
 @dataclass(frozen=True)
 class ExceedanceConfig:
     kind: Literal["exceedance"] = "exceedance"
     width: int = 16
+    rates: tuple[float, ...] = (0.25, 1.0, 2.0, 4.0, 8.0, 16.0)  # mm/h: the ladder, one output for each
 
 
 class ExceedanceNetwork(nn.Module):
@@ -27,6 +26,7 @@ class ExceedanceNetwork(nn.Module):
     def __init__(self, config: ExceedanceConfig, channels: int, feature_width: int, patch: int) -> None:
         super().__init__()
         self.patch = patch
+        self.rates = config.rates
         width = config.width
         self.stem = ConvUnit((2 * channels + TERRAIN_CHANNELS) * patch**2, width, "batch")
         self.context = nn.Conv2d(feature_width, width, 1)
@@ -36,9 +36,9 @@ class ExceedanceNetwork(nn.Module):
             nn.Conv2d(2 * width, 4 * width, 1),
         )
         self.fine = ConvUnit(width, width, "batch")
-        self.readout = nn.Conv2d(width, len(RATES), 1)
+        self.readout = nn.Conv2d(width, len(config.rates), 1)
         # Rain is rare, and heavy rain rarer: start from about the right odds.
-        self.readout.bias = nn.Parameter(-2.5 - 0.7 * torch.arange(len(RATES)))
+        self.readout.bias = nn.Parameter(-2.5 - 0.7 * torch.arange(len(config.rates)))
 
     def forward(self, images: Tensor, terrain: Tensor, features: Tensor | None = None) -> Tensor:
         """Logits (n, rate, y / patch, x / patch) from `images` (n, 2 * channel, y, x), as `with_change` gives them.
