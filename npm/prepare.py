@@ -115,6 +115,10 @@ def _lay_out(root: Any, name: str, child: xr.Dataset, grid: Grid) -> Any:
             _series(group, "satellite_longitude", "f8", np.nan, {"units": "degrees"})
         group.attrs.update({key: child.attrs[key] for key in store.CHILD_ATTRS if key in child.attrs})
         _series(group, "time", "i8", 0, {"units": "seconds since 1970-01-01", "standard_name": "time"})
+    if name != "images" and "period" not in group:
+        seconds = store.periods_of(group).total_seconds()
+        _series(group, "period", "i8", 0, {"units": "seconds"})
+        group["period"].append(seconds.to_numpy("i8"))
     shape = store.grid_of(group).shape
     tile = [min(TILE, size) for size in shape]
     for variable in map(str, child.data_vars):
@@ -193,7 +197,7 @@ def prepare(
         for name, child in children.items():
             if f"{name}/time" in root:
                 _check_fit(root[name], grids[name], child.attrs, path)
-        root.attrs["unfinished"] = 1
+        root.attrs.update({"unfinished": 1, store.VERSION_KEY: store.VERSION})
         for name, child in children.items():
             group = _lay_out(root, name, child, grids[name])
             positions = _positions(group, pd.DatetimeIndex(child.indexes["time"]))
@@ -207,6 +211,9 @@ def prepare(
                         if "satellite_longitude" in child.coords:
                             seen_from = child["satellite_longitude"].values[done]
                             group["satellite_longitude"].oindex[positions[done]] = seen_from
+                        if "period" in child.coords:
+                            seconds = child["period"].values[done] // np.timedelta64(1, "s")
+                            group["period"].oindex[positions[done]] = seconds
                         flags.oindex[positions[done]] = 1
                     written, empty = written + len(done), empty + len(batch) - len(done)
                     if progress:

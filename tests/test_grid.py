@@ -135,4 +135,19 @@ def test_a_bare_date_ends_at_midnight():
 
 def test_stamps_match_within_ten_minutes():
     stamps, wanted = pd.to_datetime(["2020-01-01 00:00", "2020-01-01 01:00"]), ["00:10", "00:11", "00:52"]
-    assert match_times(stamps, pd.to_datetime([f"2020-01-01 {t}" for t in wanted])).tolist() == [0, -1, 1]
+    assert [match_times(stamps, pd.to_datetime([f"2020-01-01 {t}"]))[0] for t in wanted] == [0, -1, 1]
+
+
+@pytest.mark.parametrize("minutes", [5, 10])
+def test_a_missing_frame_is_not_replaced_by_its_neighbour(minutes):
+    slots = pd.date_range("2020-01-01", periods=5, freq=f"{minutes}min")
+    stamps = slots.delete(2) + pd.Timedelta(seconds=20)
+    assert match_times(stamps, slots).tolist() == [0, 1, -1, 2, 3]
+    assert match_times(stamps, slots[2:3]).tolist() == [-1]
+    assert match_times(slots[::2], slots).tolist() == [0, -1, 1, -1, 2]
+    assert match_times(slots[:1], slots[1:2], step=slots[1] - slots[0]).tolist() == [-1]
+
+
+@pytest.mark.parametrize("given", ["2016/08/04 07:00", "2016/8/4 7:00", "2016.08.04 07:00 UTC"])
+def test_a_date_with_its_year_first_may_have_any_separator(given):
+    assert parse_time(given) == pd.Timestamp("2016-08-04T07:00")

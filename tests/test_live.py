@@ -14,12 +14,13 @@ import xarray as xr
 from filelock import FileLock
 
 import npm
-from npm.fetch import fetch, fetch_scene, run, without_margin
+from npm.fetch import fetch, fetch_scene, run
 from npm.fetch.corpus import write_day
 from npm.fetch.providers.originals import catalogue, fetch_originals, find_originals
 from npm.fetch.providers.terrain import fetch_terrain
 from npm.geo.grid import Box, Grid
 from npm.geo.terrain import terrain, tile_name
+from npm.scenes.surroundings import MARGIN, with_surroundings
 from npm.support.errors import DownloadError, LimitError, MissingFrameError
 
 YALU, TEXAS = "119,36,130,44", (-102, 28, -97, 32)
@@ -83,9 +84,11 @@ def test_himawari_runs_end_to_end_on_the_real_strips(server, data, nowcast, tmp_
 
 def test_weather_outside_the_box_is_read_and_then_trimmed(server, disk):
     publish(server, disk, HOURS)
-    forecast = npm.forecast(fetch_scene("auto", YALU, HOURS[-1]), model="persistence")
-    assert forecast["rain"].sel(x=slice(None, 119)).max() > 1
-    assert Grid.of(without_margin(forecast, YALU)).bounds() == Box.parse(YALU)
+    scene = fetch_scene("auto", YALU, HOURS[-1])
+    assert Grid.of(npm.forecast(scene, model="persistence")).bounds() == Box.parse(YALU)
+    around = npm.forecast(with_surroundings(scene), model="persistence")
+    assert Grid.of(around).bounds() == Box.parse(YALU).widened(MARGIN)
+    assert around["rain"].sel(x=slice(None, 119)).max() > 1
 
 
 def test_an_hourly_job_takes_the_last_whole_hour_and_downloads_only_that(server, disk, monkeypatch):

@@ -1,8 +1,8 @@
 """Downloads: satellites, rain and terrain for a box, and the files behind the corpus."""
 
-from npm.fetch.live import fetch_scene, without_margin
+from npm.fetch.live import fetch_scene
 from npm.fetch.registry import SOURCE_NAMES
 from npm.fetch.run import Fetched, cached, fetch
 from npm.support.errors import MissingKeyError
 
-__all__ = ["SOURCE_NAMES", "Fetched", "MissingKeyError", "cached", "fetch", "fetch_scene", "without_margin"]
+__all__ = ["SOURCE_NAMES", "Fetched", "MissingKeyError", "cached", "fetch", "fetch_scene"]

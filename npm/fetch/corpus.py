@@ -12,12 +12,14 @@ from npm.fetch.http.transfer import Progress
 from npm.fetch.providers.originals import fetch_originals, region_days
 from npm.geo.grid import Grid
 from npm.geo.regrid import sample_frames
+from npm.readers.cf_periods import HALF_HOUR
 from npm.scenes.scene import images_of, open_scene, rain_of
 from npm.support.errors import InputError
-from npm.support.files import PathLike, atomic_path, cache_folder
-from npm.support.netcdf import NETCDF_LOCK
+from npm.support.files import PathLike, cache_folder
+from npm.support.netcdf import write_netcdf
 
 _PACKING = {"ir105": {"scale_factor": 0.5, "add_offset": 160.0}, "rain": {"scale_factor": 0.01}}
+_METHODS = {"ir105": "time: point", "rain": "time: mean"}
 _SOURCES = {
     "ir105": "NCEP/CPC merged 4 km infrared (GPM_MERGIR v1), area mean",
     "rain": "NASA GPM IMERG Final half-hourly; time is the start of the half hour",
@@ -49,16 +51,19 @@ def write_day(originals: Sequence[Path], target: Path) -> None:
         "lon": ("lon", grid.x, {"units": "degrees_east", "standard_name": "longitude"}),
     }
     day = xr.Dataset(coords=coords, attrs={"Conventions": "CF-1.8"})
+    # IMERG is the mean of the half hour from its stamp; the images are instants.
+    day["time"].attrs["bounds"] = "time_bnds"
+    day["time"].encoding["units"] = "minutes since 2000-01-01"
+    day["time_bnds"] = (("time", "edge"), np.stack([times, times + HALF_HOUR], axis=1))
     for name, field in fields.items():
         packing = {key: np.float32(value) for key, value in _PACKING[name].items()}
         day[name] = xr.Variable(
             ("time", "lat", "lon"),
             sample_frames(field, times, grid),
-            {**field.attrs, "source": _SOURCES[name]},
+            {**field.attrs, "source": _SOURCES[name], "cell_methods": _METHODS[name]},
             {**packing, "dtype": "i2", "_FillValue": -1, "zlib": True, "chunksizes": (1, *grid.shape)},
         )
-    with atomic_path(target) as partial, NETCDF_LOCK:
-        day.to_netcdf(partial, engine="netcdf4")
+    write_netcdf(day, target)
 
 
 def fetch_corpus(

@@ -7,13 +7,13 @@ import xarray as xr
 from npm.fetch.http.transfer import Progress
 from npm.fetch.registry import SATELLITE_NAMES, find_source
 from npm.fetch.run import fetch, latest_hour, now
-from npm.geo.grid import Box, Grid
+from npm.geo.grid import Box
 from npm.nowcasters.protocol import Needs
 from npm.scenes.scene import BoxLike, open_scene
+from npm.scenes.surroundings import MARGIN
 from npm.support.errors import InputError, MissingFrameError
 from npm.support.times import TimeLike, format_time, parse_time
 
-MARGIN = 3.0  # degrees: as far as weather at 55 km/h travels in six hours
 HOURS_BACK = 6
 
 
@@ -26,7 +26,7 @@ def fetch_scene(
     progress: Progress | None = None,
     announce: Callable[[str], None] | None = None,
 ) -> xr.DataTree:
-    """The images that a model needs, up to `time`, over `bbox` and a margin around it.
+    """The images that a model needs, up to `time`, as a scene of `bbox` with its surroundings.
 
     None is the latest whole hour, so that runs an hour apart share five of their six frames.
     The scene's attribute `issue_time` is the slot to forecast from.
@@ -50,15 +50,6 @@ def fetch_scene(
         raise MissingFrameError(
             f"{chosen.name} has no image from {format_time(start)} to {format_time(issued)}."
         )
-    scene = open_scene(fetched.paths, wide)
+    scene = open_scene(fetched.paths, box)
     scene.attrs["issue_time"] = issued.isoformat()
     return scene
-
-
-def without_margin(forecast: xr.Dataset, bbox: BoxLike) -> xr.Dataset:
-    """The cells of a forecast that reach into `bbox`."""
-    grid, box = Grid.of(forecast), Box.parse(bbox)
-    window = grid.window(box)
-    if window is None or min(map(len, window)) < 2:
-        raise InputError(f"The box {box} is less than two of the model's cells across. Widen it.")
-    return forecast.isel(y=list(window[0]), x=list(window[1])).assign_coords(grid.subgrid(*window).coords())

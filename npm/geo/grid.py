@@ -203,6 +203,18 @@ class Grid:
             and np.allclose(self.y[[0, -1]], other.y[[0, -1]], rtol=0, atol=self.dy / 100)
         )
 
+    def offset_in(self, other: "Grid") -> tuple[int, int] | None:
+        """The row and column of `other` at which this grid starts, if its cells continue those of `other`."""
+        return _offset(self, other)
+
+    def including(self, other: "Grid") -> "Grid":
+        """This grid, grown to take in `other`, whose cells must continue its own."""
+        corner = other.offset_in(self)
+        assert corner is not None
+        row, column = corner
+        rows = range(min(row, 0), max(row + other.ny, self.ny))
+        return self.subgrid(rows, range(min(column, 0), max(column + other.nx, self.nx)))
+
     def to_lonlat(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Longitude and latitude of points given in this grid's units; NaN off the Earth."""
         if self.geographic:
@@ -260,6 +272,20 @@ class Grid:
 @lru_cache(maxsize=32)
 def _grid_mapping(crs: str) -> dict[str, Any]:
     return _crs(crs).to_cf()
+
+
+@lru_cache(maxsize=256)
+def _offset(grid: Grid, other: Grid) -> tuple[int, int] | None:
+    if not grid.same_projection(other):
+        return None
+    x = grid.x[[0, -1]]
+    if grid.geographic:
+        x += 360 * round((other.x[[0, -1]].mean() - x.mean()) / 360)
+    rows, columns = (grid.y[[0, -1]] - other.y0) / other.dy, (x - other.x0) / other.dx
+    row, column = round(rows[0]), round(columns[0])
+    whole = (row, row + grid.ny - 1, column, column + grid.nx - 1)
+    # To a hundredth of a cell, for single-precision coordinates.
+    return (row, column) if np.allclose([*rows, *columns], whole, rtol=0, atol=0.01) else None
 
 
 @lru_cache(maxsize=64)

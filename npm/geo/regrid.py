@@ -149,9 +149,31 @@ def regrid(field: xr.DataArray, target: Grid) -> xr.DataArray:
     return xr.DataArray(regrid_values(field, target), coords, field.dims, field.name, field.attrs)
 
 
-def sample_frames(field: xr.DataArray, times: pd.DatetimeIndex, target: Grid) -> np.ndarray:
-    """`field` (time, y, x) on `target` at the stamps nearest `times`; NaN where none is within 10 minutes."""
-    found = match_times(field.indexes["time"], times)
+def frames_at(
+    field: xr.DataArray | xr.Dataset, times: pd.DatetimeIndex, step: pd.Timedelta | None = None
+) -> np.ndarray:
+    """For each time, the index of the frame of `field` that stands for it, or -1.
+
+    That is the mean whose period holds it (start <= time < end), else the nearest instant, as
+    `match_times` finds it with `step`.
+    """
+    stamps = field.indexes["time"]
+    if "period" not in field.coords or stamps.empty:
+        return match_times(stamps, times, step)
+    periods = field["period"].values
+    wanted = pd.DatetimeIndex(times).to_numpy()
+    last_begun = np.searchsorted(stamps.to_numpy(), wanted, "right") - 1
+    holds = (last_begun >= 0) & (wanted < (stamps.to_numpy() + periods)[last_begun])
+    instants = np.flatnonzero(periods == np.timedelta64(0))
+    nearest = np.append(instants, -1)[match_times(stamps[instants], times, step)]
+    return np.where(holds, last_begun, nearest)
+
+
+def sample_frames(
+    field: xr.DataArray, times: pd.DatetimeIndex, target: Grid, step: pd.Timedelta | None = None
+) -> np.ndarray:
+    """`field` (time, y, x) on `target` at `times`; NaN where `frames_at` finds no frame."""
+    found = frames_at(field, times, step)
     values = np.full((len(times), *target.shape), np.nan, "f4")
     if (found >= 0).any():
         values[found >= 0] = regrid_values(field.isel(time=found[found >= 0]), target)

@@ -11,11 +11,11 @@ from typing import Any
 import netCDF4
 import numpy as np
 import xarray as xr
-import zarr
 
 from npm.readers.cf_axes import Order, Placement, placement, times_of
 from npm.readers.cf_names import conversion, roles_in
-from npm.readers.frames import RAIN_CHILDREN, Frames, UnusedFileError
+from npm.readers.cf_periods import periods_of
+from npm.readers.frames import RAIN_CHILDREN, Frames, UnusedFileError, by_period, by_satellite
 from npm.support.errors import InputError
 from npm.support.netcdf import NETCDF_LOCK
 from npm.support.quantities import CHANNELS
@@ -98,24 +98,6 @@ def variable_frames(
     return Frames(child, variable, times, place.grid, load, str(path), attrs)
 
 
-def _load_some(whole: Frames, indices: np.ndarray, index: int, rows: slice, columns: slice) -> np.ndarray:
-    return whole.load(int(indices[index]), rows, columns)
-
-
-def by_satellite(frames: Frames, longitudes: Any) -> Iterator[Frames]:
-    """Frames split by where each was seen from. NaN marks a frame that is corrected for viewing angle."""
-    longitudes = np.broadcast_to(np.asarray(longitudes, "f8"), len(frames.times))
-    for longitude in np.unique(longitudes):
-        raw = bool(np.isfinite(longitude))
-        indices = np.flatnonzero(longitudes == longitude if raw else np.isnan(longitudes))
-        yield replace(
-            frames,
-            times=frames.times[indices],
-            load=partial(_load_some, frames, indices),
-            satellite_longitude=float(longitude) if raw else None,
-        )
-
-
 def _dataset_frames(
     path: Path, dataset: xr.Dataset, variables: Mapping[str, str], group: str | None, inherited: Mapping
 ) -> Iterator[Frames]:
@@ -134,11 +116,15 @@ def _dataset_frames(
                 frames, frames.grid.satellite_longitude if seen_from is None else seen_from
             )
         else:
-            yield frames
+            imerg = (role == "imerg" or name == "precipitationCal") and "simulated" not in attrs
+            starts, periods = periods_of(dataset, name, frames.times, imerg=imerg)
+            yield from by_period(replace(frames, times=starts), periods)
 
 
 @contextmanager
 def _open_zarr(path: Path, group: str | None = None) -> Iterator[xr.Dataset]:
+    import zarr
+
     dataset = xr.open_dataset(path, engine="zarr", group=group, consolidated=False, **_RAW)
     dataset.encoding["groups"] = list(zarr.open_group(path, mode="r").group_keys())
     yield dataset

@@ -128,8 +128,7 @@ def placement(dataset: xr.Dataset, name: str) -> Placement:
     return Placement(grid, str(y.dims[0]), str(x.dims[0]), _compact(np.argsort(ys)), _compact(columns))
 
 
-def times_of(dataset: xr.Dataset, name: str) -> tuple[str | None, pd.DatetimeIndex]:
-    """The time dimension, or None for a single frame with a scalar time, and the times in UTC."""
+def clock_of(dataset: xr.Dataset, name: str) -> xr.Variable:
     data = dataset.variables[name]
     clocks = {
         str(key): variable
@@ -147,13 +146,24 @@ def times_of(dataset: xr.Dataset, name: str) -> tuple[str | None, pd.DatetimeInd
     clock = clocks[max(clocks, key=fitness)]
     if clock.size > MAX_TIMES:
         raise LimitError(f"It has {clock.size:,} times; the limit is {MAX_TIMES:,} a file.")
+    return clock
+
+
+def decode_times(values: np.ndarray, attrs: Mapping[str, Any]) -> pd.DatetimeIndex:
     # IMERG says "julian" but means ordinary dates.
-    calendar = str(clock.attrs.get("calendar", "standard")).lower().replace("julian", "standard")
+    calendar = str(attrs.get("calendar", "standard")).lower().replace("julian", "standard")
     if calendar not in ("standard", "gregorian", "proleptic_gregorian"):
         raise InputError(f"Its calendar is {calendar}; observations need real dates.")
-    raw = xr.Variable("time", np.ravel(clock.values), {"units": clock.attrs["units"], "calendar": calendar})
+    raw = xr.Variable("time", np.ravel(values), {"units": attrs["units"], "calendar": calendar})
     # MERGIR's float days are some microseconds off.
     times = pd.DatetimeIndex(xr.coders.CFDatetimeCoder().decode(raw).values).round("s").as_unit("ns")
     if times.hasnans or times.empty:
         raise InputError("Some or all of its times are missing.")
-    return next((str(dim) for dim in clock.dims if dim in data.dims), None), times
+    return times
+
+
+def times_of(dataset: xr.Dataset, name: str) -> tuple[str | None, pd.DatetimeIndex]:
+    """The time dimension, or None for a single frame with a scalar time, and the times in UTC."""
+    clock = clock_of(dataset, name)
+    dim = next((str(dim) for dim in clock.dims if dim in dataset.variables[name].dims), None)
+    return dim, decode_times(clock.values, clock.attrs)

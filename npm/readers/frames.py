@@ -1,25 +1,23 @@
 """What every reader hands over: lazy frames of one variable on one grid."""
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
-from npm.geo.grid import Box, Grid
+from npm.geo.grid import Grid
 from npm.geo.regrid import regridder
 from npm.support.errors import InputError, blaming
-from npm.support.quantities import variable_attrs
 
 RAIN_CHILDREN = ("imerg", "radar", "other")
 KELVIN_RANGE = (150.0, 350.0)  # anything outside is a fill value or space
 RAIN_RANGE = (0.0, 5000.0)  # mm/h; radar clutter passes 1000, and fill values such as 9999 lie above
-PARALLAX_MARGIN = 0.5  # degrees; tall cloud over a box is seen this far outside it, at most
+INSTANT = pd.Timedelta(0)
 
 # (index into `times`, rows, columns) to float values in K or mm/h, row 0 south. It must pickle, for Dask.
 Loader = Callable[[int, slice, slice], np.ndarray]
@@ -27,6 +25,18 @@ Loader = Callable[[int, slice, slice], np.ndarray]
 
 class UnusedFileError(InputError):
     """A sound file that holds nothing of use. Beside useful files it is passed over, with a warning."""
+
+
+def file_version(path: Path) -> str:
+    """The name, size and date of a file, or a digest of those of all the files in a Zarr store."""
+    if path.is_dir():
+        within = "".join(file_version(file) for file in sorted(path.rglob("*")) if file.is_file())
+        return hashlib.sha256(within.encode(errors="replace")).hexdigest()
+    try:
+        status = path.stat()
+    except OSError:
+        return f"{path.name} is gone"
+    return f"{path.name} {status.st_size} {status.st_mtime_ns}"
 
 
 def from_north(rows: slice, height: int) -> slice:
@@ -45,6 +55,9 @@ class Frames:
     attrs: Mapping[str, Any] = field(default_factory=dict)  # for the child: `source`, `simulated`, ...
     satellite_longitude: float | None = None  # of images that are not corrected for viewing angle
     rank: int = 0  # where two files hold the same time, the lower rank is used
+    period: pd.Timedelta = INSTANT  # of rain that is a mean; `times` are then the periods' starts
+    files: tuple[Path, ...] = ()  # all that are read, if not just `origin`
+    content: Callable[[], str] | None = None  # identifies values that come from no file
 
     def read(self, index: int, rows: slice, columns: slice) -> np.ndarray:
         """One window as float32, with impossible values as NaN."""
@@ -56,96 +69,57 @@ class Frames:
         values[(values < low) | (values > high)] = np.nan
         return values
 
-    def crop(self, box: Box) -> "Frames | None":
-        """The part that reaches into `box`, or None if that is less than two cells across."""
-        window = self.grid.window(box)
-        if window is None or min(map(len, window)) < 2:
-            return None
-        if self.grid.geostationary:
-            window = self.grid.window(box.widened(PARALLAX_MARGIN)) or window
-        # A projected window takes in more than the box, so the box is kept for the model's grid.
-        attrs = {} if self.grid.geographic else {"bbox": ",".join(map(str, box))}
-        part = partial(_load_window, self, *window)
-        return replace(self, grid=self.grid.subgrid(*window), load=part, attrs={**self.attrs, **attrs})
+    def read_on(self, grid: Grid, index: int, rows: slice, columns: slice) -> np.ndarray:
+        """One window of another grid: the same cells if it shares them, else area means. NaN outside."""
+        corner = grid.offset_in(self.grid)
+        if corner is None:
+            weights = regridder(self.grid, grid)
+            return weights(self.read(index, weights.rows, weights.columns))[rows, columns]
+        south, west = corner[0] + rows.start, corner[1] + columns.start
+        values = np.full((rows.stop - rows.start, columns.stop - columns.start), np.nan, "f4")
+        own_rows, into_rows = _shared_cells(south, len(values), self.grid.ny)
+        # A window on a global grid may run over its seam.
+        for turn in (-self.grid.nx, 0, self.grid.nx) if self.grid.encircles else (0,):
+            own_columns, into_columns = _shared_cells(west + turn, values.shape[1], self.grid.nx)
+            if values[into_rows, into_columns].size:
+                values[into_rows, into_columns] = self.read(index, own_rows, own_columns)
+        return values
 
-    def onto(self, grid: Grid) -> "Frames":
-        if self.grid.same_as(grid):
+    def version(self) -> str:
+        """Changes when a file behind these frames is rewritten."""
+        if self.content:
+            return self.content()
+        versions = map(file_version, self.files or [Path(self.origin)])
+        return " ".join([*versions, self.attrs.get("variable", "")])
+
+    def take(self, indices: np.ndarray) -> "Frames":
+        """Some of the frames."""
+        if np.array_equal(indices, np.arange(len(self.times))):
             return self
-        return replace(self, grid=grid, load=partial(_load_regridded, self, grid))
+        return replace(self, times=self.times[indices], load=partial(_load_some, self.load, indices))
 
 
-def _load_window(whole: Frames, ys: range, xs: range, index: int, rows: slice, columns: slice) -> np.ndarray:
-    ys, xs, width = ys[rows], xs[columns], whole.grid.nx
-    # A window on a global grid may run over its seam.
-    spans = [(xs.start, min(xs.stop, width)), (max(xs.start - width, 0), xs.stop - width)]
-    parts = [whole.load(index, slice(ys.start, ys.stop), slice(a, b)) for a, b in spans if b > a]
-    return parts[0] if len(parts) == 1 else np.hstack(parts)
+def _shared_cells(start: int, length: int, size: int) -> tuple[slice, slice]:
+    """Where `length` cells from `start` meet an axis of `size`: as cells of the axis, and of the run."""
+    low = max(start, 0)
+    high = max(min(start + length, size), low)
+    return slice(low, high), slice(low - start, high - start)
 
 
-def _load_regridded(source: Frames, grid: Grid, index: int, rows: slice, columns: slice) -> np.ndarray:
-    weights = regridder(source.grid, grid)
-    return weights(source.read(index, weights.rows, weights.columns))[rows, columns]
+def _load_some(load: Loader, indices: np.ndarray, index: int, rows: slice, columns: slice) -> np.ndarray:
+    return load(int(indices[index]), rows, columns)
 
 
-Slot = tuple[Frames, int] | None  # where one time step comes from; None if this variable lacks it
+def by_satellite(frames: Frames, longitudes: Any) -> Iterator[Frames]:
+    """Frames split by where each was seen from. NaN marks a frame that is corrected for viewing angle."""
+    longitudes = np.broadcast_to(np.asarray(longitudes, "f8"), len(frames.times))
+    for longitude in np.unique(longitudes):
+        raw = bool(np.isfinite(longitude))
+        indices = np.flatnonzero(longitudes == longitude if raw else np.isnan(longitudes))
+        yield replace(frames.take(indices), satellite_longitude=float(longitude) if raw else None)
 
 
-class _FrameStack(BackendArray):
-    """Reads only the frames and the window that are asked for, however long the archive."""
-
-    def __init__(self, slots: Sequence[Slot], grid: Grid) -> None:
-        self.slots = slots
-        self.shape = (len(slots), *grid.shape)
-        self.dtype = np.dtype("f4")
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
-
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
-        picks = [np.arange(size)[part] for size, part in zip(self.shape, key, strict=True)]
-        steps, rows, columns = map(np.atleast_1d, picks)
-        values = np.full((len(steps), len(rows), len(columns)), np.nan, "f4")
-        if values.size:
-            window = [slice(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns)]
-            dense = all((np.diff(axis) == 1).all() for axis in (rows, columns))
-            within = ... if dense else np.ix_(rows - rows.min(), columns - columns.min())
-            for position, step in enumerate(steps):
-                if slot := self.slots[step]:
-                    values[position] = slot[0].read(slot[1], *window)[within]
-        return values.reshape([pick.size for pick in picks if pick.ndim])
-
-
-def stack_frames(parts: Sequence[Frames], grid: Grid) -> xr.Dataset:
-    """One lazy child of a scene. Where two parts hold a time, the first of the best rank is used.
-
-    Raw images get the coordinate `satellite_longitude(time)`, which is NaN for a corrected frame.
-    """
-    slots: dict[str, dict[int, Slot]] = {}
-    for part in sorted(parts, key=lambda part: part.rank):
-        placed, by_time = part.onto(grid), slots.setdefault(part.variable, {})
-        for index, stamp in enumerate(part.times.as_unit("ns").asi8.tolist()):
-            by_time.setdefault(stamp, (placed, index))
-    stamps = sorted(set().union(*slots.values()))
-    variables = {
-        name: xr.Variable(
-            ("time", "y", "x"),
-            indexing.LazilyIndexedArray(_FrameStack([by_time.get(stamp) for stamp in stamps], grid)),
-            variable_attrs(name),
-            {"grid_mapping": "crs"},
-        )
-        for name, by_time in sorted(slots.items())
-    }
-    attrs = {key: value for part in reversed(parts) for key, value in part.attrs.items()}
-    attrs.pop("variable", None)
-    attrs["source"] = "; ".join(sorted({part.attrs.get("source", "unknown") for part in parts}))
-    coords = {"time": xr.Variable("time", np.array(stamps, "datetime64[ns]")), **grid.coords()}
-    if any(part.satellite_longitude is not None for part in parts):
-        seen_from = {
-            stamp: slot[0].satellite_longitude
-            for name in sorted(slots, reverse=True)
-            for stamp, slot in slots[name].items()
-            if slot
-        }
-        longitudes = np.array([seen_from[stamp] for stamp in stamps], "f8")
-        coords["satellite_longitude"] = xr.Variable("time", longitudes, {"units": "degrees"})
-    return xr.Dataset(variables, coords, attrs)
+def by_period(frames: Frames, periods: pd.TimedeltaIndex) -> Iterator[Frames]:
+    """Frames split by the length of the period that each is a mean over."""
+    for period in periods.unique():
+        yield replace(frames.take(np.flatnonzero(periods == period)), period=period)

@@ -79,4 +79,5 @@ def read(paths: Sequence[Path]) -> Iterator[Frames]:
                     str(next(iter(strips.values()))[1].parent),
                     {"source": f"Himawari-{int(satellite)}"},
                     grid.satellite_longitude,
+                    files=tuple(path for _, path in strips.values()),
                 )

@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 
 from npm.readers.cf import open_netcdf, variable_frames
+from npm.readers.cf_periods import HALF_HOUR
 from npm.readers.frames import Frames, UnusedFileError
 
 _RUNS = {"HHR.": "IMERG Final", "HHR-L": "IMERG Late", "HHR-E": "IMERG Early", "": "IMERG"}  # the best first
@@ -23,4 +24,4 @@ def read(path: Path) -> Iterator[Frames]:
     with open_netcdf(path, group) as dataset:
         name = "precipitationCal" if "precipitationCal" in dataset else "precipitation"  # V06, then V07
         frames = variable_frames(path, dataset, name, "imerg", {"source": _RUNS[run]}, group)
-    yield replace(frames, rank=2 * list(_RUNS).index(run) + (name == "precipitationCal"))
+    yield replace(frames, rank=2 * list(_RUNS).index(run) + (name == "precipitationCal"), period=HALF_HOUR)

@@ -13,7 +13,7 @@ import pyproj
 
 from npm.geo.grid import Grid
 from npm.readers.attributes import number, text
-from npm.readers.frames import Frames, UnusedFileError, from_north
+from npm.readers.frames import INSTANT, Frames, UnusedFileError, from_north
 from npm.support.times import HOUR
 
 QUANTITIES = {"RATE": "rate", "ACRR": "accumulation", "DBZH": "reflectivity"}  # the best first
@@ -74,13 +74,17 @@ def read(path: Path) -> Iterator[Frames]:
         data = arrays[held.index(quantity)]
         what, grid = _inherited(data, "what"), _grid(_inherited(data, "where"), data["data"].shape)
         name = data["data"].name
+    time, period = _time(what), INSTANT
     hours = 1.0 if quantity == "RATE" else None
     if quantity == "ACRR":
-        hours = (_time(what, "end") - _time(what, "start")) / HOUR
+        time = _time(what, "start")
+        period = _time(what, "end") - time
+        hours = period / HOUR
         if not 0 < hours <= 1.1:
             raise UnusedFileError(f"It sums {hours:g} hours of rain; only up to one can stand for a rate.")
     scaling = number(what.get("gain", 1)), number(what.get("offset", 0))
     load = _Loader(path, name, *scaling, number(what["nodata"]), number(what["undetect"]), hours)
     attrs = {"source": f"ODIM radar ({QUANTITIES[quantity]})"}
-    times = pd.DatetimeIndex([_time(what)]).as_unit("ns")
-    yield Frames("radar", "rain", times, grid, load, str(path), attrs, rank=list(QUANTITIES).index(quantity))
+    times = pd.DatetimeIndex([time]).as_unit("ns")
+    rank = list(QUANTITIES).index(quantity)
+    yield Frames("radar", "rain", times, grid, load, str(path), attrs, rank=rank, period=period)

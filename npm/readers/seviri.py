@@ -36,7 +36,17 @@ def _frames(
 ) -> Frames:
     load, attrs = partial(_load, reader, files, BANDS[channel], grid), {"source": "Meteosat SEVIRI"}
     times = pd.DatetimeIndex([slot])
-    return Frames("images", channel, times, grid, load, str(origin), attrs, grid.satellite_longitude)
+    return Frames(
+        "images",
+        channel,
+        times,
+        grid,
+        load,
+        str(origin),
+        attrs,
+        grid.satellite_longitude,
+        files=tuple(files.values()),
+    )
 
 
 def _bands_in(path: Path) -> list[str]:

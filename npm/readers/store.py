@@ -2,6 +2,7 @@
 
 Each child is a group of CF arrays. Times are in the order of writing, and `has_NAME(time)` is set
 only once that frame of NAME is on disk, so a store that was cut off holds no half-written frame.
+Rain has `period(time)`, in seconds, which version 1 lacked.
 """
 
 import json
@@ -13,15 +14,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import zarr
 
 from npm.geo.grid import Grid
-from npm.readers.cf import by_satellite
-from npm.readers.frames import Frames
+from npm.readers.frames import Frames, by_period, by_satellite
 from npm.support.quantities import CHANNELS
 from npm.support.versions import check_format
 
-VERSION_KEY, VERSION = "npm_scene_version", 1
+VERSION_KEY, VERSION = "npm_scene_version", 2
 CHILD_ATTRS = ("source", "simulated", "bbox")
 
 
@@ -31,6 +30,8 @@ def is_store(path: Path) -> bool:
 
 
 def open_store(path: Path, mode: str = "r") -> Any:
+    import zarr
+
     root: Any = zarr.open_group(path, mode=mode, use_consolidated=False)  # type: ignore[arg-type]
     check_format(root.attrs[VERSION_KEY], VERSION, path)
     return root
@@ -42,6 +43,15 @@ def grid_of(group: Any) -> Grid:
 
 def times_of(group: Any) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(group["time"][:].astype("datetime64[s]")).as_unit("ns")
+
+
+def periods_of(group: Any) -> pd.TimedeltaIndex:
+    """The period that each frame of rain is a mean over."""
+    if "period" in group:
+        return pd.to_timedelta(group["period"][:], unit="s")
+    # In version 1 only the product's name tells.
+    imerg = group.basename == "imerg" and not group.attrs.get("simulated")
+    return pd.to_timedelta(np.full(group["time"].shape, 1800 if imerg else 0), unit="s")
 
 
 def _load(array: Any, positions: np.ndarray, index: int, rows: slice, columns: slice) -> np.ndarray:
@@ -64,4 +74,4 @@ def read(path: Path) -> Iterator[Frames]:
                 if child == "images":
                     yield from by_satellite(frames, group["satellite_longitude"][:][positions])
                 else:
-                    yield frames
+                    yield from by_period(frames, periods_of(group)[positions])

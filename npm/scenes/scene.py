@@ -1,14 +1,15 @@
 """Scenes: what was observed over one region, as a lazy `xarray.DataTree`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from npm.geo.grid import Box, Grid
 from npm.readers.discovery import find_frames
-from npm.readers.frames import RAIN_CHILDREN, Frames, stack_frames
+from npm.readers.frames import RAIN_CHILDREN, Frames
+from npm.scenes.child import build_child
+from npm.scenes.surroundings import area_of, box_attrs, window_grid
 from npm.support.errors import InputError, blaming
 from npm.support.files import PathLike
 from npm.support.times import TOLERANCE, TimeLike, format_time, parse_time
@@ -61,12 +62,12 @@ def open_scenes(
     box = None if bbox is None else Box.parse(bbox)
     frames = find_frames(paths, variables)
     if box is not None:
-        cropped = [part for whole in frames if (part := whole.crop(box))]
+        inside = [part for part in frames if window_grid(part.grid, box)]
         images = [part for part in frames if part.child == "images"]
-        if not any(part.child == "images" or not images for part in cropped):
+        if not any(part.child == "images" or not images for part in inside):
             raise _outside(box, images or frames)
-        frames = cropped
-    return assemble(frames)
+        frames = inside
+    return assemble(frames, box)
 
 
 def _outside(box: Box, frames: Sequence[Frames]) -> InputError:
@@ -78,10 +79,11 @@ def _outside(box: Box, frames: Sequence[Frames]) -> InputError:
     return InputError(f"The box {box} lies outside the data, which covers {covered} (W,S,E,N).{unseen}")
 
 
-def assemble(frames: Sequence[Frames]) -> list[xr.DataTree]:
+def assemble(frames: Sequence[Frames], box: Box | None = None) -> list[xr.DataTree]:
     """Sort frames into regions. Rain joins each region of images that it overlaps."""
     children = {
-        name: _regions([part for part in frames if part.child == name]) for name in ("images", *RAIN_CHILDREN)
+        name: _regions([part for part in frames if part.child == name], box)
+        for name in ("images", *RAIN_CHILDREN)
     }
     leader = next(name for name, regions in children.items() if regions)
     scenes = []
@@ -98,32 +100,27 @@ def assemble(frames: Sequence[Frames]) -> list[xr.DataTree]:
     return scenes
 
 
-def _area_of(part: Frames) -> Box:
+def _area_of(part: Frames, box: Box | None) -> Box:
     with blaming(part.origin):
-        return area_of(part.grid, part.attrs)
+        grid = part.grid if box is None else window_grid(part.grid, box)
+        assert grid is not None
+        return area_of(grid, {**part.attrs, **box_attrs(grid, box)})
 
 
-def area_of(grid: Grid, attrs: Mapping[Any, Any]) -> Box:
-    """What a child stands for: its bounds, less what a projected window adds to the box that was asked for."""
-    bounds = grid.bounds()
-    asked = Box.parse(attrs["bbox"]) if "bbox" in attrs else bounds
-    return asked.within(bounds) if asked.overlap(bounds) else bounds
-
-
-def _regions(parts: Sequence[Frames]) -> list[xr.Dataset]:
+def _regions(parts: Sequence[Frames], box: Box | None) -> list[xr.Dataset]:
     """Parts with much the same footprint make one child, on the coarsest of their grids."""
     groups: list[list[Frames]] = []
     for part in parts:
-        box = _area_of(part)
+        area = _area_of(part, box)
         for group in groups:
-            other = _area_of(group[0])
-            if box.overlap(other) >= SAME_REGION * max(box.area, other.area):
+            other = _area_of(group[0], box)
+            if area.overlap(other) >= SAME_REGION * max(area.area, other.area):
                 group.append(part)
                 break
         else:
             groups.append([part])
     return [
-        stack_frames(group, max((part.grid for part in group), key=lambda g: g.resolution))
+        build_child(group, max((part.grid for part in group), key=lambda grid: grid.resolution), box)
         for group in groups
     ]
 

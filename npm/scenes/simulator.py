@@ -151,7 +151,14 @@ def simulate(
     attrs = {"source": "simulated", "simulated": 1}
     frames = [
         Frames(
-            child, name, times, cells, partial(_load, weather, child, name, times, cells), "simulated", attrs
+            child,
+            name,
+            times,
+            cells,
+            partial(_load, weather, child, name, times, cells),
+            "simulated",
+            attrs,
+            content=partial(repr, weather),
         )
         for child, name, cells in layout
     ]

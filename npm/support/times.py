@@ -12,15 +12,19 @@ from npm.support.errors import InputError
 TimeLike: TypeAlias = str | dt.date | np.datetime64 | pd.Timestamp
 
 HOUR = pd.Timedelta(hours=1)
-TOLERANCE = pd.Timedelta(minutes=10)  # two stamps this close are the same time
+TOLERANCE = pd.Timedelta(minutes=10)  # two stamps this close are the same time, in a slow series
+LEAST_TOLERANCE = pd.Timedelta(minutes=2)  # and this close, however quick the series is
 
 
 def parse_time(value: TimeLike) -> pd.Timestamp:
-    """An ISO 8601 time, in UTC unless it names an offset. 01/02/2024 is ambiguous, so refused."""
+    """A time with its year first, in UTC unless it names an offset. 01/02/2024 is ambiguous, so refused."""
     try:
         if isinstance(value, str):
             text = re.sub(r"\s*(UTC|GMT|Z)$", "Z", value.strip().upper())
-            value = dt.datetime.fromisoformat(text)
+            if year_first := re.match(r"(\d{4})([/.-])(\d\d?)\2(\d\d?)(?!\d)", text):
+                year, _, month, day = year_first.groups()
+                text = f"{year}-{month:0>2}-{day:0>2}{text[year_first.end() :]}"
+            value = dt.datetime.fromisoformat(re.sub(r"\s+(\d):", r" 0\1:", text))
         if not isinstance(value, dt.date | np.datetime64) or pd.isna(value):
             raise ValueError
         time = pd.Timestamp(value)
@@ -42,10 +46,25 @@ def format_time(time: pd.Timestamp | np.datetime64) -> str:
     return f"{pd.Timestamp(time):%Y-%m-%d %H:%M} UTC"
 
 
-def match_times(stamps: pd.Index, wanted: pd.Index) -> np.ndarray:
-    """For each wanted time, the index of the nearest of the sorted `stamps` within 10 minutes, or -1."""
-    return (
-        pd.DatetimeIndex(stamps)
-        .as_unit("ns")
-        .get_indexer(pd.DatetimeIndex(wanted).as_unit("ns"), method="nearest", tolerance=TOLERANCE)
-    )
+def shortest_step(times: pd.Index) -> pd.Timedelta | None:
+    """The least gap between `times`, or None if there is none. Stamps under a minute apart are one slot."""
+    gaps = np.diff(np.sort(times.to_numpy()))
+    gaps = gaps[gaps >= np.timedelta64(1, "m")]
+    return pd.Timedelta(gaps.min()) if len(gaps) else None
+
+
+def match_times(stamps: pd.Index, wanted: pd.Index, step: pd.Timedelta | None = None) -> np.ndarray:
+    """For each wanted time, the index of the nearest of the sorted `stamps`, or -1 if none is near.
+
+    Near is within 10 minutes, and less where either series is quicker, so that a missing frame is
+    never replaced by its neighbour. `step` is that of the series which `wanted` is taken from; by
+    default, the least gap in `wanted`.
+    """
+    stamps = pd.DatetimeIndex(stamps).as_unit("ns")
+    wanted = pd.DatetimeIndex(wanted).as_unit("ns")
+    tolerance = TOLERANCE
+    if own_step := shortest_step(stamps):
+        tolerance = min(tolerance, max(own_step / 2, LEAST_TOLERANCE))
+    if step := step or shortest_step(wanted):
+        tolerance = min(tolerance, step / 2 - pd.Timedelta(seconds=1))  # no frame serves two times
+    return stamps.get_indexer(wanted, method="nearest", tolerance=tolerance)

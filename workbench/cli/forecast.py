@@ -32,16 +32,23 @@ def forecast(
     hour: Annotated[float | None, typer.Option(help="Swap the hour embedding (UTC).")] = None,
     variable: Variables = None,
     fill_gaps: Annotated[bool, typer.Option("--fill-gaps", help="Interpolate one missing frame.")] = False,
+    members: Annotated[int, typer.Option(min=0, help="Also draw this many equally likely storms.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed draws the same members.")] = 0,
+    field: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What a .tif holds, such as total. [default: rain]")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Forecast rain from satellite files, or from images that it downloads."""
     suffix = check_suffix(output, ".nc", ".tif", ".tiff", ".png")
+    if field and suffix not in (".tif", ".tiff"):
+        raise InputError("--field picks what a GeoTIFF holds. Leave it out, or write to a .tif file.")
     if bool(inputs) == bool(source):
         raise InputError("Give either satellite files, or --source with --bbox to download them.")
     if source and bbox is None:
         raise InputError("--source needs the area to forecast for: --bbox W,S,E,N.")
 
-    from npm.fetch import fetch_scene, without_margin
+    from npm.fetch import fetch_scene
     from npm.fetch.run import now
     from npm.fetch.wording import format_age
     from npm.forecasts.run import check_hours
@@ -60,13 +67,15 @@ def forecast(
     else:
         protect_inputs(output, inputs or [])
         scene = npm.open_scene(inputs or [], bbox, time=issued, variables=parse_variables(variable or []))
-    result = npm.forecast(scene, issued, nowcaster, hours, day, hour, fill_gaps=fill_gaps)
-    if source and bbox:
-        result = without_margin(result, bbox)
+    result = npm.forecast(
+        scene, issued, nowcaster, hours, day, hour, fill_gaps=fill_gaps, members=members, seed=seed
+    )
     if suffix == ".png":
         from workbench.figures import save_forecast_figure
 
         save_forecast_figure(result, output, scene)
+    elif field:
+        npm.save_forecast(result, output, field=field)
     else:
         npm.save_forecast(result, output)
     last = parse_time(result["init_time"].values[()])

@@ -12,8 +12,7 @@ from npm.fetch.http.ranges import RemoteFile
 from npm.fetch.source import cut_window
 from npm.geo.grid import Box
 from npm.readers.cf_axes import placement
-from npm.support.files import atomic_path
-from npm.support.netcdf import NETCDF_LOCK
+from npm.support.netcdf import write_netcdf
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 Window = dict[str, np.ndarray]  # the indices to keep along each dimension
@@ -64,5 +63,4 @@ def save_subset(remote: RemoteFile, target: Path, select: Selector, group: str |
             [span for name in fields for span in _spans(file[group or "/"][name], kept[name].dims, window)]
         )
         cut = kept.isel({dim: _compact(indices) for dim, indices in window.items()}).drop_encoding().load()
-    with atomic_path(target) as partial, NETCDF_LOCK:
-        cut.to_netcdf(partial, engine="netcdf4", encoding={n: {"zlib": True, "complevel": 1} for n in fields})
+    write_netcdf(cut, target, {name: {"zlib": True, "complevel": 1} for name in fields})

@@ -119,7 +119,7 @@ def mean_over(field, west, south, east, north):
 
 
 @pytest.mark.parametrize("name", [*BUILT, *REAL])
-def test_every_source_keeps_the_contract(name, built, request):
+def test_every_reader_keeps_the_contract(name, built, request):
     child, place, *_ = BUILT.get(name) or REAL[name]
     path = built(name) if name in BUILT else request.getfixturevalue("data") / name
     scene = npm.open_scene(path, around(place))

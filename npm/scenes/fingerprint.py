@@ -1,0 +1,58 @@
+"""A short text that changes when a scene's data does, for work that resumes or caches."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from npm.scenes.stack import Slot, unread_stack
+from npm.scenes.surroundings import SURROUNDINGS
+
+
+def _marks_of(slots: list[Slot]) -> list[str]:
+    known: dict[int, str] = {}  # a file of many frames is looked at once
+    marks = []
+    for slot in slots:
+        if slot and id(slot[0]) not in known:
+            known[id(slot[0])] = slot[0].version()
+        marks.append(known[id(slot[0])] if slot else "")
+    return marks
+
+
+def frame_marks(field: xr.DataArray) -> Iterator[str]:
+    """A text for each frame of `field` (time, y, x), which changes when that frame does.
+
+    A frame that is still on disk is known by the sizes and dates of its files, and is not read.
+    """
+    around = field.encoding.get(SURROUNDINGS)
+    steps = np.full(field.sizes["time"], -1)
+    if around is not None:
+        steps = around.times.get_indexer(field.indexes["time"])
+    on_file = _marks_of([around.slots[step] if step >= 0 else None for step in steps])
+    unread = unread_stack(field.variable) is not None and (steps >= 0).all()
+    for index, mark in enumerate(on_file):
+        if unread:
+            yield mark
+        else:
+            values = np.ascontiguousarray(field.isel(time=index).to_numpy())
+            yield mark + hashlib.sha256(values.data).hexdigest()
+
+
+def fingerprint(scene: xr.DataTree) -> str:
+    """Changes when a file behind `scene` is rewritten, or its cells, times or values in memory change.
+
+    Parameters
+    ----------
+    scene
+        Opened, simulated or built by hand. Files are known by name, size and date, so a folder may move.
+    """
+    digest = hashlib.sha256()
+    for name, child in sorted(scene.children.items()):
+        data = child.to_dataset()
+        digest.update(f"{name} {data.attrs.get('bbox')}".encode())
+        for key in sorted(map(str, data.coords)):
+            digest.update(key.encode() + data[key].values.tobytes())
+        for key in sorted(map(str, data.data_vars)):
+            digest.update("\n".join([key, *frame_marks(data[key])]).encode(errors="replace"))
+    return digest.hexdigest()[:16]

@@ -1,0 +1,44 @@
+"""Images from some files, with observed rain from others."""
+
+from collections.abc import Mapping, Sequence
+
+import xarray as xr
+
+from npm.geo.grid import Grid
+from npm.scenes.scene import BoxLike, Paths, images_of, is_simulated, open_scenes, rain_of, truth_name
+from npm.support.errors import InputError
+from npm.support.quantities import CHANNELS
+
+
+def with_truth(scenes: Sequence[xr.DataTree], truths: Sequence[xr.DataTree]) -> list[xr.DataTree]:
+    """Each scene's images with each truth that overlaps them, in place of any rain that came with the images."""
+    paired = []
+    for scene in scenes:
+        for truth in truths:
+            images, name = images_of(scene), truth_name(truth)
+            if Grid.of(images).bounds().overlap(Grid.of(rain_of(truth)).bounds()):
+                root = xr.Dataset(attrs={"simulated": int(is_simulated(scene) or is_simulated(truth))})
+                paired.append(
+                    xr.DataTree.from_dict({"/": root, "images": images, name: truth[name].to_dataset()})
+                )
+    if not paired:
+        raise InputError("The files given as truth do not overlap the images.")
+    return paired
+
+
+def open_with_truth(
+    paths: Paths, truth: Paths, bbox: BoxLike | None = None, *, variables: Mapping[str, str] | None = None
+) -> list[xr.DataTree]:
+    """Like `open_scenes`, with the images of `paths` and the rain of `truth`.
+
+    Parameters
+    ----------
+    paths, truth
+        Files, folders or globs.
+    bbox, variables
+        As for `open_scene`. Channels are looked for in `paths`, and rain in `truth`.
+    """
+    for_images = {role: name for role, name in (variables or {}).items() if role in CHANNELS}
+    for_rain = {role: name for role, name in (variables or {}).items() if role not in CHANNELS}
+    truths = open_scenes(truth, bbox, variables=for_rain)
+    return with_truth(open_scenes(paths, bbox, variables=for_images), truths)
