@@ -26,12 +26,13 @@ def frame_marks(field: xr.DataArray) -> Iterator[str]:
     A frame that is still on disk is known by the sizes and dates of its files, and is not read.
     """
     around = field.encoding.get(SURROUNDINGS)
-    steps = np.full(field.sizes["time"], -1)
+    slots: list[Slot] = [None] * field.sizes["time"]
+    unread = False
     if around is not None:
         steps = around.times.get_indexer(field.indexes["time"])
-    on_file = _marks_of([around.slots[step] if step >= 0 else None for step in steps])
-    unread = unread_stack(field.variable) is not None and (steps >= 0).all()
-    for index, mark in enumerate(on_file):
+        slots = [around.slots[step] if step >= 0 else None for step in steps]
+        unread = unread_stack(field.variable) is not None and (steps >= 0).all()
+    for index, mark in enumerate(_marks_of(slots)):
         if unread:
             yield mark
         else:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from npm.support.errors import OutputError
+from npm.support.files import check_suffix as check_suffix
 
 Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Files, folders or globs; formats may be mixed.")
@@ -17,17 +18,6 @@ Variables = Annotated[
     typer.Option("--variable", metavar="ROLE=NAME", help="Name a variable in your own file: ir105=temp11."),
 ]
 Device = Annotated[str, typer.Option(help="Where networks run: auto, cpu, cuda, cuda:1 or mps.")]
-
-
-def check_suffix(output: Path, *allowed: str) -> str:
-    """The output's suffix. Call it first, so that no work is lost to a bad name."""
-    if (suffix := output.suffix.lower()) not in allowed:
-        raise OutputError(
-            f"Cannot tell what to write to {output}: its name must end in {' or '.join(allowed)}."
-        )
-    if output.is_dir() and suffix != ".zarr":
-        raise OutputError(f"Cannot write {output}: it is a folder.")
-    return suffix
 
 
 def protect_inputs(output: Path, inputs: Sequence[str]) -> None:
