@@ -1,17 +1,42 @@
 """Tables for spreadsheets."""
 
+import re
+
+import numpy as np
 import pandas as pd
 
 from npm.support.files import PathLike, atomic_path
 
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+ROWS_AT_ONCE = 100_000
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:
-    """Plain UTF-8 CSV with no index. Missing values are empty cells."""
-    text = {name: table[name].map(_as_text) for name in table.select_dtypes(exclude="number")}
-    with atomic_path(path) as partial:
-        table.assign(**text).to_csv(partial, index=False, float_format="%.6g")
+    """Plain UTF-8 CSV with no index. Missing values are empty cells, and text never becomes a formula.
+
+    Tables of totals repeat a few values many times. Formatting each only once is several times as fast as
+    `DataFrame.to_csv`.
+    """
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8") as file:
+        file.write(",".join(map(_cell, table.columns)) + "\n")
+        columns = [_cells(column) for _, column in table.items()]
+        for first in range(0, len(table), ROWS_AT_ONCE):
+            rows = zip(*(column[first : first + ROWS_AT_ONCE].tolist() for column in columns), strict=True)
+            # A row of one empty cell is quoted, or it would be skipped as a blank line.
+            file.write("\n".join([line or '""' for line in map(",".join, rows)]) + "\n")
+
+
+def _cells(column: pd.Series) -> np.ndarray:
+    codes, values = pd.factorize(column)
+    if column.dtype.kind == "f":
+        texts = [f"{value:.6g}" for value in values.tolist()]
+    else:
+        texts = [_cell(value) for value in values.tolist()]
+    return np.array([*texts, ""], object)[codes]  # a missing value has the code -1
+
+
+def _cell(value: object) -> str:
+    text = str(value)
+    if isinstance(value, str) and text.lstrip().startswith(("=", "+", "-", "@")):
+        text = f"'{text}"  # a spreadsheet would run it
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -7,11 +7,12 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import npm
 from npm.geo.grid import Grid
 from npm.support.errors import InputError
 from npm.totals import Place, forecast_totals, observed_totals, read_places, totals_table
-from npm.totals.footprints import footprint
+from npm.totals.footprints import Footprints
+from npm.totals.observed import rates_on_grid
+from npm.totals.overlaps import cell_overlaps
 
 GRID = Grid(10.05, 0.05, 0.1, 0.1, 5, 3)
 LAMBERT = Grid(
@@ -33,6 +34,13 @@ def observed(minutes, rates):
     values = np.multiply.outer(np.array(rates, "f4"), np.ones(GRID.shape))
     return xr.DataArray(
         values, {"time": ISSUED + pd.to_timedelta(minutes, "min"), **GRID.coords()}, ("time", "y", "x")
+    )
+
+
+def means(minutes, rates, period):
+    """Means over `period` minutes from each stamp."""
+    return observed(minutes, rates).assign_coords(
+        period=("time", pd.to_timedelta([period] * len(rates), "min"))
     )
 
 
@@ -64,6 +72,52 @@ def test_totals_are_trapezoids_from_the_issue_time():
 def test_observed_totals_use_every_frame_and_never_bridge_a_gap(minutes, rates, expected):
     totals = observed_totals(observed(minutes, rates), forecast_of([0, 0, 0]))
     np.testing.assert_allclose(totals[:, 1, 2], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "rates", "period", "expected"),
+    [
+        ([0, 30, 60, 90, 120], [8, 0, 0, 4, 100], 30, [4, 6]),  # the frame stamped at the end lies after it
+        ([-60, 0, 60], [100, 10, 0], 60, [10, 10]),
+        ([-15, 15, 45, 75, 105], [4, 2, 0, 0, 8], 30, [2, 4]),  # periods that the window cuts
+        ([1, 31, 61, 91], [2] * 4, 29.99, [2, 4]),
+        ([0, 30, 60, 90, 120], [2, 50, 4, 50, 50], 60, [2, 6]),  # running means are not counted twice
+        ([0, 30, 90, 120], [2] * 4, 30, [2, np.nan]),  # a frame is missing
+        ([*range(0, 115, 5)], [2] * 23, 5, [2, np.nan]),  # the last five minutes are missing
+        ([0, 30, 60, 90], [2] * 4, 10, [np.nan, np.nan]),  # ten minutes of each half hour
+        ([30, 60, 90], [2] * 3, 30, [np.nan, np.nan]),
+        ([0, 120], [2, 50], 120, [np.nan, 4]),  # a long period counts only whole
+        ([-60, 60], [2, 2], 120, [np.nan, np.nan]),
+        ([0], [2], 1440, [np.nan, np.nan]),
+    ],
+)
+def test_means_are_summed_over_their_own_periods(minutes, rates, period, expected):
+    totals = observed_totals(means(minutes, rates, period), forecast_of([0, 0, 0]))
+    np.testing.assert_allclose(totals[:, 1, 2], expected, rtol=1e-5)
+
+
+def test_the_rate_at_a_time_is_that_of_the_period_that_holds_it():
+    times = ISSUED + pd.to_timedelta([-15, 0, 15, 29, 45, 75], "min")
+    rates = rates_on_grid(means([0, 30], [1, 2], 30), times, GRID)[:, 0, 0]
+    np.testing.assert_array_equal(rates, [np.nan, 1, 1, 2, 2, np.nan])
+    assert np.isnan(rates_on_grid(observed([0, 30], [1, 2]), times, GRID)[2]).all()
+    assert np.isnan(rates_on_grid(means([0, 180], [1, 2], 180), times, GRID)).all()
+
+
+def test_cell_overlaps_are_those_of_shapely():
+    random = np.random.default_rng(0)
+    # Rounding puts many corners and edges exactly on the lines of the grid.
+    tangles = [shapely.Polygon(random.uniform(-2, 9, (7, 2)).round(index % 3)) for index in range(60)]
+    polygons = shapely.get_parts(shapely.make_valid(tangles, method="structure", keep_collapsed=False))
+    polygons = np.append(polygons, shapely.box(-1, -1, 9, 9) - shapely.box(1, 1.5, 3, 4))
+    found = cell_overlaps(polygons, (6, 8))
+    shares = np.zeros((len(polygons), 6, 8))
+    np.add.at(shares, (found.polygon, found.row, found.column), found.share)
+    y, x = np.indices((6, 8))
+    cells = shapely.box(x, y, x + 1, y + 1)
+    np.testing.assert_allclose(
+        shares, shapely.area(shapely.intersection(polygons[:, None, None], cells)), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,10 +157,12 @@ def test_a_missing_frame_is_nan_from_then_on_and_missing_cells_lower_the_coverag
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.floats(125.4, 126.6), st.floats(37.85, 38.15), st.floats(0.2, 20))
 def test_a_circle_on_a_projected_grid_is_whole_and_centred(longitude, latitude, radius):
-    cells = footprint(Place.around("", longitude, latitude, radius), LAMBERT)
-    assert cells.shares.sum() == pytest.approx(1)
+    mean, coverage = Footprints.of([Place.around("", longitude, latitude, radius)], LAMBERT).mean(
+        np.indices(LAMBERT.shape)
+    )
+    assert coverage == pytest.approx(1)
     centre = LAMBERT.locate(np.array(longitude), np.array(latitude))
-    assert [cells.rows @ cells.shares, cells.columns @ cells.shares] == pytest.approx(centre, abs=0.5)
+    assert mean[:, 0] == pytest.approx(centre, abs=0.5)
 
 
 @pytest.mark.parametrize(
@@ -152,44 +208,3 @@ def test_doubtful_gis_files_are_refused_with_the_cause(tmp_path):
         with pytest.raises(InputError, match=cause):
             read_places(tmp_path / name)
     assert read_places(tmp_path / "two.gpkg", "b", "towns")[0].name == "y"
-
-
-def test_the_range_is_that_of_this_model_lead_area_and_amount(storms):
-    scores = npm.verify(
-        storms, ["gpi", "advection"], start="2030-07-15T12:00", end="2030-07-15T12:00", hours=2
-    )
-    scores["total_range"].values = np.arange(scores["total_range"].size, dtype=float).reshape(
-        scores["total_range"].shape
-    )
-    places = [Place.around("gauge", 10.25, 0.1), Place("basin", shapely.box(10.1, 0, 10.4, 0.3))]
-    table = totals_table(forecast_of([1, 1, 1, 1]).assign_attrs(model="advection"), places, scores)
-    known = scores["total_range"].sel(model="advection").isel(lead=1, quantile=[0, -1]).sel(amount=5)
-    np.testing.assert_array_equal(table[table["hours"] == 2][["low_mm", "high_mm"]], known[:2])
-    assert table[table["hours"] == 3]["low_mm"].isna().all()
-    beyond = totals_table(forecast_of([50, 50]).assign_attrs(model="advection"), places, scores)
-    assert beyond["high_mm"].isna().all()
-    with pytest.raises(InputError, match="not those of made-up"):
-        totals_table(forecast_of([1, 1]), places, scores)
-
-
-def test_the_command_writes_a_row_for_each_place_and_hour_and_keeps_names_as_text(nowcast, storms, tmp_path):
-    forecast = npm.forecast(storms, "2030-07-15T12:00")
-    npm.save_forecast(forecast, tmp_path / "forecast.nc")
-    gauges = tmp_path / "gauges.csv"
-    gauges.write_text("name,latitude,longitude\n=1+1,-5.05,63.05\nfar,40,10\n")
-    result = nowcast("totals", "forecast.nc", "--areas", gauges, "-o", "totals.csv", cwd=tmp_path)
-    assert "Simulated" in result.stdout and "left empty: far" in result.stdout
-    table = pd.read_csv(tmp_path / "totals.csv")
-    assert list(table)[:4] == ["name", "hours", "rain_mm", "coverage"]
-    assert table["name"].tolist() == ["'=1+1"] * 6 + ["far"] * 6
-    np.testing.assert_allclose(
-        table["rain_mm"][:6], forecast_totals(forecast).sel(x=63.05, y=-5.05), atol=1e-3
-    )
-    assert table["rain_mm"][6:].isna().all()
-    result = nowcast("totals", "forecast.nc", "--areas", gauges, "-o", "gauges.csv", cwd=tmp_path)
-    assert result.returncode == 1 and gauges.read_text().startswith("name,latitude")
-
-
-def test_the_shipped_scores_give_the_shipped_weights_a_range(storms):
-    table = totals_table(npm.forecast(storms, "2030-07-15T12:00"), [Place.around("all", 63, -5.5, 200)])
-    assert (table["low_mm"] < table["high_mm"]).all(), "the shipped scores.nc is of other weights"

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+import shapely
+
 from npm.support.errors import InputError, LimitError
 from npm.totals.footprints import Place
 
@@ -31,6 +33,7 @@ HEADINGS = {  # best first
 _UNIT_WORDS = {"deg", "degree", "degrees", "decimal", "dd", "n", "e", "north", "east", "wgs84"}
 _SUMMARIES = {"total", "totals", "subtotal", "grand total", "sum", "average", "mean"}
 _NUMBER = r"\d+(?:[.,]\d*)?|[.,]\d+"
+_PLAIN = re.compile(r"-?[0-9]{1,3}(?:\.[0-9]{1,20})?")
 _ANGLE = re.compile(
     rf"""(?P<before>[NSEW]?)\s*(?P<sign>[+-]?)\s*(?P<degrees>(?:{_NUMBER})(?:E[+-]?\d+)?)\s*
     (?:[°º]\s*(?:(?P<minutes>{_NUMBER})\s*['\u2032\u2019]\s*(?:(?P<seconds>{_NUMBER})\s*(?:["\u2033\u201d]|''))?)?)?
@@ -65,6 +68,10 @@ def _delimiter(text: str) -> str:
 def parse_angle(text: str, kind: str) -> float:
     """Degrees from 11.85, 11,85, 11.85 N or 11°51'00"N."""
     letters, limit = ("NS", 90) if kind == "latitude" else ("EW", 360)
+    if (
+        _PLAIN.fullmatch(text) and abs(angle := float(text)) <= limit
+    ):  # nearly all are; this is 10 times as fast
+        return angle
     cleaned = " ".join(text.upper().replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-").split())
     found = _ANGLE.fullmatch(cleaned.removeprefix("'")) if len(cleaned) < 50 else None
     if found:
@@ -95,7 +102,8 @@ def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"in or before line {rows.line_num}, a quote is out of place ({error})") from None
 
 
-def _gauge(cells: list[str], columns: dict[str, list[int]], width: int) -> Place:
+def _gauge(cells: list[str], columns: dict[str, list[int]], width: int) -> tuple[str, float, float]:
+    """Its name, longitude and latitude."""
     name, latitude, longitude = (cells[i] if i < len(cells) else "" for (i,) in columns.values())
     if any(cells[width:]):
         raise InputError("it has more cells than headings. Put quotes round values that hold the separator")
@@ -106,24 +114,27 @@ def _gauge(cells: list[str], columns: dict[str, list[int]], width: int) -> Place
             f"{name!r} looks like a row of sums, not a gauge. Delete the row, or lengthen the name"
         )
     north = parse_angle(latitude, "latitude")
-    return Place.around(" ".join(name.split()), parse_angle(longitude, "longitude"), north)
+    return " ".join(name.split()), parse_angle(longitude, "longitude"), north
 
 
 def _gauges(text: str) -> list[Place]:
     rows = _rows(text)
     header = next(cells for _, cells in rows if len(_columns(cells)) == len(HEADINGS))
-    columns, width = _columns(header), max(i for i, cell in enumerate(header) if cell) + 1
+    columns = _columns(header)
+    width = max(i for i, cell in enumerate(header) if cell) + 1
     if twice := [key for key, found in columns.items() if len(found) > 1]:
         raise InputError(f"it has two columns for the {twice[0]}")
     gauges = []
     for line, cells in rows:
         try:
-            gauges += [_gauge(cells, columns, width)] if cells != header else []
+            if cells != header:
+                gauges.append(_gauge(cells, columns, width))
         except InputError as error:
             raise InputError(f"in line {line}, {error}") from None
     if not gauges:
         raise InputError("it lists no gauge")
-    return gauges
+    names, longitudes, latitudes = zip(*gauges, strict=True)
+    return list(map(Place, names, shapely.points(longitudes, latitudes)))
 
 
 def read_gauges(path: Path) -> list[Place]:

@@ -1,6 +1,6 @@
 """What fell: observed rates (mm/h) at given times, and totals (mm) over windows. A gap gives NaN."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,8 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from npm.geo.grid import Grid
-from npm.geo.regrid import regrid_values
+from npm.geo.regrid import MIN_COVERAGE, regrid_values
 from npm.totals.clock import RainClock
+from npm.totals.footprints import Footprints, Place
 
 
 def accumulate(
@@ -74,3 +75,23 @@ def observed_totals(observed: xr.DataArray, forecast: xr.Dataset) -> xr.DataArra
     like = forecast["rain"].transpose(..., "y", "x")
     attrs = {"units": "mm", "long_name": "Rain since the issue time"}
     return xr.DataArray(totals.reshape(like.shape), like.coords, like.dims, "total", attrs)
+
+
+class ObservedAtPlaces:
+    """The rain that fell on places, from the cells of `rain` (time, y, x) itself. Each frame is read once."""
+
+    def __init__(self, rain: xr.DataArray, places: Sequence[Place]) -> None:
+        self._rain = rain
+        self._clock = RainClock.of(rain)
+        self._footprints = Footprints.of(places, Grid.of(rain))
+        self._rates: dict[int, np.ndarray] = {}
+
+    def totals(self, start: pd.Timestamp, ends: pd.DatetimeIndex) -> np.ndarray:
+        """mm (end, place) since `start`. NaN from a frame that is missing, or that knows under half of the place."""
+        return accumulate(self._clock, self._rate, (len(self._footprints),), start, ends)
+
+    def _rate(self, index: int) -> np.ndarray:
+        if index not in self._rates:
+            mean, coverage = self._footprints.mean(self._rain.isel(time=index).to_numpy())
+            self._rates[index] = np.where(coverage >= MIN_COVERAGE, mean, np.nan)
+        return self._rates[index]

@@ -1,100 +1,180 @@
-"""A forecast's totals for places, hour by hour, with the range that verification found."""
+"""A forecast's totals for places, hour by hour: what to expect, the likely range, and the odds."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from npm.forecasts.amounts import forecast_totals
+from npm.forecasts.members import check_members, has_members
 from npm.geo.grid import Grid
-from npm.nowcasters.registry import SHIPPED
-from npm.support.errors import InputError
+from npm.support.errors import InputError, LimitError
+from npm.support.numbers import positive_values
 from npm.support.times import HOUR
-from npm.totals.footprints import Footprint, Place, footprint
+from npm.totals.footprints import Footprints, Place, areas_km2, shapes_of
 from npm.totals.observed import observed_totals
-from npm.verification.files import open_scores
+from npm.totals.odds import MEMBERS, member_count, member_totals, odds_at
+from npm.verification.files import scores_of  # noqa: F401
+from npm.verification.summary import describe_scores  # noqa: F401
+
+MAX_MEMBER_ROWS = 5_000_000
+_BESIDE_LEAD = {"member", "threshold", "y", "x"}  # the other dimensions of fields that have leads
+SCORES_UNUSED = "Scores are no longer used for totals: the range comes from the forecast's own members."
 
 
-def scores_of(forecast: xr.Dataset, scores: xr.Dataset | None = None) -> xr.Dataset | None:
-    """The scores of the very model that made `forecast`: from `scores`, else from those that we ship."""
-    source = open_scores(SHIPPED["npm"] / "scores.nc") if scores is None else scores
-    name, checksum = forecast.attrs["model"], forecast.attrs.get("model_checksum", "")
-    same = source["model_checksum"].values == checksum if checksum else source["model"].values == name
-    if same.any():
-        return source.isel(model=int(same.argmax()))
-    if scores is not None:
-        raise InputError(
-            f"The scores are not those of {name}, which made this forecast. Verify that model first."
-        )
-    return None
-
-
-def describe_scores(scores: xr.Dataset) -> str:
-    attrs = scores.attrs
-    period = f"{attrs['first_issue_time'][:10]} to {attrs['last_issue_time'][:10]} UTC"
-    marks = ", simulated" * bool(attrs["simulated"]) + ", on training days" * bool(
-        scores["overlaps_training"].any()
-    )
-    return (
-        f"{attrs['forecasts']} forecasts against {attrs['truth'].replace('imerg', 'IMERG')}, {period}{marks}"
-    )
-
-
-def _ranges(scores: xr.Dataset | None, leads: pd.Index, areas: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """(place, lead, 2): the outer quantiles of what fell, for the nearest area and the class of the total."""
-    if scores is None:
-        return np.full((*totals.shape, 2), np.nan)
-    table = scores["total_range"].reindex(lead=leads).transpose("area", "lead", "amount", "quantile").values
-    area = np.abs(np.log(np.maximum(areas, 1e-6)[:, None] / scores["area"].values)).argmin(axis=1)
-    amount = np.searchsorted(scores["amount"].values, np.nan_to_num(totals), "right") - 1
-    found = table[area[:, None], np.arange(len(leads)), amount][..., [0, -1]]
-    # The classes double, and the last is open: its range says little of a total far beyond its edge.
-    return np.where((totals < 2 * scores["amount"].values[-1])[..., None], found, np.nan)
-
-
-def _means(footprints: Sequence[Footprint], totals: xr.DataArray) -> np.ndarray:
-    """(mean or coverage, place, lead)"""
-    values = totals.values
-    return np.array([cells.mean(values) for cells in footprints]).swapaxes(0, 1)
+def chance_column(amount: float) -> str:
+    """The name of the column that holds the chance of `amount` mm."""
+    return f"chance_{amount:g}mm"
 
 
 def totals_table(
     forecast: xr.Dataset,
     places: Sequence[Place],
     scores: xr.Dataset | None = None,
-    observed: dict[str, xr.DataArray] | None = None,
+    observed: Mapping[str, xr.DataArray] | None = None,
+    *,
+    exceed: float | Sequence[float] = (),
+    members: int = MEMBERS,
+    seed: int = 0,
 ) -> pd.DataFrame:
-    """A row for each place and lead. `rain_mm` is summed from the issue time.
+    """The rain on each place from the issue time to each lead.
 
-    It is the mean over the share `coverage` of the place for which every frame of the window is known,
-    and NaN if there is none. `observed` adds `<key>_mm` and `<key>_coverage` for each field of rain.
+    Parameters
+    ----------
+    places
+        From `read_places`, or `Place.around`.
+    scores
+        Not used. Release 0.1.0 took the range from it.
+    observed
+        Fields of rain (time, y, x) by name. Each adds the columns `<name>_mm` and `<name>_coverage`.
+    exceed
+        Totals in mm. Each adds a column such as `chance_30mm`: the chance, 0 to 1, of that much or more.
+    members, seed
+        How many storms to draw for the range and the chances; 0 leaves those empty. A forecast that holds
+        members gives its own.
+
+    Returns
+    -------
+    A row for each place and lead. `rain_mm` is the expected total, and `low_mm` and `high_mm` are its 10%
+    and 90% quantiles. They are means over the share `coverage` of the place that is known, and NaN if
+    none is. The range and the chances are NaN for a forecast with no odds.
+
+    Examples
+    --------
+    >>> totals_table(forecast, read_places("basins.gpkg"), exceed=[30])  # doctest: +SKIP
     """
-    grid, leads = Grid.of(forecast), forecast.indexes["lead"]
-    footprints = [footprint(place, grid) for place in places]
-    areas = np.array([place.area_km2 for place in places])
-    totals = forecast_totals(forecast)
-    rain, coverage = _means(footprints, totals)
-    own_scores = scores_of(forecast, scores)
-    low, high = np.moveaxis(_ranges(own_scores, leads, areas * coverage[:, -1], rain), -1, 0)
+    if scores is not None:
+        warnings.warn(SCORES_UNUSED, FutureWarning, stacklevel=2)
+    amounts = positive_values(exceed, "A total to exceed, in mm,")
+    check_members(members, seed)
+    forecast = _with_leads(forecast)
+    footprints = Footprints.of(places, Grid.of(forecast))
+    totals = forecast_totals(forecast).transpose("lead", "y", "x")
+    rain, coverage = footprints.mean(totals.values)
     # Over the cells that are still known, so that a cell that drops out cannot make an hour negative.
-    steps = _means(footprints, totals - totals.shift(lead=1, fill_value=0))[0]
-    columns = {"rain_mm": rain, "coverage": coverage, "step_mm": steps, "low_mm": low, "high_mm": high}
+    steps, _ = footprints.mean(np.diff(totals.values, axis=0, prepend=0))
+    count = member_count(forecast, members)
+    odds = odds_at(forecast, footprints, amounts, count, seed)
+    columns = {
+        "rain_mm": rain,
+        "coverage": coverage,
+        "step_mm": steps,
+        "low_mm": odds.low,
+        "high_mm": odds.high,
+        **dict(zip(map(chance_column, amounts), odds.chances, strict=True)),
+    }
     for name, field in (observed or {}).items():
-        columns[f"{name}_mm"], columns[f"{name}_coverage"] = _means(
-            footprints, observed_totals(field, forecast)
-        )
-    issued = pd.Timestamp(forecast["init_time"].values[()])
+        fell = observed_totals(field, forecast).values
+        columns[f"{name}_mm"], columns[f"{name}_coverage"] = footprints.mean(fell)
+    leads = forecast.indexes["lead"]
+    limits = [totals.attrs.get("comment"), forecast.attrs.get("limits")]
     return pd.DataFrame(
         {
-            "name": np.repeat([place.name for place in places], len(leads)),
+            "name": _names(places).repeat(len(leads)),
             "hours": np.tile(leads / HOUR, len(places)),
-            **{key: values.ravel().round(4 if "coverage" in key else 3) for key, values in columns.items()},
-            "area_km2": np.repeat(areas, len(leads)),
-            "valid_time": np.tile((issued + leads).strftime("%Y-%m-%dT%H:%MZ"), len(places)),
-            "model": forecast.attrs["model"],
-            "simulated": int(forecast.attrs.get("simulated", 0)),
-            "range_from": "" if own_scores is None else describe_scores(own_scores),
-            "limits": forecast.attrs.get("limits", ""),
+            **{key: values.T.ravel().round(4 if "coverage" in key else 3) for key, values in columns.items()},
+            "area_km2": areas_km2(shapes_of(places)).repeat(len(leads)),
+            **_origin(forecast, len(places)),
+            "range_from": f"{count} members" if count else "",
+            "limits": " ".join(filter(None, limits)),
         }
     )
+
+
+def member_table(
+    forecast: xr.Dataset, places: Sequence[Place], *, members: int = MEMBERS, seed: int = 0
+) -> pd.DataFrame:
+    """Each member's rain on each place, hour by hour, to drive a flood model.
+
+    Parameters
+    ----------
+    members, seed
+        How many storms to draw. A forecast that holds members gives its own.
+
+    Returns
+    -------
+    A row for each place, member and lead, with `rain_mm` since the issue time and `step_mm` since the lead
+    before. A member is one storm over all the places, so its rows may be routed together.
+    """
+    check_members(members, seed)
+    forecast = _with_leads(forecast)
+    leads = forecast.indexes["lead"]
+    count = member_count(forecast, members)
+    if not count:
+        raise InputError(f"There are no members to list. {why_no_members(forecast)}".strip())
+    if (rows := count * len(places) * len(leads)) > MAX_MEMBER_ROWS:
+        raise LimitError(
+            f"The series of {count} members at {len(places):,} places take {rows:,} rows; the limit is "
+            f"{MAX_MEMBER_ROWS:,}. Ask for fewer members or places."
+        )
+    footprints = Footprints.of(places, Grid.of(forecast))
+    totals = np.full((len(places), count, len(leads)), np.nan)
+    for some, found in member_totals(forecast, footprints, count, seed):
+        totals[some] = np.moveaxis(found, 0, -1)
+    labels = forecast["member"].values if "member" in forecast.dims else np.arange(count)
+    return pd.DataFrame(
+        {
+            "name": _names(places).repeat(count * len(leads)),
+            "member": np.tile(labels.repeat(len(leads)), len(places)),
+            "hours": np.tile(leads / HOUR, len(places) * count),
+            "rain_mm": totals.ravel().round(3),
+            "step_mm": np.diff(totals, prepend=0).ravel().round(3),
+            **_origin(forecast, len(places) * count),
+        }
+    )
+
+
+def why_no_members(forecast: xr.Dataset) -> str:
+    """Empty if the forecast has members, or can draw them."""
+    if has_members(forecast):
+        return ""
+    if forecast.attrs.get("format_version") == 1:
+        return "A forecast saved by release 0.1.0 holds too few odds for members: make it again."
+    return f"The model {forecast.attrs['model']} gives no odds."
+
+
+def _with_leads(forecast: xr.Dataset) -> xr.Dataset:
+    """Selecting one lead leaves no dimension for it, so put that back."""
+    if "lead" in forecast.dims:
+        return forecast
+    by_lead = [name for name, field in forecast.data_vars.items() if set(field.dims) <= _BESIDE_LEAD]
+    restored = forecast[by_lead].expand_dims("lead").transpose(..., "lead", "y", "x")
+    return restored.assign(forecast.drop_vars([*by_lead, "lead"]).data_vars)
+
+
+def _names(places: Sequence[Place]) -> pd.Index:
+    return pd.Index([place.name for place in places])
+
+
+def _origin(forecast: xr.Dataset, repeats: int) -> dict[str, object]:
+    """The columns that say when a row is for and where it came from, for `repeats` runs through the leads."""
+    issued = pd.Timestamp(forecast["init_time"].values[()])
+    valid_times = (issued + forecast.indexes["lead"]).strftime("%Y-%m-%dT%H:%MZ")
+    return {
+        "valid_time": valid_times[np.tile(np.arange(len(valid_times)), repeats)],
+        "issue_time": f"{issued:%Y-%m-%dT%H:%MZ}",
+        "model": forecast.attrs["model"],
+        "simulated": int(forecast.attrs.get("simulated", 0)),
+    }

@@ -7,7 +7,7 @@ import typer
 
 import npm
 from npm.support.errors import OutputError
-from workbench.cli.options import check_suffix
+from npm.support.files import check_suffix
 
 AREAS_HELP = "Gauges (CSV with name, latitude, longitude) or areas (GeoJSON, GeoPackage, Shapefile)."
 NameField = Annotated[str | None, typer.Option(help="The field that names the areas.")]
@@ -22,30 +22,64 @@ def totals(
     forecast: Annotated[Path, typer.Argument(help="A .nc file from `nowcast forecast`.")],
     areas: Annotated[Path, typer.Option("--areas", "--gauges", help=AREAS_HELP)],
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv file.")],
+    exceed: Annotated[
+        list[float] | None,
+        typer.Option(metavar="MM", help="Add the chance that the total reaches this. May be repeated."),
+    ] = None,
+    series: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each member's series to this .csv file.")
+    ] = None,
+    members: Annotated[
+        int | None,
+        typer.Option(
+            help="How many storms to draw, if the forecast holds none. 0 skips the odds. [default: 200]"
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same seed draws the same storms.")] = 0,
     name_field: NameField = None,
     layer: Layer = None,
-    scores: Scores = None,
+    scores: Annotated[Path | None, typer.Option(hidden=True)] = None,  # scripts for release 0.1.0 pass it
 ) -> None:
-    """Sum a forecast's rain, hour by hour, for basins, districts or gauges."""
+    """The expected rain, its likely range and its odds, hour by hour, for basins, districts or gauges."""
+    _check_outputs([output, series] if series else [output], areas)
+
     from npm.csv_files import write_csv
-    from npm.totals import read_places, totals_table
-    from npm.verification.files import open_scores
+    from npm.totals import member_table, read_places, totals_table
+    from npm.totals.odds import MEMBERS
+    from npm.totals.table import SCORES_UNUSED, why_no_members
     from workbench.display import captions
 
-    check_suffix(output, ".csv")
-    places, saved = read_places(areas, name_field, layer), npm.open_forecast(forecast)
-    if output.expanduser().exists() and output.expanduser().samefile(areas.expanduser()):
-        raise OutputError(f"{output} is the list of places itself. Give the totals another name.")
-    table = totals_table(saved, places, open_scores(scores) if scores else None)
+    places = read_places(areas, name_field, layer)
+    saved = npm.open_forecast(forecast)
+    count = MEMBERS if members is None else members
+    if series:
+        write_csv(member_table(saved, places, members=count, seed=seed), series)
+    table = totals_table(saved, places, exceed=exceed or [], members=count, seed=seed)
     write_csv(table, output)
+
     print(f"{captions.headline(saved)}: totals for {len(places)} place(s) in {output}")
+    if series:
+        print(f"The series of {table['range_from'].iloc[0]} are in {series}")
     if unknown := table["name"][table["rain_mm"].isna()].unique().tolist():
         print(
             f"{len(unknown)} off the map or with a missing frame, and left empty: {', '.join(unknown[:10])}"
         )
-    if not table["range_from"].any():
-        print(
-            f"No error range is known for {saved.attrs['model']}. Verify it, and pass the result with --scores."
-        )
-    if limits := captions.limits(saved):
+    if reason := why_no_members(saved):
+        print(f"The range and the chances are left empty. {reason}")
+    elif members and "member" in saved.dims and members != saved.sizes["member"]:
+        print(f"The forecast holds {saved.sizes['member']} members, and those were used.")
+    if scores:
+        print(SCORES_UNUSED)
+    if limits := table["limits"].iloc[0]:
         print(limits)
+
+
+def _check_outputs(outputs: list[Path], areas: Path) -> None:
+    paths = [output.expanduser().resolve() for output in outputs]
+    areas = areas.expanduser()
+    for output, path in zip(outputs, paths, strict=True):
+        check_suffix(output, ".csv")
+        if path.exists() and areas.exists() and path.samefile(areas):
+            raise OutputError(f"{output} is the list of places itself. Give the totals another name.")
+    if len(set(paths)) < len(paths):
+        raise OutputError("The totals and the members' series need a file each.")

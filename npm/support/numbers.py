@@ -1,0 +1,22 @@
+"""Checks on the numbers that users pass."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from npm.support.errors import InputError, LimitError
+
+MAX_VALUES = 20
+
+
+def positive_values(given: float | Sequence[float], what: str) -> tuple[float, ...]:
+    """One number or several, such as thresholds, in rising order and each once. `what` opens the error."""
+    try:
+        values = np.unique(np.asarray(given, float))
+    except (TypeError, ValueError):
+        values = np.array([np.nan])
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise InputError(f"{what} is a number above 0, not {given!r}.")
+    if len(values) > MAX_VALUES:
+        raise LimitError(f"{what} may be given at most {MAX_VALUES} times, not {len(values)}.")
+    return tuple(values.tolist())
