@@ -6,18 +6,19 @@ storms are then more frequent, and the same cloud gives more rain.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import ndimage
 
-from npm.geo.grid import Box, Grid
+from npm.geo.grid import Box, Grid, check_frame_size
 from npm.readers.frames import Frames
 from npm.scenes.scene import BoxLike, assemble
+from npm.scenes.storms import FIBRES, REACH, WIND, storm_fields, texture
+from npm.scenes.storms import Storm as Storm
+from npm.support.errors import InputError, LimitError
 from npm.support.quantities import CHANNELS
 from npm.support.times import HOUR, TimeLike, parse_time
 
@@ -25,33 +26,19 @@ OPEN_OCEAN = (58.0, -12.0, 74.0, 0.0)
 WETTEST_DAY = 196
 LONGEST_LIFE = 16  # hours
 BIRTHS = 0.007  # storms per square degree and hour, in the mean
-WIND = (-0.16, 0.04)  # degrees an hour, eastward and northward
-TEXTURE_CELL = 0.05  # degrees
-
-
-class Storm(NamedTuple):
-    """A storm that is born at (`lon`, `lat`) and drifts with `wind`."""
-
-    born: pd.Timestamp
-    lon: float
-    lat: float
-    life: float = 12.0  # hours
-    radius: float = 0.9  # degrees, at its peak
-    strength: float = 1.0
-    wind: tuple[float, float] = WIND
+TEXTURE_CELL = 0.08  # degrees
+CLEAR_SEA, ANVIL_TOP, OVERSHOOT = (
+    295.0,
+    211.0,
+    22.0,
+)  # K; a core's top is up to this much colder than the anvil
+CACHED_CELLS = 2**16  # in a window whose storms are kept for the next variable
+MAX_FRAMES = 1_000_000  # 57 years of half hours
 
 
 def season(time: pd.Timestamp) -> float:
     """1 on the wettest day of the simulated year, and -1 six months later."""
     return math.cos(2 * math.pi * (time.day_of_year - WETTEST_DAY) / 365.25)
-
-
-@lru_cache(maxsize=4)
-def _texture(seed: int) -> np.ndarray:
-    """Noise of unit variance that tiles the plane."""
-    noise = np.random.default_rng(seed).normal(size=(512, 512))
-    field = sum(size * ndimage.gaussian_filter(noise, size, mode="wrap") for size in (2.0, 5.0, 12.0))
-    return (field / np.std(field)).astype("f4")
 
 
 @dataclass(frozen=True)
@@ -60,7 +47,8 @@ class _Weather:
     box: Box
     planted: tuple[Storm, ...]
 
-    def _born_in(self, hour: pd.Timestamp) -> list[Storm]:
+    def _born_in(self, hours_since_1970: int) -> list[Storm]:
+        hour = pd.Timestamp(hours_since_1970 * HOUR.value)
         random = np.random.default_rng([self.seed, hour.toordinal(), hour.hour])
         # Storms drift in from outside the box.
         around = Box(self.box.west - 1, self.box.south - 1.5, self.box.east + 3, self.box.north + 1)
@@ -72,7 +60,7 @@ class _Weather:
                 random.uniform(around.west, around.east),
                 random.uniform(around.south, around.north),
                 life=random.uniform(8, LONGEST_LIFE),
-                radius=random.uniform(0.35, 1.0),
+                radius=0.3 + 1.1 * random.random() ** 2,
                 strength=random.uniform(0.65, 1.1),
                 wind=(WIND[0] + random.normal(0, 0.03), WIND[1] + random.normal(0, 0.03)),
             )
@@ -80,35 +68,50 @@ class _Weather:
         ]
 
     def _storms(self, time: pd.Timestamp) -> list[Storm]:
-        hours = pd.date_range(end=time.floor("h"), periods=LONGEST_LIFE + 1, freq="h")
+        last = time.value // HOUR.value
+        hours = range(last - LONGEST_LIFE, last + 1)
         return [*self.planted, *(storm for hour in hours for storm in _cached_births(self, hour))]
 
-    def frame(self, variable: str, time: pd.Timestamp, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        hours = time.value / HOUR.value
-        upwind = np.meshgrid(y - WIND[1] * hours, x - WIND[0] * hours, indexing="ij")
-        where = np.array(upwind) / TEXTURE_CELL % 512
-        texture = ndimage.map_coordinates(_texture(self.seed), where, order=1, mode="grid-wrap")
-        cloud = np.zeros_like(texture)
+    def _convection(self, time: pd.Timestamp, window: Grid) -> np.ndarray:
+        """The anvils and the cores of all the storms, as (2, y, x)."""
+        x, y = window.x, window.y
+        fields = np.zeros((2, *window.shape), "f4")
         for storm in self._storms(time):
-            age = (time - storm.born) / HOUR
-            if 0 < age < storm.life:
-                vigour = math.sin(math.pi * (age / storm.life) ** 0.75)
-                radius = storm.radius * (0.45 + 0.75 * math.sqrt(age / storm.life))
-                along_x = np.exp(-(((x - storm.lon - storm.wind[0] * age) / radius) ** 2))
-                along_y = np.exp(-(((y - storm.lat - storm.wind[1] * age) / radius) ** 2))
-                cloud += 1.9 * storm.strength * vigour * np.outer(along_y, along_x)
-        depth = np.tanh(cloud * np.exp(0.3 * texture))
+            age = (time.value - storm.born.value) / HOUR.value
+            if not 0 < age < storm.life:
+                continue
+            east, north = x - storm.lon - storm.wind[0] * age, y - storm.lat - storm.wind[1] * age
+            reach = (-REACH * storm.radius, REACH * storm.radius)
+            columns, rows = slice(*east.searchsorted(reach)), slice(*north.searchsorted(reach))
+            if fields[:, rows, columns].size:
+                fields[:, rows, columns] += storm_fields(storm, self.seed, age, east[columns], north[rows])
+        return fields
+
+    def frame(self, variable: str, time: pd.Timestamp, window: Grid) -> np.ndarray:
+        x, y = window.x, window.y
+        hours = time.value / HOUR.value
+        rows, columns = (y - WIND[1] * hours) / TEXTURE_CELL, (x - WIND[0] * hours) / TEXTURE_CELL
+        fine = texture(self.seed, rows, columns)
+        convection = _cached_convection if window.nx * window.ny <= CACHED_CELLS else _Weather._convection
+        anvil, cores = convection(self, time, window)
         if variable == "rain":
-            rate = 14 * np.maximum((depth - 0.55) / 0.45, 0) ** 2.2 * np.exp(0.35 * texture)
+            steady = 2.5 * np.maximum(np.tanh(anvil * np.exp(0.35 * fine) - 0.9), 0)
+            rate = (steady + 20 * np.tanh(0.8 * cores) ** 2) * np.exp(0.3 * fine)
             rate *= 1 + 0.7 * season(time)
             return np.where(rate >= 0.1, rate, 0)
-        clear = 293 - 5 * np.maximum(texture, 0) ** 1.5
-        window = clear - (clear - 197) * depth
-        clear_vapour = {"ir105": np.inf, "wv063": 240 - 2 * texture, "wv073": 258 - 3 * texture}
-        return np.minimum(window, clear_vapour[variable])
+        # Between the storms lie fields of low cumulus, and streaks of thin cirrus. Neither rains.
+        moisture = texture(self.seed, rows / 4, columns / 4)
+        cumulus = np.tanh(np.maximum(fine + 0.7 * moisture - 0.7, 0))
+        cirrus = np.tanh(np.maximum(texture(self.seed, 0.7 * rows + 90, 0.7 * columns, FIBRES) - 1.1, 0))
+        background = CLEAR_SEA - 0.8 * moisture - 11 * cumulus - 20 * cirrus
+        cover = 1 - np.exp(-1.9 * anvil - 3 * cores)
+        kelvin = background + cover * (ANVIL_TOP + 2.5 * fine - background) - OVERSHOOT * np.tanh(0.8 * cores)
+        clear_vapour = {"ir105": np.inf, "wv063": 240 - 2 * moisture, "wv073": 258 - 3 * moisture}
+        return np.minimum(kelvin, clear_vapour[variable])
 
 
 _cached_births = lru_cache(maxsize=4096)(_Weather._born_in)
+_cached_convection = lru_cache(maxsize=16)(_Weather._convection)  # a training window's images, then its rain
 
 
 def _load(
@@ -116,12 +119,27 @@ def _load(
     index: int, rows: slice, columns: slice,
 ) -> np.ndarray:  # fmt: skip
     x, y = grid.x[columns], grid.y[rows]
-    values = weather.frame(variable, times[index], x, y)
+    values = weather.frame(variable, times[index], replace(grid, x0=x[0], y0=y[0], nx=len(x), ny=len(y)))
     if child == "radar":
         west, south, east, north = weather.box
         distance = np.hypot(x - (0.55 * west + 0.45 * east), y[:, None] - (south + north) / 2)
         values[distance > 0.42 * min(east - west, north - south)] = np.nan
     return values
+
+
+def _clock(first: pd.Timestamp, hours: float, step_minutes: float) -> pd.DatetimeIndex:
+    if not (hours > 0 and step_minutes >= 1):
+        raise InputError(
+            f"A simulation needs some hours and a step of a minute or more, not {hours:g} and {step_minutes:g}."
+        )
+    count = hours * 60 / step_minutes
+    if count > MAX_FRAMES:
+        raise LimitError(f"That is {count:,.0f} frames; the limit is {MAX_FRAMES:,}. Simulate fewer hours.")
+    if first.value + count * step_minutes * 60e9 > pd.Timestamp.max.value:
+        raise LimitError(
+            f"The simulation would pass the year {pd.Timestamp.max.year}, the last that can be held."
+        )
+    return pd.date_range(first, periods=math.ceil(count), freq=pd.Timedelta(minutes=step_minutes))
 
 
 def simulate(
@@ -136,13 +154,24 @@ def simulate(
 ) -> xr.DataTree:
     """A lazy, simulated scene: three channels, IMERG-like rain, and finer radar with a coverage edge.
 
-    `storms` are added to the random ones, to stage an event.
+    Parameters
+    ----------
+    start, hours, step_minutes
+        The first frame, the length of the period, and the time between frames.
+    bbox, resolution
+        The area (west, south, east, north) and the side of a cell, in degrees.
+    seed
+        The same seed gives the same weather.
+    storms
+        Added to the random ones, to stage an event.
     """
     box = Box.parse(bbox)
     weather = _Weather(seed, box, tuple(storms))
-    first = parse_time(start)
-    times = pd.date_range(first, first + hours * HOUR, freq=f"{step_minutes}min", inclusive="left")
+    times = _clock(parse_time(start), hours, step_minutes)
+    if not 0 < resolution <= 10:
+        raise InputError(f"The resolution is in degrees, above 0 and up to 10, not {resolution:g}.")
     grid, fine = Grid.covering(box, resolution), Grid.covering(box, resolution / 2)
+    check_frame_size(*fine.shape)
     layout = [
         *(("images", name, grid) for name in CHANNELS),
         ("imerg", "rain", grid),
