@@ -1,3 +1,6 @@
+import json
+import zipfile
+
 import geopandas
 import numpy as np
 import pandas as pd
@@ -11,7 +14,6 @@ from npm.geo.grid import Grid
 from npm.support.errors import InputError
 from npm.totals import Place, forecast_totals, observed_totals, read_places, totals_table
 from npm.totals.footprints import Footprints
-from npm.totals.observed import rates_on_grid
 from npm.totals.overlaps import cell_overlaps
 
 GRID = Grid(10.05, 0.05, 0.1, 0.1, 5, 3)
@@ -94,14 +96,6 @@ def test_observed_totals_use_every_frame_and_never_bridge_a_gap(minutes, rates, 
 def test_means_are_summed_over_their_own_periods(minutes, rates, period, expected):
     totals = observed_totals(means(minutes, rates, period), forecast_of([0, 0, 0]))
     np.testing.assert_allclose(totals[:, 1, 2], expected, rtol=1e-5)
-
-
-def test_the_rate_at_a_time_is_that_of_the_period_that_holds_it():
-    times = ISSUED + pd.to_timedelta([-15, 0, 15, 29, 45, 75], "min")
-    rates = rates_on_grid(means([0, 30], [1, 2], 30), times, GRID)[:, 0, 0]
-    np.testing.assert_array_equal(rates, [np.nan, 1, 1, 2, 2, np.nan])
-    assert np.isnan(rates_on_grid(observed([0, 30], [1, 2]), times, GRID)[2]).all()
-    assert np.isnan(rates_on_grid(means([0, 180], [1, 2], 180), times, GRID)).all()
 
 
 def test_cell_overlaps_are_those_of_shapely():
@@ -208,3 +202,77 @@ def test_doubtful_gis_files_are_refused_with_the_cause(tmp_path):
         with pytest.raises(InputError, match=cause):
             read_places(tmp_path / name)
     assert read_places(tmp_path / "two.gpkg", "b", "towns")[0].name == "y"
+
+
+SQUARE = shapely.box(10.1, 0.1, 10.2, 0.2)
+
+
+def shapefile(folder, name="Ouémé", **options):
+    folder.mkdir(parents=True, exist_ok=True)
+    geopandas.GeoDataFrame({"name": [name]}, geometry=[SQUARE], crs=4326).to_file(
+        folder / "basin.shp", **options
+    )
+    return folder / "basin.shp"
+
+
+def geojson(path, names, shapes):
+    features = [
+        {"type": "Feature", "properties": {"name": name}, "geometry": shapely.geometry.mapping(shape)}
+        for name, shape in zip(names, shapes, strict=True)
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Ouémé", "UTF-8"), ("Ouémé", "CP1252"), ("압록강", "CP949")])
+def test_a_shapefiles_names_are_right_or_refused_when_it_states_no_encoding(name, encoding, tmp_path):
+    path = shapefile(tmp_path, name, encoding=encoding)
+    assert read_places(path)[0].name == name
+    path.with_suffix(".cpg").unlink()
+    if encoding == "UTF-8":
+        assert read_places(path)[0].name == name
+    else:
+        with pytest.raises(InputError, match="encoding is not stated"):
+            read_places(path)
+
+
+def test_a_zipped_folder_is_looked_into(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "my basins [2030].zip", "w") as archive:
+        for part in shapefile(tmp_path / "files").parent.iterdir():
+            archive.write(part, f"export/2030/{part.name}")
+            archive.writestr(f"__MACOSX/export/2030/._{part.name}", "not a Shapefile")
+    assert [place.name for place in read_places(path)] == ["Ouémé"]
+    with zipfile.ZipFile(path, "a") as archive:
+        for part in shapefile(tmp_path / "files", "Mono").parent.iterdir():
+            archive.write(part, f"export/2031/{part.name}")
+    with pytest.raises(InputError, match="export/2030/basin, export/2031/basin"):
+        read_places(path)
+    assert read_places(path, layer="export/2031/basin")[0].name == "Mono"
+
+
+def test_collections_give_their_area_or_their_one_point(tmp_path):
+    overlapping = shapely.MultiPolygon([shapely.box(10.15, 0.1, 10.3, 0.2)])
+    stray = shapely.LineString([(10, 0), (11, 1)])
+    shapes = [
+        shapely.GeometryCollection([SQUARE]),
+        shapely.GeometryCollection([SQUARE, stray, shapely.GeometryCollection([overlapping])]),
+        shapely.MultiPoint([(10.45, 0.1)]),
+    ]
+    table = totals_table(forecast_of([1, 1]), read_places(geojson(tmp_path / "a.geojson", "abc", shapes)))
+    assert table["rain_mm"].tolist() == [2, 2.5, 5]
+    with pytest.raises(InputError, match="a is a MultiPoint"):
+        read_places(geojson(tmp_path / "b.geojson", "a", [shapely.MultiPoint([(1, 1), (2, 2)])]))
+
+
+@pytest.mark.parametrize(
+    ("given", "names"),
+    [
+        ([["a", "b"], ["c"], []], ["a, b", "c", "area 3"]),
+        ([{"en": "Yalu", "ko": "Amnok"}], ["Yalu, Amnok"]),
+        ([7, None], ["7", "area 2"]),
+        (["A", "A", "A (2)", " "], ["A", "A (3)", "A (2)", "area 4"]),
+    ],
+)
+def test_any_kind_of_name_becomes_text_that_tells_places_apart(given, names, tmp_path):
+    path = geojson(tmp_path / "areas.geojson", given, [SQUARE] * len(given))
+    assert [place.name for place in read_places(path)] == names

@@ -1,38 +1,111 @@
 """Basins and districts from GeoJSON, GeoPackage or Shapefile, in any CRS."""
 
-from pathlib import Path
+import zipfile
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyproj
 import shapely
 
 from npm.geo.grid import LONLAT
 from npm.support.errors import InputError
 from npm.support.extras import require
-from npm.totals.footprints import Place
+from npm.totals.footprints import Place, made_valid, polygons_in
 
-SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".zip")
-POINTS_A_SIDE = 200  # a projected outline gets this many before it is turned to degrees
+FORMATS = (".geojson", ".json", ".gpkg", ".shp")
+SUFFIXES = (*FORMATS, ".zip")
+POINTS_A_SIDE = 200  # a projected outline gets up to this many before it is turned to degrees
+STRAIGHT_METRES = 1000  # an edge this short is as straight in degrees as it was when projected
 
 
-def _read(path: Path, layer: str | None) -> Any:
+def read_areas(path: Path, name_field: str | None = None, layer: str | None = None) -> list[Place]:
+    """Polygons are areas, and points are gauges."""
+    table = _read(path, name_field, layer)
+    fields = table.columns.drop(table.geometry.name)
+    given = table[fields[0]].tolist() if len(fields) else [None] * len(table)
+    names = [_as_name(value) or f"area {number}" for number, value in enumerate(given, 1)]
+    shapes = table.geometry.force_2d()
+    for index in np.flatnonzero(
+        ~shapes.geom_type.isin(["Point", "Polygon", "MultiPolygon"]) | shapes.is_empty
+    ):
+        shapes.iloc[index] = _unwrapped(shapes.iloc[index], f"In {path}, {names[index]}")
+    if table.crs.is_projected:
+        shapes = shapes.segmentize(
+            np.maximum(shapes.length.to_numpy() / (4 * POINTS_A_SIDE), STRAIGHT_METRES)
+        )
+    shapes = shapes.to_crs(LONLAT)
+    if not (np.abs(shapes.total_bounds) <= [360, 90, 360, 90]).all():
+        raise InputError(
+            f"The coordinates in {path} do not fit its CRS, {table.crs.name}. Save it with the right one."
+        )
+    return list(map(Place, names, _mended(shapes.to_numpy())))
+
+
+def _read(path: Path, name_field: str | None, layer: str | None) -> Any:
+    """The shapes, and the one field that names them."""
     geopandas = require("geopandas", "gis")
+    pyogrio = require("pyogrio", "gis")
     try:
-        layers = geopandas.list_layers(path).dropna(subset="geometry_type")["name"].tolist()
+        layers = {
+            prefix + inner: (source, inner)
+            for source, prefix in _sources(path)
+            for inner, geometry_type in pyogrio.list_layers(source)
+            if geometry_type
+        }
         if (layer is None and len(layers) != 1) or layer not in (None, *layers):
             raise InputError(f"{path} has the layers: {', '.join(layers) or 'none'}. Pick one with --layer.")
-        return geopandas.read_file(path, layer=layer or layers[0])
-    except (RuntimeError, OSError, ValueError, shapely.errors.GEOSException) as error:
+        source, inner = layers[layer or next(iter(layers))]
+        info = pyogrio.read_info(source, layer=inner)
+        _check_layer(info, path)
+        field = _name_field(info["fields"].tolist(), path, name_field)
+        # GDAL reports UTF-8 for any encoding that a file states. Its guess for the others garbles UTF-8.
+        encoding = None if info["encoding"].upper() == "UTF-8" else "UTF-8"
+        return geopandas.read_file(source, layer=inner, columns=[field] if field else [], encoding=encoding)
+    except UnicodeDecodeError:
+        raise InputError(
+            f"The names in {path} are not UTF-8, and their encoding is not stated. Save the file as UTF-8, or "
+            "for a Shapefile write the encoding, such as 1252, in a .cpg file beside it."
+        ) from None
+    except (RuntimeError, OSError, ValueError, zipfile.BadZipFile, shapely.errors.GEOSException) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
 
 
-def _names(table: Any, path: Path, field: str | None) -> list[str]:
-    fields = [str(column) for column in table.columns if column != table.geometry.name]
+def _check_layer(info: dict[str, Any], path: Path) -> None:
+    if info["features"] == 0:
+        raise InputError(f"{path} holds no area.")
+    crs = pyproj.CRS(info["crs"]) if info["crs"] else None
+    if crs is None or not (crs.is_geographic or crs.is_projected):
+        raise InputError(
+            f"{path} does not say what its coordinates are. A Shapefile needs its .prj file beside it."
+        )
+
+
+def _sources(path: Path) -> list[tuple[str, str]]:
+    """What GDAL should open, and the folder to put before its layers' names. An archive may hold several."""
+    if path.suffix.lower() != ".zip":
+        return [(str(path), "")]
+    with zipfile.ZipFile(path) as archive:
+        members = [PurePosixPath(name) for name in archive.namelist()]
+    # macOS adds a hidden twin of each file.
+    found = [
+        member for member in members if member.suffix.lower() in FORMATS and not member.name.startswith(".")
+    ]
+    if not found:
+        raise InputError(f"{path} holds no Shapefile, GeoPackage or GeoJSON.")
+    one_folder = len({member.parent for member in found}) == 1
+    return [
+        (f"/vsizip/{{{path.resolve()}}}/{member}", "" if one_folder else f"{member.parent}/")
+        for member in found
+    ]
+
+
+def _name_field(fields: list[str], path: Path, field: str | None) -> str | None:
     if field is None:
         likely = (
-            [f for f in fields if f.casefold() == "name"]
-            or [f for f in fields if "name" in f.casefold()]
+            [name for name in fields if name.casefold() == "name"]
+            or [name for name in fields if "name" in name.casefold()]
             or fields
         )
         field = likely[0] if len(likely) == 1 else None
@@ -40,38 +113,44 @@ def _names(table: Any, path: Path, field: str | None) -> list[str]:
         raise InputError(
             f"Say which field of {path} names the areas, with --name-field. It has: {', '.join(fields)}."
         )
-    given = table[field] if field else [None] * len(table)
-    return [f"area {number}" if pd.isna(name) else str(name).strip() for number, name in enumerate(given, 1)]
+    return field
 
 
-def _in_one_piece(shape: shapely.Geometry) -> shapely.Geometry:
-    """An outline that jumps from 180 to -180 degrees crosses that line; it does not circle the Earth."""
-    rings = shapely.get_rings(shapely.get_parts(shape))
-    jumps = [np.abs(np.diff(shapely.get_coordinates(ring)[:, 0])) for ring in rings]
-    if any(((jump > 180) & (jump < 360)).any() for jump in jumps):
-        shape = shapely.transform(shape, lambda points: np.column_stack([points[:, 0] % 360, points[:, 1]]))
-    return shapely.make_valid(shape, method="structure", keep_collapsed=False)
+def _as_name(value: Any) -> str:
+    """Empty if there is none. A list of names is joined."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, dict | list | np.ndarray):
+        parts = value.values() if isinstance(value, dict) else value
+        return ", ".join(filter(None, map(_as_name, parts)))
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float) and value.is_integer():  # codes turn to floats when one is missing
+        return str(int(value))
+    return str(value)
 
 
-def read_areas(path: Path, name_field: str | None = None, layer: str | None = None) -> list[Place]:
-    """Polygons are areas, and points are gauges."""
-    table = _read(path, layer)
-    if table.empty:
-        raise InputError(f"{path} holds no area.")
-    if table.crs is None or not (table.crs.is_geographic or table.crs.is_projected):
-        raise InputError(
-            f"{path} does not say what its coordinates are. A Shapefile needs its .prj file beside it."
-        )
-    names, shapes = _names(table, path, name_field), table.geometry.force_2d()
-    for name, shape in zip(names, shapes, strict=True):
-        if shape is None or shape.is_empty or shape.geom_type not in ("Point", "Polygon", "MultiPolygon"):
-            kind = "has no shape" if shape is None or shape.is_empty else f"is a {shape.geom_type}"
-            raise InputError(f"In {path}, {name} {kind}. Each feature must be a polygon or a point.")
-    if table.crs.is_projected:
-        shapes = shapes.segmentize(np.maximum(shapes.length.to_numpy(), 1) / (4 * POINTS_A_SIDE))
-    shapes = shapes.to_crs(LONLAT)
-    if not (np.abs(shapes.total_bounds) <= [360, 90, 360, 90]).all():
-        raise InputError(
-            f"The coordinates in {path} do not fit its CRS, {table.crs.name}. Save it with the right one."
-        )
-    return [Place(name, _in_one_piece(shape)) for name, shape in zip(names, shapes, strict=True)]
+def _unwrapped(shape: shapely.Geometry | None, which: str) -> shapely.Geometry:
+    """The area, or the one point, in a collection. Clipping in a GIS leaves stray lines beside polygons."""
+    if shape is None or shape.is_empty:
+        raise InputError(f"{which} has no shape. Each feature must be a polygon or a point.")
+    polygons, _ = polygons_in(np.array([shape]))
+    if len(polygons):
+        return shapely.union_all(made_valid(polygons))
+    if shapely.get_num_coordinates(shape) == 1:
+        return shapely.Point(shapely.get_coordinates(shape)[0])
+    raise InputError(f"{which} is a {shape.geom_type}. Each feature must be a polygon or a single point.")
+
+
+def _mended(shapes: np.ndarray) -> np.ndarray:
+    """Valid shapes. An outline that jumps from 180 to -180 degrees crosses that line; it does not circle the Earth."""
+    shapes = shapes.copy()
+    west, _, east, _ = shapely.bounds(shapes).T
+    for index in np.flatnonzero(east - west > 180):
+        rings = shapely.get_rings(shapely.get_parts(shapes[index]))
+        jumps = np.concatenate([np.abs(np.diff(shapely.get_coordinates(ring)[:, 0])) for ring in rings])
+        if ((jumps > 180) & (jumps < 360)).any():
+            shapes[index] = shapely.transform(
+                shapes[index], lambda points: np.column_stack([points[:, 0] % 360, points[:, 1]])
+            )
+    return made_valid(shapes)

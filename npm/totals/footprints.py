@@ -163,9 +163,7 @@ def _area_shares(shapes: np.ndarray, grid: Grid) -> Overlaps:
 
 def _parts_near(shapes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The polygons of `shapes` within a degree of the grid: in degrees, in cells, and whose each is."""
-    shapes = shapes.copy()
-    invalid = ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    shapes = made_valid(shapes)
     areas = np.flatnonzero(shapely.area(shapes) > 0)
     left, bottom, right, top = shapely.bounds(shapes[areas]).T
     west, south, east, north = grid.bounds()
@@ -185,6 +183,14 @@ def _parts_near(shapes: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray,
         found.append((parts[usable], in_cells[usable], areas[meets][whose][usable]))
     parts, in_cells, owner = map(np.concatenate, zip(*found, strict=True))
     return parts, in_cells, owner
+
+
+def made_valid(shapes: np.ndarray) -> np.ndarray:
+    """A copy in which outlines that cross themselves are mended."""
+    shapes = shapes.copy()
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    return shapes
 
 
 def polygons_in(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

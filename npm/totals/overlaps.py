@@ -47,7 +47,7 @@ def cell_overlaps(polygons: np.ndarray, shape: tuple[int, int]) -> Overlaps:
     own_area = np.add.reduceat(own_area[order], firsts)
 
     # The heights in a row add up to 0, so those east of a cell are minus those up to it.
-    opens_row = np.diff([polygon, row], prepend=-1).any(axis=0)
+    opens_row = (np.diff(polygon, prepend=-1) != 0) | (np.diff(row, prepend=0) != 0)
     running = np.cumsum(height)
     from_east = (running - height)[opens_row][np.cumsum(opens_row) - 1] - running
     # Each of these cells is followed by a run with no outline, which is covered by `from_east` alone.

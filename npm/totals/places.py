@@ -14,7 +14,18 @@ TABLES = (".csv", ".tsv", ".txt")
 
 
 def read_places(path: PathLike, name_field: str | None = None, layer: str | None = None) -> list[Place]:
-    """Gauges from a table, or areas from a GIS file. Places that share a name are numbered, never merged."""
+    """Gauges from a table, or areas from a GIS file. Places that share a name are numbered, never merged.
+
+    Parameters
+    ----------
+    path
+        A UTF-8 table with columns for name, latitude and longitude; or GeoJSON, GeoPackage or Shapefile,
+        which may be zipped.
+    name_field
+        The field that names the areas, if no one field plainly does.
+    layer
+        The layer to read, if there are several.
+    """
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
@@ -28,9 +39,19 @@ def read_places(path: PathLike, name_field: str | None = None, layer: str | None
         )
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return _numbered(places)
+
+
+def _numbered(places: list[Place]) -> list[Place]:
+    """The second "Kano" becomes "Kano (2)", or the next such name that no place has."""
+    taken = {place.name for place in places}
+    if len(taken) == len(places):
+        return places
     seen: Counter[str] = Counter()
     for index, place in enumerate(places):
         seen[place.name] += 1
         if seen[place.name] > 1:
-            places[index] = replace(place, name=f"{place.name} ({seen[place.name]})")
+            while (name := f"{place.name} ({seen[place.name]})") in taken:
+                seen[place.name] += 1
+            places[index] = replace(place, name=name)
     return places
