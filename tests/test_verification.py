@@ -2,16 +2,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import scores as oracle
+import shapely
 import tiny
 import xarray as xr
 from pysteps.verification import spatialscores
+from typer.testing import CliRunner
 
 import npm
 from npm import NowcastError
+from npm.support.errors import OutputError
+from npm.totals import Place
 from npm.verification import run
-from npm.verification.counts import SCALES, contingency, fraction_sums
 from npm.verification.files import open_scores, save_scores
-from npm.verification.scores import categorical
+from npm.verification.neighbourhoods import SCALES, fraction_sums
+from npm.verification.outcomes import count_outcomes
+from npm.verification.summary import describe_scores, summarise
+from workbench.cli import app
 
 SHAPE = (30, 40)
 
@@ -42,19 +48,28 @@ def scene_with(rain, **options):
     return tiny.scene_of(np.full((len(rain), *SHAPE), 280.0), imerg=rain, **options)
 
 
+def command(*arguments):
+    return CliRunner().invoke(app, ["verify", *map(str, arguments)])
+
+
+def with_period(scene, period):
+    rain = scene["imerg"].to_dataset()
+    scene["imerg"] = rain.assign_coords(period=("time", pd.to_timedelta([period] * rain.sizes["time"])))
+    return scene
+
+
 def fss(forecast, observed):
-    sums = fraction_sums(forecast, observed)
-    return 1 - sums[0, :, 0] / sums[0, :, 1]
+    sums = fraction_sums(forecast, observed, [1.0])
+    return 1 - sums["fraction_error"][0] / sums["fraction_worst"][0]
 
 
 def test_scores_worked_by_hand():
     forecast = np.array([1.0] * 6 + [0] * 2 + [1] * 4 + [0, 1, np.nan])
     observed = np.array([1.0] * 8 + [0] * 5 + [np.nan, 1])
-    outcomes = contingency(forecast, observed)[0]
-    assert outcomes[0].tolist() == [6, 2, 4, 1]
-    result = categorical(outcomes)
-    assert [result[name][0] for name in ("csi", "pod", "far", "bias")] == [0.5, 0.75, 0.4, 1.25]
-    assert all(np.isnan(values[1]) for values in result.values())
+    outcomes = count_outcomes(forecast, observed, 1.0)
+    assert outcomes == (6, 2, 4, 1)
+    assert outcomes.scores() == {"csi": 0.5, "pod": 0.75, "far": 0.4, "bias": 1.25}
+    assert all(np.isnan(values[1]) for values in count_outcomes(forecast, observed).scores().values())
 
 
 def test_fss_of_one_cell_one_column_off():
@@ -130,15 +145,16 @@ def test_finer_radar_is_averaged_onto_the_models_cells():
     assert result["false_alarms"].values.tolist() == [300, 900, 0]
 
 
-def test_observed_totals_use_every_frame_and_give_the_range():
+def test_observed_totals_use_every_frame():
     observed = np.zeros((23, *SHAPE))
     observed[1::2] = 4.0  # only at half past
     result = npm.verify(scene_with(observed, step="30min"), [Fixed(1.0)]).isel(model=0, lead=5)
     assert result["total_volume_bias"].item() == pytest.approx(6 / 12)
-    assert result["total_range"].isel(area=0).sel(amount=5).values == pytest.approx([12] * 3, rel=0.07)
-    assert result["total_range"].isel(area=0).sel(amount=10).isnull().all()
+    assert result["total_observed"].isel(area=0).sel(amount=5).item() == pytest.approx(12)
+    assert result["total_observed"].isel(area=0).sel(amount=10).isnull()
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_score_and_pair_the_models():
     wetness = np.random.default_rng(0).uniform(0.2, 2, (60, 1, 1))
     scene = scene_with(showers(60, *SHAPE) * wetness)
@@ -154,6 +170,7 @@ def test_intervals_cover_the_score_and_pair_the_models():
     assert short.attrs["forecasts"] == 16 and short["csi_interval"].isnull().all()
 
 
+@pytest.mark.slow
 def test_the_means_of_each_stage_have_paired_intervals():
     scene = npm.simulate(hours=48, bbox=(60, -8, 66.7, -3.5), step_minutes=60)
     scores = npm.verify(scene, ["persistence", "advection"])
@@ -172,21 +189,125 @@ def test_the_means_of_each_stage_have_paired_intervals():
     assert (light["mean_rmse_difference_interval"].sel(model="advection", rival="persistence") < 0).all()
 
 
-def test_a_stopped_verification_resumes(tmp_path, monkeypatch):
-    class Stops(Fixed):
-        def forecast(self, past, leads):
-            if len(self.handed) == 5:
-                raise RuntimeError("stopped")
-            return super().forecast(past, leads)
+class Stops(Fixed):
+    def forecast(self, past, leads):
+        if len(self.handed) == 3:
+            raise RuntimeError("stopped")
+        return super().forecast(past, leads)
 
+
+@pytest.mark.parametrize("corrected", [False, True])
+def test_a_stopped_verification_resumes_unless_its_data_changed(corrected, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(run, "SAVE_SECONDS", 0)
-    scene, state, again = scene_with(showers(20, *SHAPE)), tmp_path / "state", Fixed(2.0)
+    observed, state, again = showers(10, *SHAPE), tmp_path / "state", Fixed(2.0)
     with pytest.raises(RuntimeError, match="stopped"):
-        npm.verify(scene, [Stops(2.0)], state=state)
-    xr.testing.assert_identical(npm.verify(scene, [again], state=state), npm.verify(scene, [Fixed(2.0)]))
-    assert len(again.handed) == 9 - 4 and not state.exists()
+        npm.verify(scene_with(observed), [Stops(2.0)], hours=1, state=state)
+    observed[6, 0, 0] += 50 * corrected
+    resumed = npm.verify(scene_with(observed), [again], hours=1, state=state)
+    xr.testing.assert_identical(resumed, npm.verify(scene_with(observed), [Fixed(2.0)], hours=1))
+    assert len(again.handed) == (4 if corrected else 2) and not state.exists()
+    assert ("starting again" if corrected else "Resuming") in capsys.readouterr().out
 
 
+def test_the_sums_are_kept_until_the_scores_are_saved(tmp_path, monkeypatch):
+    def full_disk(scores, path):
+        raise OutputError("No space left on device")
+
+    scene, model, output = scene_with(showers(8, *SHAPE)), Fixed(2.0), tmp_path / "scores.nc"
+    with monkeypatch.context() as patch, pytest.raises(OutputError):
+        patch.setattr(run, "save_scores", full_disk)
+        npm.verify(scene, [model], hours=1, output=output)
+    xr.testing.assert_identical(npm.verify(scene, [model], hours=1, output=output), open_scores(output))
+    assert len(model.handed) == 2 and list(tmp_path.iterdir()) == [output]
+    with pytest.raises(OutputError, match="must end in"):
+        npm.verify(scene, [model], hours=1, output=tmp_path / "scores.xlsx")
+    assert len(model.handed) == 2
+
+
+def test_means_over_a_period_are_scored_as_such_or_refused_if_it_is_long():
+    observed = np.zeros((14, *SHAPE))
+    observed[10] = 4.0  # from the issue time to half past: 2 mm, where an instant would give 1
+    scene = with_period(scene_with(observed, step="30min"), "30min")
+    assert npm.verify(scene, [Fixed(1.0)], hours=1)["total_volume_bias"].item() == pytest.approx(1 / 2)
+    with pytest.raises(NowcastError, match="means over 3 hours"):
+        npm.verify(with_period(scene, "3h"), [Fixed(1.0)], hours=1)
+
+
+def test_images_and_rain_on_different_clocks_are_scored_only_if_a_period_holds_the_time():
+    scene = scene_with(np.full((9, *SHAPE), 2.0))
+    images = scene["images"].to_dataset()
+    scene["images"] = images.assign_coords(time=images["time"] + pd.Timedelta("15min"))
+    with pytest.raises(NowcastError, match="images are at :15 past the hour, and the observed rain at :00"):
+        npm.verify(scene, [Fixed(2.0)], hours=1)
+    assert (npm.verify(with_period(scene, "1h"), [Fixed(2.0)], hours=1)["csi"].sel(threshold=1) == 1).all()
+
+
+def test_files_with_no_rain_score_the_images(tmp_path):
+    warming = 250.0 + 2 * np.arange(9)[:, None, None] + np.zeros(SHAPE)
+    warming[6:, :5] = np.nan
+    images = tiny.scene_of(warming)["images"].to_dataset().drop_vars("crs").rename(y="lat", x="lon")
+    images["ir105"].attrs["units"] = "K"
+    images.to_netcdf(path := tmp_path / "clouds.nc")
+    scores = npm.verify(path, "persistence", hours=3)
+    assert scores["rmse"].sel(channel="ir105").values.tolist() == [[2, 4, 6]] and "csi" not in scores
+    for name in ("scores.nc", "scores.csv"):
+        result = command(path, "--model", "persistence", "--hours", 3, "-o", tmp_path / name)
+        assert "Infrared RMSE" in result.stdout and "4.0" in result.stdout and "CSI" not in result.stdout
+    xr.testing.assert_identical(open_scores(tmp_path / "scores.nc"), scores)
+    table = pd.read_csv(tmp_path / "scores.csv")
+    assert table[["lead_hours", "rmse_ir105"]].values.tolist() == [[1, 2], [2, 4], [3, 6]]
+    with pytest.raises(NowcastError, match="no model forecasts the images"):
+        npm.verify(path, Fixed(1.0), hours=3)
+
+
+def test_a_box_is_scored_on_the_forecast_that_npm_forecast_gives(storms, tmp_path):
+    path = tiny.write_scene(storms.isel(time=slice(14, 32)), tmp_path / "simulated.nc")
+    scene = npm.open_scene(path, (62, -7, 64, -5))
+    issued = pd.Timestamp("2030-07-15T12:00")
+    scores = npm.verify(scene, "advection", start=issued, end=issued, hours=3)
+    forecast = npm.forecast(scene, issued, "advection", hours=3)
+    error = forecast["ir105"] - scene["images/ir105"].sel(time=forecast["valid_time"])
+    expected = np.sqrt((error**2).mean(["y", "x"]))
+    np.testing.assert_allclose(scores["rmse"].sel(channel="ir105")[0], expected, rtol=1e-4)
+
+
+def test_own_thresholds_regions_surfaces_and_maps_show_where_a_model_fails(tmp_path):
+    """On Cameroon's coast it rains 3 mm/h. The model says twice that in the east, and nothing in the west."""
+    scene = scene_with(np.full((7, *SHAPE), 3.0), box=(8, 1, 12, 4))
+    forecast = np.zeros(SHAPE)
+    forecast[:, 20:] = 6
+    areas = [Place("east", shapely.box(10, 1, 12, 4)), Place("across", shapely.box(9.7, 1, 10.1, 1.2))]
+    areas += [Place.around("village", 11.03, 2.03, 1), Place.around("far", 50, 50)]
+    scores = npm.verify(scene, Fixed(forecast), hours=1, thresholds=[5, 2.5], areas=areas)
+    one = scores.isel(model=0, lead=0)
+    assert one["threshold"].values.tolist() == [2.5, 5] and one["csi"].values.tolist() == [0.5, 0]
+    light = one.sel(threshold=2.5)
+    assert light["hits_by_region"].values.tolist() == [600, 2, 1, 0]
+    np.testing.assert_array_equal(light["csi_by_region"], [1, 0.25, 1, np.nan])
+    np.testing.assert_array_equal(light["total_volume_bias_by_region"], [2, 0.5, 2, np.nan])
+    assert (
+        light["csi_by_surface"].sel(surface="sea") < 0.05 < 0.8 < light["csi_by_surface"].sel(surface="land")
+    )
+    np.testing.assert_array_equal(light["csi_map"], forecast > 0)
+    np.testing.assert_array_equal(light["volume_bias_map"], forecast / 3)
+    np.testing.assert_allclose(light["x"], scene["images"]["x"])
+    assert "CSI, 2.5 mm/h" in summarise(scores)
+    save_scores(scores, tmp_path / "scores.csv")
+    table = pd.read_csv(tmp_path / "scores.csv").query("threshold == 2.5").set_index("region")
+    assert table["csi"].dropna().to_dict() == {"all": 0.5, "east": 1, "across": 0.25, "village": 1}
+
+
+def test_regions_either_side_of_180_degrees_share_one_small_map():
+    scenes = [
+        scene_with(np.full((7, *SHAPE), rate), box=(west, 0, west + 4, 3))
+        for west, rate in ((174, 1), (-178, 4))
+    ]
+    bias = npm.verify(scenes, Fixed(2.0), hours=1)["volume_bias_map"].isel(model=0, y=0)
+    np.testing.assert_array_equal(bias.sel(x=[175, 180, 185], method="nearest"), [2, np.nan, 0.5])
+    assert bias.sizes["x"] == 120
+
+
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_scores(storms, tmp_path):
     from distributed import LocalCluster
 
@@ -200,7 +321,7 @@ def test_a_cluster_gives_the_same_scores(storms, tmp_path):
 
 def test_saved_scores_come_back_and_names_stay_text(storms, tmp_path):
     result = npm.verify(storms, ["persistence"], end="2030-07-15T05:00")
-    assert "Simulated" in result.attrs["note"]
+    assert "Simulated" in result.attrs["note"] and "on 2030-07-15, simulated" in describe_scores(result)
     save_scores(result, tmp_path / "scores.nc")
     xr.testing.assert_identical(open_scores(tmp_path / "scores.nc"), result)
     save_scores(result.assign_coords(model=["=1+1"]), tmp_path / "scores.csv")
@@ -213,15 +334,16 @@ def test_a_period_with_nothing_to_score_says_what_the_data_covers(storms):
         npm.verify(storms, ["gpi"], start="2031-01-01")
 
 
-def test_the_command_takes_truth_from_other_files_and_marks_training_days(data, nowcast, tmp_path):
+@pytest.mark.slow
+def test_the_command_takes_truth_from_other_files_and_marks_training_days(data, tmp_path):
     day = data / "corpus" / "west-africa_20160803.nc"
     with xr.open_dataset(day) as corpus:
         (corpus[["rain"]] * 0).assign(rain=lambda d: d["rain"].assign_attrs(units="mm/h")).to_netcdf(
             tmp_path / "dry.nc"
         )
     period = ["--from", "2016-08-03T10:00", "--to", "2016-08-03T11:00", "--bbox", "-27,4,-5,14"]
-    result = nowcast("verify", day, "--truth", tmp_path / "dry.nc", *period, "-o", tmp_path / "scores.csv")
-    assert result.returncode == 0, result.stderr
+    result = command(day, "--truth", tmp_path / "dry.nc", *period, "-o", tmp_path / "scores.csv")
+    assert result.exit_code == 0, result.exception
     assert "overlaps the training days of npm" in result.stdout
     table = pd.read_csv(tmp_path / "scores.csv")
     assert ",".join(table.columns).startswith(
@@ -229,5 +351,4 @@ def test_the_command_takes_truth_from_other_files_and_marks_training_days(data, 
     )
     assert len(table) == 2 * 6 * 3 and table["overlaps_training"].all() and (table["forecasts"] == 2).all()
     assert table["hits"].sum() == 0 < table["false_alarms"].sum()
-    refused = nowcast("verify", day, "-o", tmp_path / "dry.nc")
-    assert refused.returncode == 1 and "does not hold scores" in refused.stderr
+    assert "does not hold scores" in str(command(day, "-o", tmp_path / "dry.nc").exception)

@@ -1,13 +1,11 @@
 """Forecasts on disk: CF NetCDF, which holds everything, and GeoTIFF, which holds one field."""
 
-from pathlib import Path
-
 import xarray as xr
 
 from npm.forecasts.geotiff import write_geotiff
 from npm.support.errors import InputError, OutputError
-from npm.support.files import NETCDF_SUFFIXES, PathLike, atomic_path, check_suffix
-from npm.support.netcdf import NETCDF_LOCK
+from npm.support.files import NETCDF_SUFFIXES, PathLike, check_suffix
+from npm.support.netcdf import open_netcdf, write_netcdf
 from npm.support.versions import check_format
 
 FORMAT_VERSION = 2  # 1 had no expected rain, totals, ladder of odds or members
@@ -31,14 +29,11 @@ def save_forecast(forecast: xr.Dataset, path: PathLike, *, field: str | None = N
     elif field is not None:
         raise OutputError(f"{path} would hold every field. To save {field} alone, end the name in .tif.")
     else:
-        with atomic_path(path) as partial:
-            try:
-                _write_netcdf(forecast, partial)
-            except RuntimeError as error:  # how the netCDF library reports a full disk
-                raise OutputError(f"Cannot write {path}: {error}.") from error
+        write_netcdf(_encoded(forecast), path)
 
 
-def _write_netcdf(forecast: xr.Dataset, path: Path) -> None:
+def _encoded(forecast: xr.Dataset) -> xr.Dataset:
+    """With lossless compression, so that a saved forecast draws the same members."""
     forecast = forecast.drop_encoding()
     for variable in forecast.data_vars.values():
         one_frame = (1,) * (variable.ndim - 2) + variable.shape[-2:]
@@ -54,8 +49,7 @@ def _write_netcdf(forecast: xr.Dataset, path: Path) -> None:
                 "calendar": "standard",
                 "dtype": "f8",
             }
-    with NETCDF_LOCK:
-        forecast.to_netcdf(path, engine="netcdf4")
+    return forecast
 
 
 def is_forecast(path: PathLike) -> bool:
@@ -69,12 +63,7 @@ def is_forecast(path: PathLike) -> bool:
 def open_forecast(path: PathLike) -> xr.Dataset:
     """A saved NetCDF forecast, in memory."""
     try:
-        with (
-            NETCDF_LOCK,
-            xr.open_dataset(
-                Path(path).expanduser(), engine="netcdf4", decode_coords="all", decode_timedelta=True
-            ) as stored,
-        ):
+        with open_netcdf(path, decode_coords="all", decode_timedelta=True) as stored:
             if "lead" not in stored.coords or "rain" not in stored or "format_version" not in stored.attrs:
                 raise InputError(f"{path} is not a forecast written by `nowcast forecast`.")
             check_format(stored.attrs["format_version"], FORMAT_VERSION, path)

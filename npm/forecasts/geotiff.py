@@ -70,7 +70,7 @@ def _band_labels(
 ) -> tuple[str, dict[str, str]]:
     """The description and the tags of the band that has these coordinates."""
     description = title
-    tags = {}
+    tags: dict[str, str] = {}
     for dim, label in labels.items():
         if isinstance(label, np.timedelta64):
             hours = pd.Timedelta(label) / HOUR

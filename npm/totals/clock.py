@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.support.times import HOUR, TOLERANCE, match_times
+from npm.support.times import HOUR, TOLERANCE
 
 LONGEST_PERIOD = HOUR  # a mean over longer says too little of any one time in it
 
@@ -29,20 +29,6 @@ class RainClock:
         return cls(
             stamps, pd.TimedeltaIndex(np.broadcast_to(periods, len(stamps))), 1.5 * min(usual_step, HOUR)
         )
-
-    def frames_at(self, times: pd.DatetimeIndex) -> np.ndarray:
-        """For each time, the index of the frame that gives its rate, or -1.
-
-        That is the one stamped within 10 minutes of it, else the one whose period holds it. A mean over
-        more than an hour gives no rate.
-        """
-        if self.stamps.empty:
-            return np.full(len(times), -1)
-        nearest = match_times(self.stamps, times)
-        begun = self.stamps.searchsorted(times, "right") - 1
-        holding = np.where(times < (self.stamps + self.periods)[begun], begun, -1)
-        found = np.where(nearest >= 0, nearest, holding)
-        return np.where(self.periods[found] <= LONGEST_PERIOD, found, -1)
 
     def weights(self, start: pd.Timestamp, end: pd.Timestamp) -> Weights | None:
         """How the frames add up to the total from `start` to `end`; None if they do not cover that window."""

@@ -1,4 +1,4 @@
-"""What fell: observed rates (mm/h) at given times, and totals (mm) over windows. A gap gives NaN."""
+"""What fell: observed rain (mm/h) summed over windows (mm). A gap gives NaN."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -33,15 +33,6 @@ def accumulate(
         totals[index] = running
         reached = ends[index]
     return totals
-
-
-def rates_on_grid(observed: xr.DataArray, times: pd.DatetimeIndex, grid: Grid) -> np.ndarray:
-    """mm/h (time, y, x) on `grid`, from `observed` (time, y, x). NaN at a time for which it has no frame."""
-    found = RainClock.of(observed).frames_at(times)
-    rates = np.full((len(times), *grid.shape), np.nan, "f4")
-    if (found >= 0).any():
-        rates[found >= 0] = regrid_values(observed.isel(time=found[found >= 0]), grid)
-    return rates
 
 
 def totals_on_grid(observed: xr.DataArray, grid: Grid, issued: pd.Timestamp, leads: pd.Index) -> np.ndarray:

@@ -1,61 +1,105 @@
 """Scores on disk: everything as NetCDF, or the pooled table as CSV."""
 
-from pathlib import Path
-
 import pandas as pd
 import xarray as xr
 
 from npm.csv_files import write_csv
 from npm.nowcasters.registry import SHIPPED
 from npm.support.errors import InputError
-from npm.support.files import PathLike, atomic_path
+from npm.support.files import NETCDF_SUFFIXES, PathLike, check_suffix
+from npm.support.netcdf import open_netcdf, write_netcdf
 from npm.support.times import HOUR
 from npm.support.versions import check_format
 
-FORMAT_VERSION = 1
-_COLUMNS = ("hits", "misses", "false_alarms", "csi", "pod", "far", "bias", "correct_negatives")
+FORMAT_VERSION = 2  # 1 had no scores of members, and no breakdown by place; it had `total_range`
+SUFFIXES = (".csv", *NETCDF_SUFFIXES)
+WHOLE_AREA = "all"  # in the column `region`
 
 
 def score_table(scores: xr.Dataset) -> pd.DataFrame:
-    """One row for each model, lead and threshold."""
-    interval = scores["csi_interval"]
-    columns = {
-        **{name: scores[name] for name in _COLUMNS},
-        "csi_low": interval.sel(bound="low", drop=True),
-        "csi_high": interval.sel(bound="high", drop=True),
-        **{
-            name: scores[name]
-            for name in ("brier_skill", "csi_true_images", "csi_onset", "volume_bias", "total_volume_bias")
-        },
-        "rmse_ir105": scores["rmse"].sel(channel="ir105", drop=True),
+    """One row for each model, lead and threshold; for scores of images alone, each model and lead.
+
+    If there are regions, these rows have "all" in the column `region`, and each region's own rows follow.
+    """
+    if "csi" in scores:
+        table = _rows(_rain_columns(scores), ["model", "lead", "threshold"])
+    else:
+        table = _rows(_image_columns(scores), ["model", "lead"])
+    if "region" in scores.dims:
+        names = [str(name) for name in scores.data_vars if str(name).endswith("_by_region")]
+        columns = {name.removesuffix("_by_region"): scores[name] for name in names}
+        by_region = _rows(columns, ["region", "model", "lead", "threshold"])
+        table = pd.concat([table.assign(region=WHOLE_AREA), by_region], ignore_index=True)
+    marks = {
+        name: table["model"].map(scores[name].to_series()) for name in ("reference", "overlaps_training")
     }
-    table = xr.Dataset(columns).to_dataframe(["model", "lead", "threshold"]).reset_index()
-    table = table.assign(
-        lead_hours=(table["lead"] / HOUR).astype(int),
-        forecasts=scores.attrs["forecasts"],
-        truth=scores.attrs["truth"],
-        simulated=bool(scores.attrs["simulated"]),
+    attrs = scores.attrs
+    return table.assign(
+        forecasts=attrs["forecasts"], truth=attrs["truth"], **marks, simulated=bool(attrs["simulated"])
     )
-    marks = ["forecasts", "truth", "reference", "overlaps_training", "simulated"]
-    return table[["model", "lead_hours", "threshold", *columns, *marks]]
+
+
+def _rows(columns: dict[str, xr.DataArray], dims: list[str]) -> pd.DataFrame:
+    bare = xr.Dataset({name: values.reset_coords(drop=True) for name, values in columns.items()})
+    table = bare.to_dataframe(dims).reset_index().rename(columns={"lead": "lead_hours"})
+    return table.assign(lead_hours=(table["lead_hours"] / HOUR).astype(int))
+
+
+def _with_bounds(name: str, interval: xr.DataArray) -> dict[str, xr.DataArray]:
+    return {f"{name}_{bound}": interval.sel(bound=bound) for bound in ("low", "high")}
+
+
+def _rain_columns(scores: xr.Dataset) -> dict[str, xr.DataArray]:
+    def present(*names: str) -> dict[str, xr.DataArray]:
+        return {name: scores[name] for name in names if name in scores}
+
+    columns = {
+        **present("hits", "misses", "false_alarms", "csi", "pod", "far", "bias", "correct_negatives"),
+        **_with_bounds("csi", scores["csi_interval"]),
+        **present("brier_skill", "csi_true_images", "csi_onset", "volume_bias", "total_volume_bias"),
+        "rmse_ir105": scores["rmse"].sel(channel="ir105"),
+    }
+    if "crps" not in scores:  # format 1
+        return columns
+    one_cell = scores.isel(area=0)
+    columns["crps"] = scores["crps"]
+    columns |= {name: one_cell[name] for name in ("total_crps", "total_rmse", "range_coverage")}
+    columns["total_count"] = one_cell["total_count"].sum("amount")
+    for name in ("csi", "bias"):
+        for surface in scores["surface"].values:
+            columns[f"{name}_{surface}"] = scores[f"{name}_by_surface"].sel(surface=surface)
+    return columns
+
+
+def _image_columns(scores: xr.Dataset) -> dict[str, xr.DataArray]:
+    columns = {}
+    for channel in scores["channel"].values:
+        chosen = scores.sel(channel=channel)
+        if chosen["rmse"].notnull().any():
+            columns[f"rmse_{channel}"] = chosen["rmse"]
+            columns |= _with_bounds(f"rmse_{channel}", chosen["rmse_interval"])
+    return columns
 
 
 def save_scores(scores: xr.Dataset, path: PathLike) -> None:
-    """CSV if the name ends in .csv, else NetCDF."""
-    if Path(path).suffix.lower() == ".csv":
+    """Write scores to a file, which replaces an earlier one only once it is whole.
+
+    Parameters
+    ----------
+    path
+        A name that ends in .nc holds everything, and one in .csv holds `score_table`. Others are refused.
+    """
+    if check_suffix(path, *SUFFIXES) == ".csv":
         write_csv(score_table(scores), path)
-        return
-    with atomic_path(path) as partial:
-        scores.to_netcdf(
-            partial, engine="netcdf4", encoding={name: {"zlib": True} for name in scores.data_vars}
-        )
+    else:
+        write_netcdf(scores, path, {name: {"zlib": True} for name in scores.data_vars})
 
 
 def open_scores(path: PathLike) -> xr.Dataset:
-    """Scores saved as NetCDF, in memory."""
+    """Scores saved as NetCDF by this release or an earlier one, in memory."""
     try:
-        with xr.open_dataset(Path(path).expanduser(), engine="netcdf4", decode_timedelta=True) as stored:
-            if "csi" not in stored or "format_version" not in stored.attrs:
+        with open_netcdf(path, decode_timedelta=True) as stored:
+            if "rmse" not in stored or "format_version" not in stored.attrs:
                 raise InputError(f"{path} does not hold scores written by `nowcast verify`.")
             check_format(stored.attrs["format_version"], FORMAT_VERSION, path)
             return stored.load()

@@ -8,10 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from npm.geo.grid import Grid
-from npm.geo.regrid import coarser, regrid_values
+from npm.geo.regrid import coarser, regrid_values, sample_frames
 from npm.support.quantities import THRESHOLDS
 from npm.support.times import HOUR
-from npm.totals.observed import rates_on_grid
 from npm.verification.outcomes import Outcomes, count_outcomes
 
 
@@ -34,12 +33,12 @@ def case_scores(
     A row for each `model`, `lead_hours` and `threshold`, with the four counts, `csi`, `pod`, `far` and `bias`.
     """
     first, *others = forecasts.values()
-    grid = reduce(coarser, map(Grid.of, [first, observed, *others]))
+    grid = reduce(coarser, [Grid.of(first), Grid.of(observed), *map(Grid.of, others)])
     leads = reduce(pd.Index.intersection, (forecast.indexes["lead"] for forecast in forecasts.values()))
     rain = np.array(
         [regrid_values(forecast["rain"].sel(lead=leads), grid) for forecast in forecasts.values()]
     )
-    truth = rates_on_grid(observed, pd.Timestamp(first["init_time"].values[()]) + leads, grid)
+    truth = sample_frames(observed, pd.Timestamp(first["init_time"].values[()]) + leads, grid)
     truth[np.isnan(rain).any(axis=0)] = np.nan
     groups = np.arange(len(forecasts) * len(leads)).reshape(len(forecasts), len(leads), 1, 1)
     outcomes = count_outcomes(rain, truth, thresholds, groups, groups.size)

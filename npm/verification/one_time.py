@@ -1,168 +1,126 @@
 """Scoring all the models at one issue time, on one grid and one mask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import running_totals, totals_on_grid
-from npm.forecasts.inputs import input_frames, load_images, with_past_rain
-from npm.forecasts.run import run_nowcaster
+from npm.forecasts.inputs import load_images
+from npm.forecasts.run import ModelInputs
 from npm.geo.grid import Grid
-from npm.geo.regrid import regrid_values, sample_frames
-from npm.nowcasters.protocol import Needs, Nowcaster, RainEstimator, name_of, needs_of
+from npm.nowcasters.protocol import Nowcaster, RainEstimator, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
-from npm.support.errors import MissingFrameError, ModelError
-from npm.support.quantities import CHANNELS, THRESHOLDS
-from npm.verification import counts as count
-from npm.verification.counts import Counts
-
-LOCAL_HOURS = 24
+from npm.support.errors import MissingFrameError
+from npm.support.quantities import CHANNELS
+from npm.verification.breakdowns import Breakdowns
+from npm.verification.model_fields import ModelFields
+from npm.verification.neighbourhoods import dry_all_around
+from npm.verification.rain_sums import Observed, rain_sums
+from npm.verification.settings import Settings
+from npm.verification.sums import Sums, stacked
+from npm.verification.truth import GriddedTruth, Truth
 
 
 @dataclass(frozen=True)
 class Job:
     """One issue time in one region. It holds only the lazy frames around that time, so it is cheap to send."""
 
-    images: xr.Dataset
-    observed: xr.DataArray
+    inputs: ModelInputs
     grid: Grid  # the coarsest of the models' and the truth's
+    truth: Truth | None  # None scores the forecast images alone
+    groups: Breakdowns | None
     issued: pd.Timestamp
-    hours: int
+    settings: Settings
     models: Sequence[ModelLike]
     device: str
 
-    @property
-    def leads(self) -> pd.TimedeltaIndex:
-        return Needs().leads(self.hours)
+
+def score_time(job: Job) -> Sums | None:
+    """Sums with the model first; None if any model lacks an input, or nothing was observed."""
+    models = [load_model(model, job.device) for model in job.models]
+    pick = np.asarray if job.truth is None else job.truth.pick
+    try:
+        outputs = [
+            ModelFields(
+                job.inputs.forecast(model, job.issued, job.settings.hours), job.settings, job.grid, pick
+            )
+            for model in models
+        ]
+    except MissingFrameError:
+        return None
+    scored = np.all([np.isfinite(fields.rain) for fields in outputs], axis=0)
+    observed = None if job.truth is None else _observed(job, job.truth, outputs, scored)
+    if observed is not None:
+        scored = np.isfinite(observed.rain)
+        if not scored.any() and np.isnan(observed.total).all():
+            return None
+    true_images = _TrueImages(job)
+    by_model = []
+    for model, fields in zip(models, outputs, strict=True):
+        sums = _image_sums(fields, true_images, model, scored)
+        if observed is not None and job.groups is not None:
+            sums |= rain_sums(fields, true_images.rain(model, fields), observed, job.groups)
+            sums["members"] = np.array(fields.member_count)
+        by_model.append(sums)
+    sums = stacked(by_model)
+    return sums if observed is not None or sums["image_cells"].any() else None
+
+
+def _observed(
+    job: Job, truth: Truth, outputs: Sequence[ModelFields], forecast_by_all: np.ndarray
+) -> Observed:
+    times = job.issued + job.settings.leads
+    rain = np.where(forecast_by_all, truth.rates(times), np.nan)
+    total = truth.totals(job.issued, job.settings.leads)
+    for fields in outputs:
+        total[np.isnan(fields.total)] = np.nan
+    was_dry = None
+    if isinstance(truth, GriddedTruth):
+        was_dry = dry_all_around(truth.rates(pd.DatetimeIndex([job.issued]))[0])
+    return Observed(times, rain, total, was_dry)
 
 
 @dataclass
-class _Fields:
-    """One model's output on the common grid and leads."""
+class _TrueImages:
+    """The images that followed the issue time, as each model would be handed them. Models share a reading."""
 
-    rain: np.ndarray
-    totals: np.ndarray
-    chance: np.ndarray | None
-    true_image_rain: np.ndarray | None
-    errors: dict[str, np.ndarray]  # by channel, in K
+    job: Job
+    loaded: dict[object, xr.Dataset] = field(default_factory=dict)
+
+    def at_own_steps(self, model: Nowcaster, fields: ModelFields) -> xr.Dataset:
+        """From the issue time on."""
+        needs = needs_of(model)
+        grid = Grid.of(fields.forecast)
+        key = (needs.channels, grid, needs.step_minutes, needs.corrected)
+        if key not in self.loaded:
+            times = self.job.issued + needs.leads(self.job.settings.hours).insert(0, pd.Timedelta(0))
+            self.loaded[key] = load_images(self.job.inputs.images, times, grid, needs)
+        return self.loaded[key]
+
+    def hourly(self, images: xr.Dataset) -> np.ndarray:
+        """Which of `images` are at the scored leads."""
+        return images.indexes["time"].get_indexer(self.job.issued + self.job.settings.leads)
+
+    def rain(self, model: Nowcaster, fields: ModelFields) -> np.ndarray | None:
+        """What the model makes of the true images, if it can say."""
+        if not isinstance(model, RainEstimator):
+            return None
+        images = self.at_own_steps(model, fields)
+        return fields.on_cells(model.estimate_rain(images)[self.hourly(images)])
 
 
-def _run_model(job: Job, model: Nowcaster, loaded: dict[object, xr.Dataset]) -> _Fields:
-    """`loaded` shares images among the models that need the same ones."""
-    needs = needs_of(model)
-    own_leads = needs.leads(job.hours)
-    hourly = own_leads.get_indexer(job.leads)
-    if (hourly < 0).any():
-        raise ModelError(
-            f"{name_of(model)} steps by {needs.step_minutes} minutes, which misses the whole hours."
+def _image_sums(fields: ModelFields, true_images: _TrueImages, model: Nowcaster, scored: np.ndarray) -> Sums:
+    """(lead, channel), in K squared and in cells."""
+    squared_error = np.zeros((len(scored), len(CHANNELS)))
+    cells = np.zeros_like(squared_error)
+    for name in set(fields.channels) & set(needs_of(model).channels):
+        images = true_images.at_own_steps(model, fields)
+        errors = fields.on_cells(
+            fields.forecast[name].values - images[name].values[true_images.hourly(images)]
         )
-    if needs not in loaded:
-        loaded[needs] = input_frames(job.images, job.issued, needs)
-    past = loaded[needs]
-    forecast = run_nowcaster(
-        model,
-        with_past_rain(past, job.observed, needs, name_of(model)) if needs.past_rain else past,
-        own_leads,
-    )
-
-    coords = Grid.of(past).coords()
-
-    def on_grid(values: np.ndarray) -> np.ndarray:
-        field = xr.DataArray(values.reshape(-1, *values.shape[-2:]), coords, ("n", "y", "x"))
-        return regrid_values(field, job.grid).reshape(*values.shape[:-2], *job.grid.shape)
-
-    rain = on_grid(forecast["rain"].values)
-    now = on_grid(forecast["past_rain"].values[-1]) if "past_rain" in forecast else rain[0]
-    totals = running_totals(now, rain, own_leads)
-    chance = None
-    if "chance" in forecast and set(THRESHOLDS) <= set(forecast["threshold"].values):
-        chance = on_grid(forecast["chance"].sel(threshold=list(THRESHOLDS)).values[:, hourly])
-    fields = _Fields(rain[hourly], totals[hourly], chance, None, {})
-
-    channels = [name for name in needs.channels if name in forecast]
-    if channels or isinstance(model, RainEstimator):
-        key = (needs.channels, needs.resolution, needs.step_minutes, needs.corrected)
-        if key not in loaded:
-            times = pd.DatetimeIndex([job.issued, *(job.issued + own_leads)])
-            loaded[key] = load_images(job.images, times, Grid.of(past), needs)
-        future = loaded[key]
-        fields.errors = {
-            name: on_grid((forecast[name].values - future[name].values[1:])[hourly]) for name in channels
-        }
-        if isinstance(model, RainEstimator):
-            fields.true_image_rain = on_grid(model.estimate_rain(future)[1:][hourly])
-    return fields
-
-
-def _count_lead(
-    fields: _Fields, lead: int, observed: np.ndarray, total: np.ndarray, hours: np.ndarray, dry: np.ndarray
-) -> Counts:
-    """`observed` and `total` are NaN outside the shared mask."""
-    rain, valid = fields.rain[lead], np.isfinite(observed)
-    brier = np.zeros((len(THRESHOLDS), 2))
-    reliability = np.zeros((len(THRESHOLDS), count.RELIABILITY_BINS, 3))
-    for k, threshold in enumerate(THRESHOLDS):
-        events = observed[valid] >= threshold
-        if fields.chance is None:  # a plain forecast is a chance of 0 or 1
-            brier[k] = np.count_nonzero((rain[valid] >= threshold) != events), len(events)
-        else:
-            error, reliability[k] = count.chance_sums(fields.chance[k, lead][valid], events)
-            brier[k] = error, len(events)
-    squares = np.zeros((len(CHANNELS), 2))
-    for name, errors in fields.errors.items():
-        known = errors[lead][valid & np.isfinite(errors[lead])]
-        squares[CHANNELS.index(name)] = np.square(known, dtype="f8").sum(), len(known)
-    on_true = np.full_like(rain, np.nan) if fields.true_image_rain is None else fields.true_image_rain[lead]
-    summed = np.isfinite(total)
-    return {
-        "by_hour": count.contingency(rain, observed, hours, LOCAL_HOURS),
-        "true_images": count.contingency(on_true, observed)[0],
-        "onset": count.contingency(rain[dry], observed[dry])[0],
-        "fractions": count.fraction_sums(rain, observed),
-        "brier": brier,
-        "reliability": reliability,
-        "squares": squares,
-        "volume": np.array([rain[valid].sum(dtype="f8"), observed[valid].sum(dtype="f8")]),
-        "total_volume": np.array(
-            [fields.totals[lead][summed].sum(dtype="f8"), total[summed].sum(dtype="f8")]
-        ),
-        "totals": count.totals_histogram(fields.totals[lead], total),
-    }
-
-
-def score_time(job: Job) -> Counts | None:
-    """Sums with (model, lead) first; None if any model lacks an input, or nothing was observed."""
-    loaded: dict[object, xr.Dataset] = {}
-    try:
-        outputs = [_run_model(job, load_model(model, job.device), loaded) for model in job.models]
-    except MissingFrameError:
-        return None
-    observed = sample_frames(job.observed, job.issued + job.leads, job.grid)
-    for fields in outputs:
-        observed[np.isnan(fields.rain)] = np.nan
-    if np.isnan(observed).all():
-        return None
-    totals = totals_on_grid(job.observed, job.grid, job.issued, job.leads)
-    for fields in outputs:
-        totals[np.isnan(fields.totals)] = np.nan
-    dry = count.dry_all_around(sample_frames(job.observed, pd.DatetimeIndex([job.issued]), job.grid)[0])
-    solar = np.nan_to_num(job.grid.lonlat()[0]) / 15
-    valid_times = job.issued + job.leads
-    hours = [
-        np.floor(time.hour + time.minute / 60 + solar).astype("i4") % LOCAL_HOURS for time in valid_times
-    ]
-    rows = [
-        [
-            _count_lead(fields, lead, observed[lead], totals[lead], hours[lead], dry)
-            for lead in range(job.hours)
-        ]
-        for fields in outputs
-    ]
-    sums = {name: np.array([[cell[name] for cell in row] for row in rows]) for name in rows[0][0]}
-    sums["outcomes"] = sums["by_hour"].sum(axis=2)
-    in_month = valid_times.month.to_numpy()[:, None] == np.arange(1, 13)
-    sums["by_month"] = sums["outcomes"][:, :, None] * in_month[:, :, None, None]
-    return sums
+        known = scored & np.isfinite(errors)
+        squared_error[:, CHANNELS.index(name)] = np.square(errors, dtype="f8").sum(axis=(1, 2), where=known)
+        cells[:, CHANNELS.index(name)] = known.sum(axis=(1, 2))
+    return {"image_squared_error": squared_error, "image_cells": cells}

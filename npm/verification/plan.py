@@ -9,23 +9,129 @@ import pandas as pd
 import xarray as xr
 
 from npm.forecasts.inputs import complete_issue_times, model_grid
+from npm.forecasts.run import ModelInputs
 from npm.geo.grid import Grid
 from npm.geo.regrid import coarser
 from npm.nowcasters.protocol import Needs, Nowcaster, needs_of
 from npm.scenes.scene import describe, images_of, is_simulated, rain_of, truth_name
 from npm.support.errors import InputError
-from npm.support.times import HOUR, TOLERANCE, match_times
+from npm.support.times import HOUR, TOLERANCE, format_time, match_times
+from npm.totals.clock import LONGEST_PERIOD, RainClock
+from npm.verification.truth import GriddedTruth, Truth
+
+IMAGES = "images"  # as the truth: score the forecast of the cloud alone
+Period = tuple[pd.Timestamp, pd.Timestamp]  # the first and last issue time
 
 
 @dataclass(frozen=True)
 class RegionPlan:
-    images: xr.Dataset
-    observed: xr.DataArray
-    truth: str
+    scene: xr.DataTree
+    inputs: ModelInputs
     grid: Grid
+    truth: Truth | None
     issue_times: pd.DatetimeIndex
-    simulated: bool
-    truth_source: str
+    why_none: str  # empty if there are issue times
+
+    @property
+    def simulated(self) -> bool:
+        return is_simulated(self.scene)
+
+
+def plan_regions(
+    scenes: Sequence[xr.DataTree], models: Sequence[Nowcaster], truth: str | None, period: Period, hours: int
+) -> list[RegionPlan]:
+    """A plan for each scene that has anything to score."""
+    if truth is None and all(list(scene.children) == [IMAGES] for scene in scenes):
+        truth = IMAGES
+    every = [_plan_region(scene, models, truth, period, hours) for scene in scenes]
+    plans = [plan for plan in every if len(plan.issue_times)]
+    if not plans:
+        reasons = "".join(f"\n  {describe(plan.scene)}: {plan.why_none}" for plan in every)
+        raise InputError(f"There is no issue time to score.{reasons}")
+    if len({plan.simulated for plan in plans}) > 1:
+        raise InputError("Simulated and real scenes cannot be scored together.")
+    sizes = [plan.grid.resolution for plan in plans]
+    if max(sizes) > 1.15 * min(sizes):
+        raise InputError(
+            f"The regions would be scored on cells of {min(sizes):.3g} to {max(sizes):.3g} degrees, "
+            "which cannot be pooled. Verify them apart."
+        )
+    return plans
+
+
+def _plan_region(
+    scene: xr.DataTree, models: Sequence[Nowcaster], wanted: str | None, period: Period, hours: int
+) -> RegionPlan:
+    images = images_of(scene)
+    grid = reduce(coarser, [model_grid(images, needs_of(model)) for model in models])
+    truth = None if wanted == IMAGES else _gridded_truth(scene, wanted, grid)
+    # Every model is held to the full history, so that the times do not depend on which are compared.
+    each = [complete_issue_times(images, needs) for needs in (Needs(), *map(needs_of, models))]
+    times, why_none = _issue_times(reduce(pd.DatetimeIndex.intersection, each), images, truth, period, hours)
+    inputs = ModelInputs(scene, truth.name if truth else None)
+    return RegionPlan(scene, inputs, truth.grid if truth else grid, truth, times, why_none)
+
+
+def _gridded_truth(scene: xr.DataTree, wanted: str | None, model_cells: Grid) -> GriddedTruth:
+    name = truth_name(scene, wanted)
+    rain = rain_of(scene, name)
+    longest = RainClock.of(rain).periods.max()
+    if longest > LONGEST_PERIOD:
+        raise InputError(
+            f"The observed rain ({scene[name].attrs.get('source', name)}) holds means over {longest / HOUR:g} "
+            "hours, which is too long a period to score hourly forecasts against. Give rain for periods of an "
+            "hour or less."
+        )
+    grid = coarser(model_cells, Grid.of(rain))
+    # Scoring only where the truth is keeps a small radar inside a large image quick.
+    window = grid.window(Grid.of(rain).bounds())
+    if window is None or min(map(len, window)) < 2:
+        raise InputError(f"The {name} rain does not overlap the images ({describe(scene)}).")
+    if window[1].stop <= grid.nx:
+        grid = grid.subgrid(*window)
+    return GriddedTruth(name, grid, rain)
+
+
+def _issue_times(
+    complete: pd.DatetimeIndex, images: xr.Dataset, truth: Truth | None, period: Period, hours: int
+) -> tuple[pd.DatetimeIndex, str]:
+    """Of the times that have their inputs, one an hour that can be scored; and if there is none, why."""
+    if complete.empty:
+        return complete, "no image has the five hourly images before it that a forecast needs."
+    stamps = images.indexes["time"] if truth is None else truth.stamps
+    last = stamps[-1] if truth is None else truth.last_time
+    what = "images" if truth is None else "observed rain"
+    # A gap in the truth is only left out, but leads past its end would make the leads' samples differ.
+    ends = complete + hours * HOUR
+    within = complete[(ends >= stamps[0] - TOLERANCE) & (ends <= last + TOLERANCE)]
+    if within.empty:
+        return within, (
+            f"forecasts can be issued from {format_time(complete[0])} to {format_time(complete[-1])}, and each "
+            f"needs {what} up to {hours} hours after it. That runs from {format_time(stamps[0])} to "
+            f"{format_time(last)}."
+        )
+    valid_times = [within + lead * HOUR for lead in range(1, hours + 1)]
+    covered = [
+        match_times(stamps, times, HOUR) >= 0 if truth is None else truth.covers(times)
+        for times in valid_times
+    ]
+    times = _hourly(within[np.any(covered, axis=0)])
+    if times.empty and set(within.round("10min").minute).isdisjoint(stamps.round("10min").minute):
+        return times, (
+            f"the images are at {_minutes(within)} past the hour, and the {what} at {_minutes(stamps)}. A forecast "
+            "is valid whole hours after its last image, and needs rain within 10 minutes of that, or a mean over "
+            "a period that holds it."
+        )
+    if times.empty:
+        return times, f"the {hours} hours after each possible issue time fall in a gap in the {what}."
+    nominal = times.round("10min")
+    chosen = times[(nominal >= period[0]) & (nominal <= period[1])]
+    outside = f"the period asked for lies outside its issue times, {format_time(times[0])} to {format_time(times[-1])}."
+    return chosen, outside if chosen.empty else ""
+
+
+def _minutes(stamps: pd.DatetimeIndex) -> str:
+    return ", ".join(f":{minute:02}" for minute in sorted(set(stamps.round("min").minute))[:6])
 
 
 def _hourly(stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -37,59 +143,3 @@ def _hourly(stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
     if (found < 0).all():
         found = match_times(stamps, hours + pd.Timedelta(minutes=np.bincount(stamps.minute).argmax()))
     return stamps[found[found >= 0]]
-
-
-def _plan_region(
-    scene: xr.DataTree,
-    models: Sequence[Nowcaster],
-    truth: str | None,
-    period: tuple[pd.Timestamp, pd.Timestamp],
-    hours: int,
-) -> RegionPlan:
-    images, name = images_of(scene), truth_name(scene, truth)
-    observed = rain_of(scene, name)
-    grids = [model_grid(images, needs_of(model)) for model in models]
-    grid = reduce(coarser, [*grids, Grid.of(observed)])
-    # Scoring only where the truth is keeps a small radar inside a large image quick.
-    window = grid.window(Grid.of(observed).bounds())
-    if window is None or min(map(len, window)) < 2:
-        raise InputError(f"The {name} rain does not overlap the images ({describe(scene)}).")
-    if window[1].stop <= grid.nx:
-        grid = grid.subgrid(*window)
-    # Every model is held to the full history, so that the times do not depend on which are compared.
-    wanted = [Needs(), *map(needs_of, models)]
-    times = _hourly(
-        reduce(pd.DatetimeIndex.intersection, [complete_issue_times(images, needs) for needs in wanted])
-    )
-    stamps = observed.indexes["time"]
-    has_truth = [match_times(stamps, times + lead * HOUR) >= 0 for lead in range(1, hours + 1)]
-    # A gap in the truth is only left out, but leads past its end would make the leads' samples differ.
-    covered = np.any(has_truth, axis=0) & (times + hours * HOUR <= stamps[-1] + TOLERANCE)
-    nominal = times.round("10min")
-    chosen = times[covered & (nominal >= period[0]) & (nominal <= period[1])]
-    source = str(scene[name].attrs.get("source", name))
-    return RegionPlan(images, observed, name, grid, chosen, is_simulated(scene), source)
-
-
-def plan_regions(
-    scenes: Sequence[xr.DataTree],
-    models: Sequence[Nowcaster],
-    truth: str | None,
-    period: tuple[pd.Timestamp, pd.Timestamp],
-    hours: int,
-) -> list[RegionPlan]:
-    plans = [_plan_region(scene, models, truth, period, hours) for scene in scenes]
-    if not (plans := [plan for plan in plans if len(plan.issue_times)]):
-        raise InputError(
-            f"There is no issue time to score in the period. Each needs six hourly images up to it, and observed "
-            f"rain to {hours} hours after it. The data covers: {'; '.join(map(describe, scenes))}."
-        )
-    if len({plan.simulated for plan in plans}) > 1:
-        raise InputError("Simulated and real scenes cannot be scored together.")
-    sizes = [plan.grid.resolution for plan in plans]
-    if max(sizes) > 1.15 * min(sizes):
-        raise InputError(
-            f"The regions would be scored on cells of {min(sizes):.3g} to {max(sizes):.3g} degrees, "
-            "which cannot be pooled. Verify them apart."
-        )
-    return plans

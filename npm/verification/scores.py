@@ -1,159 +1,196 @@
-"""From pooled sums to the Dataset that `npm.verify` returns. A score with no events is NaN.
+"""From pooled sums to the Dataset that `npm.verify` returns. A score with no cases is NaN.
 
-| Variables | Dimensions |
+| Variables | Dimensions after `model` |
 |---|---|
-| `hits`, `misses`, `false_alarms`, `correct_negatives`, `csi`, `pod`, `far`, `bias`, `brier_skill` | model, lead, threshold |
-| `csi_true_images`: stage 2 alone, on the true future images | model, lead, threshold |
-| `csi_onset`: only where no cell within 5 had 1 mm/h at the issue time | model, lead, threshold |
-| `mean_csi`, `mean_bias`, `mean_csi_true_images`, `mean_csi_onset`: over leads | model, threshold |
-| `mean_rmse`: of `ir105`, over leads, K | model |
-| `csi_difference`, and `_difference` after each mean but the bias's: model minus rival | the same, with rival second |
+| `hits`, `misses`, `false_alarms`, `correct_negatives`, `csi`, `pod`, `far`, `bias`, `brier_skill` | lead, threshold |
+| `csi_true_images`: stage 2 alone, on the true future images | lead, threshold |
+| `csi_onset`: only where no cell within 5 had 1 mm/h at the issue time | lead, threshold |
+| `crps`: fair, of the rate, mm/h. Without members, the mean absolute error of `rain` | lead |
+| `rmse` of the forecast images, K | lead, channel |
+| `mean_csi`, `mean_bias`, `mean_csi_true_images`, `mean_csi_onset`: over leads | threshold |
+| `mean_crps`, and `mean_rmse` of `ir105`: over leads | |
+| `csi_difference`, and `_difference` after each mean but the bias's: model minus rival | rival, then the same |
 | `_interval` after each of the above but the four counts | the same, bound |
-| `csi_by_month`, `pod_by_month`, `far_by_month`, `bias_by_month` | model, lead, month, threshold |
-| `csi_by_local_hour` and the same three; solar hour at the valid time | model, lead, local_hour, threshold |
-| `fss`; `scale` is in cells and `scale_km` beside it | model, lead, threshold, scale |
-| `reliability_count`, `reliability_chance`, `reliability_observed` | model, lead, threshold, bin |
-| `volume_bias` of the rate; `total_volume_bias` of the total since the issue time | model, lead |
-| `rmse` of the forecast images, K | model, lead, channel |
-| `total_range`: observed total in mm, given a forecast total of at least `amount` (up to the next class) over `area` km2 | model, lead, area, amount, quantile |
-| `total_count`: the cases behind it | model, lead, area, amount |
+| `csi_by_month`, and the same for `pod`, `far` and `bias` | lead, month, threshold |
+| `csi_by_local_hour` and the same three; solar hour at the valid time | lead, local_hour, threshold |
+| `csi_by_surface` and the same three; land or sea | lead, surface, threshold |
+| `csi_by_region`, the same three, and the four counts; if areas were given | lead, region, threshold |
+| `volume_bias_by_region`, `total_volume_bias_by_region`, `total_rmse_by_region`, `total_count_by_region` | lead, region |
+| `csi_map`, `bias_map`: all leads together, in boxes of longitude and latitude | threshold, y, x |
+| `volume_bias_map` | y, x |
+| `fss`; `scale` is in cells and `scale_km` beside it | lead, threshold, scale |
+| `reliability_count`, `reliability_chance`, `reliability_observed` | lead, threshold, bin |
+| `rank_histogram`: the share of the wet cases whose truth lay in each tenth of the members | lead, rank |
+| `volume_bias` of `rain`; `total_volume_bias` of `total` | lead |
+| `total_crps`, `total_rmse`: mm, of the mean total over squares of `area` km2, `area_side` cells wide | lead, area |
+| `range_coverage`: the share inside the members' 10-90% range, where over 2 mm was expected | lead, area |
+| `total_rank_histogram` | lead, area, rank |
+| `total_forecast`, `total_observed`: mean mm, where from `amount` up to the next was expected; `total_count` | lead, area, amount |
 
-`reference` and `overlaps_training` are coordinates along `model`.
+`reference`, `overlaps_training`, `model_checksum` and `members` are coordinates along `model`.
+Scores of files with no rain hold `rmse` and `mean_rmse` alone, with their intervals and differences.
 """  # noqa: E501
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.support.quantities import CHANNELS, THRESHOLDS
-from npm.verification import bootstrap
-from npm.verification import counts as count
-from npm.verification.counts import Counts
+from npm.geo.grid import METRES_PER_DEGREE, Grid
+from npm.support.quantities import CHANNELS
+from npm.verification.area_totals import AMOUNTS, AREA_SIDES
+from npm.verification.breakdowns import SURFACES
+from npm.verification.headline import TABLE, Variables, headline_scores
+from npm.verification.neighbourhoods import SCALES
+from npm.verification.outcomes import ratio
+from npm.verification.probabilities import RANK_BINS, RELIABILITY_BINS
+from npm.verification.rain_sums import LOCAL_HOURS, MONTHS
+from npm.verification.settings import Settings
+from npm.verification.sums import Sums, outcome_sums, outcomes_in
 
-QUANTILES = (0.1, 0.5, 0.9)
-MIN_TOTALS = 20  # with fewer cases a class has no range
-TABLE = ("model", "lead", "threshold")
-Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
-
-
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, np.nan), where=bottom > 0)
-
-
-def categorical(outcomes: np.ndarray) -> dict[str, np.ndarray]:
-    """CSI, POD, FAR and frequency bias from counts whose last axis is `OUTCOMES`."""
-    hits, misses, false_alarms = (outcomes[..., k] for k in range(3))
-    return {
-        "csi": ratio(hits, hits + misses + false_alarms),
-        "pod": ratio(hits, hits + misses),
-        "far": ratio(false_alarms, hits + false_alarms),
-        "bias": ratio(hits + false_alarms, hits + misses),
-    }
-
-
-def headline_table(sums: Counts) -> np.ndarray:
-    """The little that is kept for each issue time, for the bootstrap: (model, lead, threshold, column)."""
-    squares = np.broadcast_to(sums["squares"][:, :, None, CHANNELS.index("ir105")], sums["brier"].shape)
-    parts = [sums["outcomes"], sums["true_images"], sums["onset"], sums["brier"], squares]
-    return np.concatenate(parts, axis=-1)
-
-
-def _headline(table: np.ndarray) -> Variables:
-    """The scores that get intervals, from a `headline_table` with any axes before it."""
-    outcomes, true_images, onset, brier, squares = np.split(table, [4, 8, 12, 14], axis=-1)
-    scores = categorical(outcomes)
-    events, cells = outcomes[..., :2].sum(-1), outcomes.sum(-1)
-    # Against always forecasting the base rate of the scored sample.
-    scores["brier_skill"] = 1 - ratio(brier[..., 0] * cells, events * (cells - events))
-    scores |= {"csi_true_images": categorical(true_images)["csi"], "csi_onset": categorical(onset)["csi"]}
-    variables: Variables = {name: (TABLE, values) for name, values in scores.items()}
-    variables["csi_difference"] = _differences(*variables["csi"])
-    for name in ("csi", "bias", "csi_true_images", "csi_onset"):
-        variables[f"mean_{name}"] = (("model", "threshold"), scores[name].mean(axis=-2))
-    variables["mean_rmse"] = (
-        ("model",),
-        np.sqrt(ratio(squares[..., 0, 0], squares[..., 0, 1])).mean(axis=-1),
-    )
-    for name in ("mean_csi", "mean_csi_true_images", "mean_csi_onset", "mean_rmse"):
-        variables[f"{name}_difference"] = _differences(*variables[name])
-    return variables
-
-
-def _differences(dims: tuple[str, ...], values: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    """Each model minus each rival."""
-    axis = -len(dims)
-    return ("model", "rival", *dims[1:]), np.expand_dims(values, axis) - np.expand_dims(values, axis - 1)
-
-
-def _with_intervals(times: pd.DatetimeIndex, tables: np.ndarray) -> tuple[Variables, str]:
-    variables = _headline(tables.sum(axis=0))
-    drawn = bootstrap.resample_weights(times)
-    if drawn is None:
-        resampled, method = np.full((1, *tables.shape[1:]), np.nan), "none: the period is too short"
-    else:
-        resampled = np.stack([np.tensordot(weights, tables, 1) for weights in drawn[0]])
-        method = f"{bootstrap.COVERAGE:.0%}, by a bootstrap over blocks of {drawn[1] / pd.Timedelta(hours=1):g} hours"
-    for name, (dims, values) in _headline(resampled).items():
-        variables[f"{name}_interval"] = ((*dims, "bound"), bootstrap.interval(values))
-    return variables, method
-
-
-def _total_range(histogram: np.ndarray) -> np.ndarray:
-    cases = histogram.sum(-1, keepdims=True)
-    classes = np.stack([(histogram.cumsum(-1) < quantile * cases).sum(-1) for quantile in QUANTILES], -1)
-    edges = count.OBSERVED_TOTALS
-    middles = np.sqrt(edges * np.append(edges[1:], edges[-1]))
-    return np.where(cases >= MIN_TOTALS, middles[classes], np.nan)
+BY_LEAD = ("model", "lead")
+UNITS = {
+    "rmse": "K",
+    "crps": "mm/h",
+    **dict.fromkeys(("total_crps", "total_rmse", "total_forecast", "total_observed"), "mm"),
+}
 
 
 def build_scores(
-    sums: Counts,
+    sums: Sums,
     times: pd.DatetimeIndex,
-    tables: np.ndarray,
-    models: list[str],
-    leads: pd.TimedeltaIndex,
-    cell_km: float,
+    by_time: Sums,
+    *,
+    models: Sequence[str],
+    settings: Settings,
+    grid: Grid,
+    lattice: Grid,
+    regions: Sequence[str],
 ) -> xr.Dataset:
-    """`sums` is pooled over everything; `tables` holds `headline_table` for each of the sorted `times`."""
-    variables, method = _with_intervals(times, tables)
-    for k, name in enumerate(count.OUTCOMES):
-        variables[name] = (TABLE, sums["outcomes"][..., k].astype("i8"))
-    for dim, key in (("month", "by_month"), ("local_hour", "by_hour")):
-        for name, values in categorical(sums[key]).items():
-            variables[f"{name}_by_{dim}"] = (("model", "lead", dim, "threshold"), values)
-    cells, chance, events = np.moveaxis(sums["reliability"], -1, 0)
-    totals = ("model", "lead", "area", "amount")
-
-    def quotient(name: str) -> np.ndarray:
-        return ratio(sums[name][..., 0], sums[name][..., 1])
-
-    variables |= {
-        "fss": ((*TABLE, "scale"), 1 - quotient("fractions")),
-        "reliability_count": ((*TABLE, "bin"), cells.astype("i8")),
-        "reliability_chance": ((*TABLE, "bin"), ratio(chance, cells)),
-        "reliability_observed": ((*TABLE, "bin"), ratio(events, cells)),
-        "volume_bias": (TABLE[:2], quotient("volume")),
-        "total_volume_bias": (TABLE[:2], quotient("total_volume")),
-        "rmse": (("model", "lead", "channel"), np.sqrt(quotient("squares"))),
-        "total_range": ((*totals, "quantile"), _total_range(sums["totals"])),
-        "total_count": (totals, sums["totals"].sum(-1).astype("i8")),
-    }
-    coords = {
-        "model": models,
-        "rival": models,
-        "lead": leads,
-        "threshold": ("threshold", list(THRESHOLDS), {"units": "mm/h"}),
-        "bound": ["low", "high"],
-        "month": np.arange(1, 13),
-        "local_hour": np.arange(24),
-        "scale": list(count.SCALES),
-        "scale_km": ("scale", np.round(np.multiply(count.SCALES, cell_km), 1), {"units": "km"}),
-        "bin": (np.arange(count.RELIABILITY_BINS) + 0.5) / count.RELIABILITY_BINS,
-        "channel": list(CHANNELS),
-        "area": ("area", np.round(np.multiply(count.AREA_SIDES, cell_km) ** 2, 1), {"units": "km2"}),
-        "amount": ("amount", list(count.AMOUNTS), {"units": "mm"}),
-        "quantile": list(QUANTILES),
-    }
-    scores = xr.Dataset(variables, coords, {"intervals": method})
-    scores["rmse"].attrs["units"], scores["total_range"].attrs["units"] = "K", "mm"
+    """`sums` is pooled over everything; `by_time` holds `headline_sums` for each of the sorted `times`."""
+    variables, method = headline_scores(times, by_time)
+    if "hits" in sums:
+        variables |= _events(sums) | _chances(sums) | _amounts(sums) | _maps(sums, lattice)
+    if regions:
+        variables |= _regions(sums)
+    scores = xr.Dataset(variables, attrs={"intervals": method})
+    coords = _coordinates(models, settings, grid, lattice, regions)
+    scores = scores.assign_coords(
+        {name: data for name, data in coords.items() if data.dims[0] in scores.dims}
+    )
+    for name in UNITS.keys() & scores.keys():
+        scores[name].attrs["units"] = UNITS[name]
     return scores
+
+
+def _events(sums: Sums) -> Variables:
+    variables: Variables = {name: (TABLE, counts) for name, counts in outcome_sums(outcomes_in(sums)).items()}
+    for dim in ("month", "local_hour", "surface"):
+        for name, values in outcomes_in(sums, f"_by_{dim}").scores().items():
+            variables[f"{name}_by_{dim}"] = ((*BY_LEAD, dim, "threshold"), values)
+    if "fraction_error" in sums:
+        variables["fss"] = ((*TABLE, "scale"), 1 - ratio(sums["fraction_error"], sums["fraction_worst"]))
+    return variables
+
+
+def _shares(counts: np.ndarray) -> np.ndarray:
+    return ratio(counts, counts.sum(axis=-1, keepdims=True))
+
+
+def _chances(sums: Sums) -> Variables:
+    bins = (*TABLE, "bin")
+    return {
+        "reliability_count": (bins, sums["bin_cells"].astype("i8")),
+        "reliability_chance": (bins, ratio(sums["bin_chance"], sums["bin_cells"])),
+        "reliability_observed": (bins, ratio(sums["bin_events"], sums["bin_cells"])),
+        "rank_histogram": ((*BY_LEAD, "rank"), _shares(sums["ranks"])),
+    }
+
+
+def _volume_bias(sums: Sums, name: str) -> np.ndarray:
+    return ratio(sums[f"{name}_forecast"], sums[f"{name}_observed"])
+
+
+def _amounts(sums: Sums) -> Variables:
+    areas = (*BY_LEAD, "area")
+    classes = (*areas, "amount")
+    cases = sums["class_cases"]
+    cell = AREA_SIDES.index(1)
+    said, fell = (sums[name][:, :, cell].sum(axis=-1) for name in ("class_forecast", "class_observed"))
+    return {
+        "volume_bias": (BY_LEAD, _volume_bias(sums, "volume")),
+        "total_volume_bias": (BY_LEAD, ratio(said, fell)),
+        "total_crps": (areas, ratio(sums["total_crps"], sums["total_crps_cases"])),
+        "total_rmse": (areas, np.sqrt(ratio(sums["total_squared_error"], cases.sum(axis=-1)))),
+        "range_coverage": (areas, ratio(sums["range_held"], sums["range_cases"])),
+        "total_rank_histogram": ((*areas, "rank"), _shares(sums["total_ranks"])),
+        "total_forecast": (classes, ratio(sums["class_forecast"], cases)),
+        "total_observed": (classes, ratio(sums["class_observed"], cases)),
+        "total_count": (classes, cases),
+    }
+
+
+def _maps(sums: Sums, lattice: Grid) -> Variables:
+    def as_map(values: np.ndarray) -> np.ndarray:
+        """(model, box, ...) to (model, ..., y, x)."""
+        boxes_last = np.moveaxis(values, 1, -1)
+        return boxes_last.reshape(*boxes_last.shape[:-1], *lattice.shape).astype("f4")
+
+    outcomes = outcomes_in(sums, "_map")
+    return {
+        "csi_map": (("model", "threshold", "y", "x"), as_map(outcomes.csi)),
+        "bias_map": (("model", "threshold", "y", "x"), as_map(outcomes.bias)),
+        "volume_bias_map": (("model", "y", "x"), as_map(_volume_bias(sums, "map_volume"))),
+    }
+
+
+def _regions(sums: Sums) -> Variables:
+    outcomes = outcomes_in(sums, "_by_region")
+    dims = (*BY_LEAD, "region")
+    cases = sums["region_total_cases"]
+    by_threshold = outcome_sums(outcomes) | outcomes.scores()
+    return {
+        **{f"{name}_by_region": ((*dims, "threshold"), values) for name, values in by_threshold.items()},
+        "volume_bias_by_region": (dims, _volume_bias(sums, "region_volume")),
+        "total_volume_bias_by_region": (dims, _volume_bias(sums, "region_total")),
+        "total_rmse_by_region": (dims, np.sqrt(ratio(sums["region_total_squared_error"], cases))),
+        "total_count_by_region": (dims, cases),
+    }
+
+
+def _coordinates(
+    models: Sequence[str], settings: Settings, grid: Grid, lattice: Grid, regions: Sequence[str]
+) -> dict[str, xr.Variable]:
+    cell_km = grid.resolution * METRES_PER_DEGREE / 1000
+    plain: dict[str, Any] = {
+        "model": list(models),
+        "rival": list(models),
+        "lead": settings.leads,
+        "bound": ["low", "high"],
+        "channel": list(CHANNELS),
+        "month": MONTHS,
+        "local_hour": np.arange(LOCAL_HOURS),
+        "surface": list(SURFACES),
+        "region": list(regions),
+        "scale": list(SCALES),
+        "bin": (np.arange(RELIABILITY_BINS) + 0.5) / RELIABILITY_BINS,
+        "rank": np.arange(1, RANK_BINS + 1),
+    }
+    return {
+        **{name: xr.Variable(name, values) for name, values in plain.items()},
+        "threshold": xr.Variable("threshold", list(settings.thresholds), {"units": "mm/h"}),
+        "scale_km": xr.Variable("scale", np.round(np.multiply(SCALES, cell_km), 1), {"units": "km"}),
+        "area": xr.Variable("area", np.round(np.multiply(AREA_SIDES, cell_km) ** 2, 1), {"units": "km2"}),
+        "area_side": xr.Variable("area", list(AREA_SIDES)),
+        "amount": xr.Variable("amount", list(AMOUNTS), {"units": "mm"}),
+        "y": lattice.coords()["y"],
+        "x": lattice.coords()["x"],
+    }
+
+
+def categorical(counts: np.ndarray) -> dict[str, np.ndarray]:
+    from npm.verification.outcomes import Outcomes
+
+    return Outcomes(counts[..., 0], counts[..., 1], counts[..., 2], counts[..., 2]).scores()

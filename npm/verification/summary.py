@@ -1,17 +1,22 @@
 """Scores in a few lines of text."""
 
+from collections.abc import Callable
+
 import numpy as np
 import xarray as xr
 
 from npm.support.times import HOUR
 
+Columns = dict[str, Callable[[xr.Dataset], str]]  # by heading: the cell for one model's scores
+
 
 def describe_scores(scores: xr.Dataset) -> str:
-    """What was scored, in one line: "49 forecasts against IMERG, 2016-08-04 to 2019-12-31 UTC"."""
+    """What was scored, in one line: "13 forecasts against IMERG, on 2016-08-04"."""
     attrs = scores.attrs
+    between = f"issued between {attrs['first_issue_time'][:10]} and {attrs['last_issue_time'][:10]}"
     parts = [
         f"{attrs['forecasts']} forecasts against {attrs['truth'].replace('imerg', 'IMERG')}",
-        f"{attrs['first_issue_time'][:10]} to {attrs['last_issue_time'][:10]} UTC",
+        f"on {attrs['days']}" if "days" in attrs else between,
     ]
     if attrs["simulated"]:
         parts.append("simulated")
@@ -21,45 +26,85 @@ def describe_scores(scores: xr.Dataset) -> str:
 
 
 def summarise(scores: xr.Dataset) -> str:
-    """Means over the leads for each model: CSI, with intervals where there are any, and three more scores."""
+    """A table with a row for each model: its scores of rain or, if no rain was observed, of the images.
+
+    Parameters
+    ----------
+    scores
+        From `npm.verify` or `open_scores`.
+    """
     attrs = scores.attrs
-    rows = [
-        [
-            "",
-            *(f"CSI, {rate:g} mm/h" for rate in scores["threshold"].values),
-            "bias, 1",
-            "Brier skill, 1",
-            "RMSE, K",
-            "",
-        ]
-    ]
-    for name in scores["model"].values:
-        model = scores.sel(model=name)
-        cells = [
-            f"{csi:.3f}" + ("" if np.isnan(low) else f" ({low:.3f} to {high:.3f})")
-            for csi, (low, high) in zip(
-                model["mean_csi"].values, model["mean_csi_interval"].values, strict=True
-            )
-        ]
-        marks = [
-            text
-            for text, key in (("reference", "reference"), ("saw these days", "overlaps_training"))
-            if model[key]
-        ]
-        light = model.sel(threshold=1, channel="ir105")
-        means = (
-            (light[key].values.mean(), digits)
-            for key, digits in (("bias", 2), ("brier_skill", 3), ("rmse", 1))
-        )
-        cells += ["" if np.isnan(mean) else f"{mean:.{digits}f}" for mean, digits in means]
-        rows.append([str(name), *cells, ", ".join(marks)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    hours = scores.indexes["lead"][-1] / HOUR
     skipped = f" ({attrs['skipped']} more lacked data)" if attrs["skipped"] else ""
     lines = [
-        f"Against {attrs['truth']}, mean of +1 to +{scores['lead'].values[-1] / HOUR:g} h, over "
-        f"{attrs['forecasts']} forecasts{skipped} from {attrs['first_issue_time']} to {attrs['last_issue_time']}",
-        *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
-        f"Intervals: {attrs['intervals']}.",
-        attrs["note"],
+        f"Against {attrs['truth']}, mean of +1 to +{hours:g} h, over {attrs['forecasts']} forecasts{skipped} "
+        f"from {attrs['first_issue_time']} to {attrs['last_issue_time']}",
+        *_table(scores, _rain_columns(scores) if "csi" in scores else _image_columns(scores)),
     ]
-    return "\n".join(lines).rstrip()
+    if "total_crps" in scores:
+        lines += [f"Totals to +{hours:g} h, in one cell", *_table(scores, _TOTAL_COLUMNS)]
+    return "\n".join([*lines, f"Intervals: {attrs['intervals']}.", attrs["note"]]).rstrip()
+
+
+def _table(scores: xr.Dataset, columns: Columns) -> list[str]:
+    """A column that is empty for every model is left out."""
+    models = [scores.isel(model=index) for index in range(scores.sizes["model"])]
+    cells = {heading: [cell(model) for model in models] for heading, cell in columns.items()}
+    table = [["", *map(str, scores["model"].values)]]
+    table += [[heading, *column] for heading, column in cells.items() if any(column)]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in table]
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)] if len(table) > 1 else []
+
+
+def _number(value: xr.DataArray, digits: int, interval: xr.DataArray | None = None) -> str:
+    """The mean over whatever leads `value` has."""
+    mean = value.values.mean()
+    if np.isnan(mean):
+        return ""
+    if interval is None or interval.isnull().any():
+        return f"{mean:.{digits}f}"
+    low, high = interval.values
+    return f"{mean:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def _marks(model: xr.Dataset) -> str:
+    texts = {"reference": "reference", "overlaps_training": "saw these days"}
+    return ", ".join(text for name, text in texts.items() if model[name])
+
+
+def _rain_columns(scores: xr.Dataset) -> Columns:
+    def csi_at(threshold: float) -> Callable[[xr.Dataset], str]:
+        def cell(model: xr.Dataset) -> str:
+            chosen = model.sel(threshold=threshold)
+            return _number(chosen["mean_csi"], 3, chosen["mean_csi_interval"])
+
+        return cell
+
+    lightest = scores["threshold"].values[0]
+    return {
+        **{f"CSI, {threshold:g} mm/h": csi_at(threshold) for threshold in scores["threshold"].values},
+        f"bias, {lightest:g}": lambda model: _number(model["bias"].sel(threshold=lightest), 2),
+        f"Brier skill, {lightest:g}": lambda model: _number(model["brier_skill"].sel(threshold=lightest), 3),
+        "CRPS, mm/h": lambda model: _number(model["crps"], 3) if "crps" in model else "",
+        "RMSE, K": lambda model: _number(model["rmse"].sel(channel="ir105"), 1),
+        "": _marks,
+    }
+
+
+def _image_columns(scores: xr.Dataset) -> Columns:
+    def rmse_at(lead: np.timedelta64) -> Callable[[xr.Dataset], str]:
+        return lambda model: _number(model["rmse"].sel(channel="ir105", lead=lead), 1)
+
+    return {
+        "Infrared RMSE, K": lambda model: _number(model["mean_rmse"], 1, model["mean_rmse_interval"]),
+        **{f"+{lead / HOUR:g} h": rmse_at(lead) for lead in scores.indexes["lead"]},
+        "": _marks,
+    }
+
+
+_TOTAL_COLUMNS: Columns = {
+    "volume over observed": lambda model: _number(model["total_volume_bias"][-1], 2),
+    "RMSE, mm": lambda model: _number(model["total_rmse"][-1, 0], 2),
+    "CRPS, mm": lambda model: _number(model["total_crps"][-1, 0], 2),
+    "inside the 10-90% range": lambda model: _number(model["range_coverage"][-1, 0], 2),
+}

@@ -1,6 +1,7 @@
 """The running sums of a verification, which can be saved and taken up again."""
 
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,52 +11,78 @@ import pandas as pd
 
 from npm.support.errors import InputError
 from npm.support.files import atomic_path
-from npm.verification.counts import Counts, add_counts
-from npm.verification.scores import headline_table
+from npm.verification.headline import headline_sums
+from npm.verification.sums import Sums, add_sums, stacked
 
 
 @dataclass
 class Tally:
     """Only a small table is kept for each issue time, so memory does not grow with the fields scored."""
 
-    fingerprint: str  # of the models, the data and the issue times
+    fingerprint: str  # of the models, the data, the settings and the issue times
     done: int = 0  # jobs, in order, scored or passed over
-    sums: Counts = field(default_factory=dict)
+    sums: Sums = field(default_factory=dict)
     scored: list[int] = field(default_factory=list)  # the numbers of the jobs that gave scores
-    tables: dict[int, np.ndarray] = field(default_factory=dict)  # by issue time, in nanoseconds
+    headlines: dict[int, Sums] = field(default_factory=dict)  # by issue time, in nanoseconds
 
-    def add(self, issued: pd.Timestamp, sums: Counts | None) -> None:
+    def add(self, issued: pd.Timestamp, sums: Sums | None) -> None:
         if sums is not None:
-            add_counts(self.sums, sums)
-            self.tables[issued.value] = self.tables.get(issued.value, 0) + headline_table(sums)
+            add_sums(self.sums, sums)
+            add_sums(self.headlines.setdefault(issued.value, {}), headline_sums(sums))
             self.scored.append(self.done)
         self.done += 1
 
+    def by_time(self) -> tuple[pd.DatetimeIndex, Sums]:
+        """The issue times that were scored, in order, and the headline sums of each."""
+        stamps = sorted(self.headlines)
+        return pd.DatetimeIndex(stamps), stacked(
+            [self.headlines[stamp] for stamp in stamps]
+        ) if stamps else {}
+
     def save(self, path: Path) -> None:
-        arrays: dict[str, Any] = {f"sum_{name}": values for name, values in self.sums.items()}
-        arrays |= {"scored": np.array(self.scored, int), "times": np.array(list(self.tables), int)}
+        times, by_time = self.by_time()
+        arrays: dict[str, Any] = {
+            "fingerprint": self.fingerprint,
+            "done": self.done,
+            "scored": np.array(self.scored, int),
+            "times": times.asi8,
+            **{f"sum_{name}": values for name, values in self.sums.items()},
+            **{f"headline_{name}": values for name, values in by_time.items()},
+        }
         with atomic_path(path) as partial, partial.open("wb") as file:
-            np.savez(
-                file,
-                fingerprint=self.fingerprint,
-                done=self.done,
-                tables=list(self.tables.values()),
-                **arrays,
-            )
+            np.savez(file, **arrays)
 
     @classmethod
-    def resume(cls, path: Path | None, fingerprint: str) -> "Tally":
-        """What was saved at `path` by the same verification, else an empty tally."""
-        if path is None or not path.exists():
+    def resume(cls, path: Path, fingerprint: str, announce: Callable[[str], None]) -> "Tally":
+        """What the same verification saved at `path`, else an empty tally. Either way, the user is told."""
+        if not path.is_file():
             return cls(fingerprint)
         try:
             with np.load(path, allow_pickle=False) as saved:
                 if saved["fingerprint"] != fingerprint:
+                    announce(
+                        "The files, models or options have changed since a run was stopped: starting again."
+                    )
                     return cls(fingerprint)
-                sums = {key.removeprefix("sum_"): saved[key] for key in saved if key.startswith("sum_")}
-                tables = dict(zip(saved["times"].tolist(), saved["tables"], strict=True))
-                return cls(fingerprint, int(saved["done"]), sums, saved["scored"].tolist(), tables)
+                by_time = _named(saved, "headline_")
+                headlines = {
+                    stamp: {name: values[index] for name, values in by_time.items()}
+                    for index, stamp in enumerate(saved["times"].tolist())
+                }
+                tally = cls(
+                    fingerprint,
+                    int(saved["done"]),
+                    _named(saved, "sum_"),
+                    saved["scored"].tolist(),
+                    headlines,
+                )
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{path} is not a verification's saved state. Delete it to start again."
             ) from error
+        announce(f"Resuming a stopped run, which had done {tally.done} issue times.")
+        return tally
+
+
+def _named(saved: Any, prefix: str) -> Sums:
+    return {key.removeprefix(prefix): saved[key] for key in saved if key.startswith(prefix)}

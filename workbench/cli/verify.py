@@ -1,16 +1,15 @@
 """`nowcast verify`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import npm
 from npm.support.errors import InputError, OutputError
-from workbench.cli.options import BBox, Device, Inputs, Variables, check_suffix
-
-if TYPE_CHECKING:
-    import xarray as xr
+from npm.support.files import check_suffix
+from workbench.cli.options import BBox, Device, Inputs, Variables
+from workbench.cli.totals import Layer, NameField
 
 
 def verify(
@@ -18,7 +17,10 @@ def verify(
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv table, or .nc for everything.")],
     truth: Annotated[
         list[str] | None,
-        typer.Option(metavar="INPUT", help="Files of observed rain, or which to use: imerg, radar or other."),
+        typer.Option(
+            metavar="INPUT",
+            help="Files of observed rain, or a choice: imerg, radar, other or images.",
+        ),
     ] = None,
     model: Annotated[
         list[str] | None,
@@ -31,30 +33,45 @@ def verify(
     bbox: BBox = None,
     variable: Variables = None,
     hours: Annotated[int, typer.Option(help="The longest lead.")] = 6,
+    threshold: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="MM/H", help="The rain that makes an event. May be repeated. [default: 1, 4 and 8]"
+        ),
+    ] = None,
+    areas: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Regions to score one by one: GeoJSON, GeoPackage, Shapefile."),
+    ] = None,
+    name_field: NameField = None,
+    layer: Layer = None,
+    members: Annotated[
+        int | None, typer.Option(help="How many to draw for CRPS and ranks. 0 is quickest. [default: 9]")
+    ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Score models against observed rain. After a kill, the same command resumes."""
+    """Score models against observed rain or, with none, against the images. A stopped run resumes."""
+    check_suffix(output, ".csv", ".nc")
+
     from npm.readers.cf_names import parse_variables
     from npm.readers.frames import RAIN_CHILDREN
-    from npm.support.quantities import CHANNELS
-    from npm.verification.files import open_scores, save_scores
+    from npm.scenes.pairing import open_with_truth
+    from npm.support.quantities import THRESHOLDS
+    from npm.totals import read_places
+    from npm.verification.plan import IMAGES
+    from npm.verification.settings import MEMBERS
     from npm.verification.summary import summarise
 
-    if check_suffix(output, ".csv", ".nc") == ".nc" and output.exists():
-        try:
-            open_scores(output)
-        except InputError:
-            raise OutputError(f"{output} exists and does not hold scores. Choose another name.") from None
+    if output.expanduser().exists():
+        _protect(output.expanduser(), [Path(path) for path in [*(truth or []), areas] if path])
+    regions = read_places(areas, name_field, layer) if areas else None
     named = parse_variables(variable or [])
-    child = truth[0] if truth and len(truth) == 1 and truth[0] in RAIN_CHILDREN else None
+    child = truth[0] if truth and len(truth) == 1 and truth[0] in (*RAIN_CHILDREN, IMAGES) else None
     if truth and not child:
-        for_rain = {role: name for role, name in named.items() if role not in CHANNELS}
-        for_images = {role: name for role, name in named.items() if role in CHANNELS}
-        truths = npm.open_scenes(truth, bbox, variables=for_rain)
-        scenes = _with_truth(npm.open_scenes(inputs, bbox, variables=for_images), truths)
+        scenes = open_with_truth(inputs, truth, bbox, variables=named)
     else:
         scenes = npm.open_scenes(inputs, bbox, variables=named)
     scores = npm.verify(
@@ -64,30 +81,27 @@ def verify(
         start=start,
         end=end,
         hours=hours,
+        thresholds=threshold or THRESHOLDS,
+        areas=regions,
+        members=MEMBERS if members is None else members,
         device=device,
         scheduler=scheduler,
-        state=output.with_name(f".{output.name}.state"),
+        output=output,
         progress=True,
     )
-    save_scores(scores, output)
     print(summarise(scores))
 
 
-def _with_truth(scenes: "list[xr.DataTree]", truths: "list[xr.DataTree]") -> "list[xr.DataTree]":
-    """Each scene's images with each truth that overlaps them, in place of any rain that came with the images."""
-    import xarray as xr
+def _protect(output: Path, given: list[Path]) -> None:
+    """Earlier scores may be replaced, but no input: nor other NetCDF, which may lie in a folder of inputs."""
+    from npm.verification.files import open_scores
 
-    from npm.geo.grid import Grid
-    from npm.scenes.scene import images_of, rain_of, truth_name
-
-    paired = [
-        xr.DataTree.from_dict(
-            {"images": images_of(scene), truth_name(truth): truth[truth_name(truth)].to_dataset()}
+    if any(path.exists() and path.samefile(output) for path in map(Path.expanduser, given)):
+        raise OutputError(
+            f"{output} exists and does not hold scores: it is one of the inputs. Choose another name."
         )
-        for scene in scenes
-        for truth in truths
-        if Grid.of(images_of(scene)).bounds().overlap(Grid.of(rain_of(truth)).bounds())
-    ]
-    if not paired:
-        raise InputError("The files given as --truth do not overlap the images.")
-    return paired
+    if output.suffix.lower() == ".nc":
+        try:
+            open_scores(output)
+        except InputError:
+            raise OutputError(f"{output} exists and does not hold scores. Choose another name.") from None

@@ -1,0 +1,81 @@
+"""What a reader of scores must know about them: which models, which days, and what to beware of."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm import __version__
+from npm.nowcasters.protocol import Fitted, Nowcaster, checksum_of, name_of, needs_of
+from npm.support.times import HOUR
+from npm.verification.files import FORMAT_VERSION
+from npm.verification.plan import IMAGES, RegionPlan
+
+MAX_LISTED_SPANS = 4
+Issue = tuple[RegionPlan, pd.Timestamp]  # one forecast: where and when
+
+
+def unique_names(models: Sequence[Nowcaster]) -> list[str]:
+    names: list[str] = []
+    given = [name_of(model) for model in models]
+    for index, name in enumerate(given):
+        earlier = given[:index].count(name)
+        names.append(f"{name} ({earlier + 1})" if earlier else name)
+    return names
+
+
+def marked(
+    scores: xr.Dataset, scored: Sequence[Issue], skipped: int, models: Sequence[Nowcaster]
+) -> xr.Dataset:
+    """`scores` with its attributes, and the marks along `model`."""
+    times = pd.DatetimeIndex(sorted(issued for _, issued in scored))
+    first_plan = scored[0][0]
+    overlaps = [_overlaps_training(model, scored, scores.sizes["lead"]) for model in models]
+    notes = []
+    if first_plan.simulated:
+        notes.append("Simulated data: these scores say nothing of real skill.")
+    if first_plan.truth is None:
+        notes.append("With no observed rain, only the forecast of the cloud is scored.")
+    if any(overlaps):
+        notes.append(
+            f"The period overlaps the training days of {', '.join(scores['model'].values[overlaps])}."
+        )
+    return scores.assign_coords(
+        reference=("model", [needs_of(model).past_rain for model in models]),
+        overlaps_training=("model", overlaps),
+        model_checksum=("model", [checksum_of(model) for model in models]),
+    ).assign_attrs(
+        title="Simulated verification" if first_plan.simulated else "Verification",
+        format_version=FORMAT_VERSION,
+        software=f"npm-workbench {__version__}",
+        truth=", ".join(sorted({plan.truth.name if plan.truth else IMAGES for plan, _ in scored})),
+        regions="; ".join(dict.fromkeys(str(plan.grid.bounds()) for plan, _ in scored)),
+        forecasts=len(scored),
+        skipped=skipped,
+        first_issue_time=f"{times[0]:%Y-%m-%dT%H:%M}Z",
+        last_issue_time=f"{times[-1]:%Y-%m-%dT%H:%M}Z",
+        days=_days(times),
+        simulated=int(first_plan.simulated),
+        note=" ".join(notes),
+    )
+
+
+def _days(times: pd.DatetimeIndex) -> str:
+    """Such as "3 days: 2016-08-04, 2019-12-30 to 2019-12-31"."""
+    days = np.unique(times.to_numpy().astype("M8[D]"))
+    if len(days) == 1:
+        return str(days[0])
+    spans = np.split(days, np.flatnonzero(np.diff(days) > np.timedelta64(1, "D")) + 1)
+    if len(spans) > MAX_LISTED_SPANS:
+        return f"{len(days)} days between {days[0]} and {days[-1]}"
+    listed = [str(span[0]) if len(span) == 1 else f"{span[0]} to {span[-1]}" for span in spans]
+    return f"{len(days)} days: {', '.join(listed)}"
+
+
+def _overlaps_training(model: Nowcaster, scored: Sequence[Issue], hours: int) -> bool:
+    """Whether any input or target of a scored forecast lies on a day and in a place that the model learnt from."""
+    span = pd.TimedeltaIndex([needs_of(model).offsets()[0], pd.Timedelta(0), hours * HOUR])
+    return isinstance(model, Fitted) and any(
+        model.has_seen(issued + span, plan.grid.bounds(), plan.simulated) for plan, issued in scored
+    )

@@ -1,0 +1,94 @@
+"""One model's forecast for one issue time, brought to the cells and leads on which it is scored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.forecasts.amounts import forecast_totals
+from npm.forecasts.members import members_of
+from npm.geo.grid import Grid
+from npm.geo.regrid import regrid_values
+from npm.support.errors import ModelError
+from npm.support.quantities import CHANNELS
+from npm.totals.odds import member_count
+from npm.verification.settings import Settings
+
+
+@dataclass
+class ModelFields:
+    """Arrays are (lead, y, x), with the threshold or the member before that."""
+
+    forecast: xr.Dataset  # on the model's own grid
+    settings: Settings
+    grid: Grid
+    pick: Callable[[np.ndarray], np.ndarray]
+
+    def __post_init__(self) -> None:
+        if not self.settings.leads.isin(self.forecast.indexes["lead"]).all():
+            name = self.forecast.attrs["model"]
+            minutes = self.forecast.indexes["lead"][0] / pd.Timedelta(minutes=1)
+            raise ModelError(f"{name} steps by {minutes:g} minutes, which misses the whole hours.")
+        # A format-1 total is summed from every lead, so it is taken before any is dropped.
+        self.forecast = self.forecast.assign(total=forecast_totals(self.forecast)).sel(
+            lead=self.settings.leads
+        )
+
+    def on_cells(self, values: np.ndarray) -> np.ndarray:
+        """`values` (..., y, x) of the model's grid, on the scored cells."""
+        if not self._own_grid.same_as(self.grid):
+            frames = xr.DataArray(
+                values.reshape(-1, *values.shape[-2:]), self._own_grid.coords(), ("n", "y", "x")
+            )
+            values = regrid_values(frames, self.grid).reshape(*values.shape[:-2], *self.grid.shape)
+        return self.pick(values.astype("f4", copy=False))
+
+    @cached_property
+    def _own_grid(self) -> Grid:
+        return Grid.of(self.forecast)
+
+    @cached_property
+    def rain(self) -> np.ndarray:
+        return self.on_cells(self.forecast["rain"].values)
+
+    @cached_property
+    def total(self) -> np.ndarray:
+        return self.on_cells(self.forecast["total"].values)
+
+    @property
+    def channels(self) -> list[str]:
+        return [name for name in CHANNELS if name in self.forecast]
+
+    @property
+    def member_count(self) -> int:
+        return member_count(self.forecast, self.settings.members)
+
+    def members(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their rates and their totals. A forecast with no members is its own only one."""
+        if not self.member_count:
+            return self.rain[None], self.total[None]
+        # A seed for each issue time, so that the luck of one draw is not repeated in every forecast.
+        seed = abs(pd.Timestamp(self.forecast["init_time"].values[()]).value) // 10**9
+        rain, total = np.empty((2, self.member_count, *self.rain.shape), "f4")
+        for index, member in enumerate(members_of(self.forecast, self.member_count, seed)):
+            rain[index] = self.on_cells(member.rain)
+            total[index] = self.on_cells(member.total)
+        return rain, total
+
+    def chance(self, threshold: float) -> np.ndarray | None:
+        """The chance of `threshold`: None if the model has no chances, and NaN if it has none for this rate."""
+        forecast = self.forecast
+        if "chance" in forecast and threshold in forecast.indexes["threshold"]:
+            return self.on_cells(forecast["chance"].sel(threshold=threshold).values)
+        if "odds" in forecast and forecast["rate"][0] <= threshold <= forecast["rate"][-1]:
+            # Between two rungs of the ladder, linear in the logarithm of the rate.
+            rungs = np.log(forecast["rate"].values)
+            weights = [np.interp(np.log(threshold), rungs, alone) for alone in np.eye(len(rungs))]
+            odds = forecast["odds"].sel(step=self.settings.leads).values
+            return self.on_cells(np.tensordot(np.array(weights, "f4"), odds, 1))
+        if "member_rain" in forecast:
+            return self.on_cells((forecast["member_rain"].values >= threshold).mean(axis=0))
+        return np.full_like(self.rain, np.nan) if "chance" in forecast or "odds" in forecast else None
