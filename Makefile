@@ -6,16 +6,24 @@ ifneq ($(wildcard ../shared/data),)
 export NOWCAST_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: run test setup
+.PHONY: run check test lint setup
 
 run: .venv/installed-all
 	$(BIN)/nowcast demo --output output --port $(PORT)
 
-test: setup
+# One test process for each core, so the libraries need no threads of their own.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+check: lint
+	$(PYTEST) -m "not slow"
+
+test: lint
+	$(PYTEST)
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
 
 setup: .venv/installed-dev
 

@@ -78,9 +78,7 @@ def main():
     device, architecture = torch.device(options.device), Architecture()
     fabric = Fabric(accelerator=device.type, devices=1)
     system = TwoStage(architecture)
-    train(
-        fabric, "stage 1", [ForecastObjective(system, 0.1, 0.0)], simulated_batch(options.crop), options.steps
-    )
+    train(fabric, "stage 1", [ForecastObjective(system, 0.1)], simulated_batch(options.crop), options.steps)
     train(
         fabric,
         "stage 2",

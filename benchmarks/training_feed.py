@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 import npm
-from npm.networks.memory import reusing_memory
+from npm.networks.runtime.memory import reusing_memory
 from npm.networks.system import TwoStage
 from npm.training import hardware
 from npm.training.archive import Archive

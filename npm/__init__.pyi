@@ -9,11 +9,13 @@ from .forecasts.files import save_forecast as save_forecast
 from .forecasts.members import draw_members as draw_members
 from .forecasts.run import forecast as forecast
 from .networks.custom import Network as Network
+from .networks.custom import RainNetwork as RainNetwork
 from .nowcasters.registry import load_model as load_model
 from .scenes.scene import open_scene as open_scene
 from .scenes.scene import open_scenes as open_scenes
 from .scenes.simulator import simulate as simulate
 from .support.errors import NowcastError as NowcastError
+from .training.dataset import dataset as dataset
 from .training.run import train as train
 from .verification.run import verify as verify
 

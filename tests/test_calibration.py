@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, ndtr
 
-from npm.networks.stage2.exceedance import RATES
-from npm.training.calibrate import fit_lead, fit_logistic
+from npm.forecasts.amounts import expected_rate
+from npm.nowcasters.calibration import put_in_order, rain_map, scaled_logits
+from npm.training.calibrate import Cells, fit_calibration, fit_class_means, fit_logistic
+
+RATES = (0.1, 0.5, 1, 2, 4, 8, 16, 32)
 
 
 @pytest.fixture(scope="module")
@@ -23,18 +26,32 @@ def test_platt_scaling_finds_a_planted_distortion():
     )
 
 
-def test_rain_has_the_asked_area_and_agrees_with_the_chances(sample):
+def calibrated(logits, observed):
+    """The chances and the rain map."""
+    (fit,) = fit_calibration(Cells(logits[None], observed[None]), logits[None], RATES)
+    scaled = put_in_order(scaled_logits(logits, fit.slope, fit.offset))
+    return expit(scaled), rain_map(scaled - np.array(fit.cut, "f4")[:, None], RATES)
+
+
+def test_rain_has_the_observed_area_and_agrees_with_the_chances(sample):
     logits, observed = sample
-    calibration = fit_lead(logits, observed, [1.2] * len(RATES))
-    rain, chance = calibration.rain(logits), calibration.chance(logits)
-    for k, threshold in enumerate((1, 4, 8)):
-        wet, events = rain >= threshold, observed >= threshold
-        assert wet.sum() / events.sum() == pytest.approx(1.2, abs=0.02)
-        assert chance[k].mean() == pytest.approx(events.mean(), rel=0.02)
-        assert chance[k][wet].min() >= chance[k][~wet].max()
-    assert (np.diff(chance, axis=0) <= 0).all()
+    chances, rain = calibrated(logits, observed)
+    for threshold in (1, 4, 8):
+        chance, wet, events = chances[RATES.index(threshold)], rain >= threshold, observed >= threshold
+        assert wet.sum() / events.sum() == pytest.approx(1, abs=0.02)
+        assert chance.mean() == pytest.approx(events.mean(), rel=0.02)
+        assert chance[wet].min() >= chance[~wet].max()
+    assert (np.diff(chances, axis=0) <= 0).all()
+    assert rain.max() > 32
+
+
+def test_the_expected_rate_has_the_observed_volume(sample):
+    logits, observed = sample
+    mean = expected_rate(calibrated(logits, observed)[0], fit_class_means(observed, RATES))
+    assert mean.mean() == pytest.approx(observed[observed >= RATES[0]].sum() / len(observed), rel=0.02)
 
 
 def test_a_rate_that_was_never_observed_is_never_forecast(sample):
     logits, observed = sample
-    assert fit_lead(logits, observed.clip(max=7), [1.0] * len(RATES)).rain(logits).max() < 8
+    chances, rain = calibrated(logits, observed.clip(max=7))
+    assert rain.max() < 8 and chances[RATES.index(8)].mean() < 1e-4

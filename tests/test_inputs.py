@@ -51,10 +51,19 @@ def test_tall_cloud_over_korea_moves_about_14_km_towards_the_satellite():
         lon, lat = centre_of_cold(loaded[name])
         assert lon == pytest.approx(128.2, abs=0.005) and (39 - lat) * 111.2 == pytest.approx(14, abs=1)
         assert float(loaded[name].min()) == pytest.approx(float(images[name].min()), abs=0.3)
-    assert loaded["ir105"][0, 0, 0] == 295 and loaded["ir105"].notnull().all()
+    assert loaded["ir105"].notnull().all()
     assert (
-        "parallax corrected" in loaded.attrs["repairs"] and "cooling not corrected" in loaded.attrs["repairs"]
+        "parallax corrected" in loaded.attrs["repairs"]
+        and "limb cooling corrected" in loaded.attrs["repairs"]
     )
+
+
+@pytest.mark.parametrize(("kelvin", "warming"), [(295, 4.4), (210, 0.05)])
+def test_a_steep_view_is_warmed_much_over_ground_and_little_over_high_cloud(kelvin, warming):
+    # 52.5 degrees of longitude from the satellite is 60 degrees from the vertical.
+    images = raw_images((50, -1, 55, 1), lambda lon, lat: np.full_like(lon, kelvin), satellite=0.0, step=0.1)
+    loaded = load_images(images, NOW, Grid.of(images), Needs())["ir105"]
+    assert loaded.sel(x=52.45, y=0.05).item() - kelvin == pytest.approx(warming, rel=0.1)
 
 
 @pytest.mark.parametrize(("satellite", "corrected"), [(128.2, False), (np.nan, True)])
@@ -132,3 +141,14 @@ def test_a_model_grid_past_the_limit_is_refused():
     images = npm.simulate(bbox=(0, -40, 80, 40))["images"].to_dataset()
     with pytest.raises(LimitError, match="--bbox"):
         model_grid(images, Needs(resolution=0.02))
+
+
+def test_at_ten_minute_steps_a_neighbour_never_stands_in_for_a_missing_frame():
+    images = npm.simulate("2030-07-15T11:00", 2, bbox=(60, -8, 62, -6), step_minutes=10)[
+        "images"
+    ].to_dataset()
+    gapped, needs = images.drop_sel(time="2030-07-15T11:40"), Needs(step_minutes=10)
+    with pytest.raises(MissingFrameError, match="11:40"):
+        input_frames(gapped, T, needs)
+    with pytest.raises(MissingFrameError, match="11:10"):
+        input_frames(images.isel(time=slice(None, None, 2)), T, needs)

@@ -5,14 +5,15 @@ import tiny
 import torch
 from torch.nn import functional as F
 
-from npm.networks import memory, system
+from npm.networks import layers
+from npm.networks.channels import with_channels
 from npm.networks.conditions import Conditions, cyclic_encoding
 from npm.networks.layers import depth_to_space, space_to_depth
+from npm.networks.runtime import memory
 from npm.networks.runtime.runner import OVERLAP, Runner, folded
-from npm.networks.stage1 import encoder_decoder
 from npm.networks.stage1.st_block import DilatedDepthwise, SpatialAttention, TemporalAttention
-from npm.networks.system import Ensemble, TwoStage, with_channels
-from npm.training.losses import consistency, exceedance_loss, image_loss
+from npm.networks.system import Ensemble, TwoStage
+from npm.training.losses import consistency, exceedance_loss, exceedance_shares, image_loss
 from npm.training.recipe import load_recipe
 
 RECIPES = [pytest.param(tiny.starter, id="starter"), pytest.param(tiny.paper, id="paper")]
@@ -46,7 +47,7 @@ def test_any_grid_and_any_channels(recipe, shape, channels):
     frames, rain = model(past, conditions)
     assert frames.shape == past.shape
     assert rain.shape[-2:] == shape and rain.isfinite().all()
-    assert model.estimate(past, conditions.terrain).shape == rain.shape
+    assert model.to_cells(model.estimate(past, conditions.terrain), past).shape == rain.shape
 
 
 def test_the_paper_recipe_builds_the_published_sizes():
@@ -111,8 +112,7 @@ def test_folded_norms_single_frames_and_bands_change_nothing(recipe, monkeypatch
     model = unsettled(recipe().model)
     past, conditions = inputs(model.architecture, 141, 26)
     expected = model(past, conditions)
-    for module in (encoder_decoder, system):
-        monkeypatch.setattr(module, "FRAME_BY_FRAME_VALUES", 0)
+    monkeypatch.setattr(layers, "FRAME_BY_FRAME_VALUES", 0)
     monkeypatch.setattr(memory, "BAND_VALUES", 0)
     fast = folded(model)
     assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in fast.modules())
@@ -122,9 +122,10 @@ def test_folded_norms_single_frames_and_bands_change_nothing(recipe, monkeypatch
 
 def test_tiles_of_a_local_network_give_the_whole_image():
     model = unsettled(tiny.starter().model)
-    past, conditions = inputs(model.architecture, 60, 700)
-    whole = Runner(model, "cpu").forecast(past, conditions)
-    tiled = Runner(model, "cpu", tile=400, overlap=256).forecast(past, conditions)
+    past, conditions = inputs(model.architecture, 30, 900)
+    gale = torch.tensor([8.0, 0.5])[None, :, None, None].expand(1, 2, 30, 900)
+    whole = Runner(model, "cpu").by_patch(past, conditions, gale)
+    tiled = Runner(model, "cpu", tile=700).by_patch(past, conditions, gale)
     torch.testing.assert_close(tiled, whole, atol=1e-3, rtol=1e-3)
 
 
@@ -146,7 +147,7 @@ def test_tiles_of_the_paper_network_show_no_seam():
 def test_each_member_of_an_ensemble_takes_one_mirror():
     architecture = replace(tiny.starter().model, members=2, mirrors=2)
     first, second = unsettled(architecture), TwoStage(architecture).eval()
-    past, conditions = inputs(architecture, 16, 24)
+    past, conditions = inputs(architecture, 16, 32)
     turned = second(past.flip(-2, -1), conditions.flip((-2, -1)))[1].flip(-2, -1)
     mean = Runner(Ensemble(architecture, [first, second]), "cpu").forecast(past, conditions)[1]
     torch.testing.assert_close(mean, (first(past, conditions)[1] + turned) / 2, atol=1e-3, rtol=1e-3)
@@ -154,7 +155,7 @@ def test_each_member_of_an_ensemble_takes_one_mirror():
 
 def test_mirrors_make_a_forecast_that_mirrors_with_its_input():
     model = unsettled(replace(tiny.starter().model, mirrors=4))
-    past, conditions = inputs(model.architecture, 16, 24)
+    past, conditions = inputs(model.architecture, 16, 32)
     runner = Runner(model, "cpu")
     mirrored = runner.forecast(past.flip(-1), conditions.flip((-1,)))[1].flip(-1)
     torch.testing.assert_close(mirrored, runner.forecast(past, conditions)[1], atol=1e-4, rtol=1e-4)
@@ -187,7 +188,8 @@ def test_losses_leave_out_what_was_not_observed():
     logits = torch.zeros(1, 6, 2, 3, requires_grad=True)
     rain = torch.zeros(1, 4, 6)
     rain[..., :2], rain[..., 4:] = torch.nan, 5.0
-    exceedance_loss(logits, rain, 2).backward()
+    rates = (0.25, 1, 2, 4, 8, 16)
+    exceedance_loss(logits, *exceedance_shares(rain, rates, 2), rates).backward()
     at_4_mm = logits.grad[0, 3, 0]
     assert at_4_mm[0] == 0 and at_4_mm[1] > 0 > at_4_mm[2]
 

@@ -18,6 +18,7 @@ from npm.nowcasters.infrared_rain import (
     probability_matched,
 )
 from npm.nowcasters.registry import MODEL_NAMES, SHIPPED
+from npm.scenes.simulator import season
 
 NOON = "2030-07-15T12:00"
 TIBET, KOREA, SAHEL = (82, 29, 92, 36), (122, 34, 132, 41), (0, 8, 10, 15)
@@ -138,7 +139,7 @@ def test_the_seasonal_demo_recovers_the_planted_cycle():
         np.mean([npm.forecast(scene, t, "seasonal-demo", day=date)["rain"].mean() for t in times])
         for date in dates
     ]
-    assert np.corrcoef(means, [npm.sources.simulator.season(date) for date in dates])[0, 1] > 0.9
+    assert np.corrcoef(means, [season(date) for date in dates])[0, 1] > 0.9
     assert means[6] > 2 * means[0]
     assert npm.load_model("seasonal-demo").card.whole_year and not npm.load_model("npm").card.whole_year
 

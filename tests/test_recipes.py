@@ -36,6 +36,14 @@ def test_values_mean_what_was_typed(tmp_path, content):
     assert (recipe.model, recipe.schedule.steps) == (starter.model, starter.schedule.steps)
 
 
+@pytest.mark.parametrize("version", ["", "format_version: 1\n"])
+def test_area_bias_is_dropped_from_an_older_recipe_with_a_word(tmp_path, caplog, version):
+    assert load(tmp_path, f"{version}extends: starter\narea_bias: [1, 1, 1, 1, 2, 2]") == load_recipe(
+        "starter"
+    )
+    assert "area_bias" in caplog.text
+
+
 def test_a_compact_date_is_a_date(tmp_path):
     assert load(tmp_path, "split: {test: [{first: 20240105}]}").split.test[0].first == dt.date(2024, 1, 5)
 
@@ -53,13 +61,15 @@ def test_a_compact_date_is_a_date(tmp_path):
         ("model: {stage1: {hidden: 900000}}", "stage1.hidden must be from"),
         ("schedule:\n\tsteps: 3", "line 2"),
         ("description: café".encode("cp1252"), "UTF-8"),
-        ("format_version: 99", "format_version: it was written for a later release"),
+        ("format_version: 99", "format_version: it was written by a later release"),
         ("extends: recipe.yaml", "extends itself"),
         ("extends: nonesuch", "no recipe 'nonesuch'"),
         ("seed: !!python/object/apply:os.getpid []", "python/object"),
         ("seed: " + "[" * 500, "nested"),
         ("a: &a [*a, *a]", "more than 20,000 values"),
         ("# " + "x" * 300_000, "larger than"),
+        ("format_version: 2\narea_bias: [1]", "area_bias: no such setting"),
+        ("model: {stage2: {kind: exceedance, rates: [1, 8, 4]}}", "must rise"),
         ("", "must hold settings"),
     ],
     ids=lambda value: str(value)[:20],

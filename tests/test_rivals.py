@@ -17,7 +17,8 @@ from npm.networks.interfaces import scale_rain
 from npm.networks.stage1 import phydnet, predrnn_v2, simvp, simvp_v2, swinlstm
 from npm.networks.stage2 import bbdm
 from npm.networks.system import TwoStage
-from npm.training import calibrate, run
+from npm.nowcasters.model_folder import read_model
+from npm.training import run, survey
 from npm.training.batch import Batch
 from npm.training.recipe import load_recipe
 from npm.training.translation import translation_objectives
@@ -34,13 +35,36 @@ class Blend(npm.Network, name="blend"):
         return self.mix(past.flatten(1, 2)).unflatten(1, (self.leads, self.channels))
 
 
+class Lookup(npm.RainNetwork, name="lookup"):
+    def __init__(self, channels, options):
+        super().__init__(channels, options)
+        self.table = torch.nn.Conv2d(channels, 1, 1)
+
+    def forward(self, images, terrain):
+        return self.table(images)
+
+
+class Frozen(Blend, name="frozen"):
+    """It has a layer that is not trained, and a buffer that is not saved."""
+
+    def __init__(self, channels, past, leads, options):
+        super().__init__(channels, past, leads, options)
+        self.fixed = torch.nn.Conv2d(past * channels, leads * channels, 1).requires_grad_(False)
+        self.register_buffer("share", torch.tensor(0.1), persistent=False)
+
+    def forecast(self, past, conditions):
+        fixed = self.fixed(past.flatten(1, 2)).unflatten(1, (self.leads, self.channels))
+        return super().forecast(past, conditions) + self.share * fixed
+
+
 SMALL = {"width": 8, "blocks": 2}
 PAIRS = [  # every stage 1 and every stage 2, in mixed pairs
     ({"kind": "npm", **SMALL, "hidden": 16}, {"kind": "bbdm", **SMALL, "sampling_steps": 2, "draws": 2}),
     ({"kind": "simvp", **SMALL, "hidden": 16}, {"kind": "stegogan", **SMALL, "paired_weight": 0}),
     ({"kind": "simvp-v2", **SMALL, "hidden": 16}, {"kind": "exceedance", "width": 8}),
     ({"kind": "tau", **SMALL, "hidden": 16}, {"kind": "stegogan", **SMALL}),
-    ({"kind": "phydnet", **SMALL}, {"kind": "pix2pix", **SMALL}),
+    ({"kind": "custom", "name": "frozen", "options": {"kernel": "3"}}, {"kind": "exceedance", "width": 8}),
+    ({"kind": "phydnet", **SMALL}, {"kind": "custom", "name": "lookup"}),
     ({"kind": "predrnn-v2", **SMALL, "kernel": 3}, {"kind": "pix2pix", **SMALL}),
     ({"kind": "swinlstm", **SMALL}, {"kind": "pix2pix", **SMALL}),
     ({"kind": "custom", "name": "blend", "options": {"kernel": "3"}}, {"kind": "pix2pix", **SMALL}),
@@ -54,7 +78,7 @@ def scene():
 
 @pytest.fixture(autouse=True)
 def short_checks(monkeypatch):
-    monkeypatch.setattr(calibrate, "MAX_WINDOWS", 6)
+    monkeypatch.setattr(survey, "MAX_WINDOWS", 6)
     monkeypatch.setattr(run, "VALIDATION_CELLS", 2000)
     monkeypatch.setattr("npm.training.loop.LOG_EVERY", 10)
 
@@ -83,9 +107,7 @@ def test_every_network_learns_saves_loads_and_takes_odd_sizes(scene, tmp_path, m
     monkeypatch.setattr(run, "save_model", lambda *args: (trained.append(args[1]), save(*args)))
     folder = npm.train(recipe_of(first, second), scene, tmp_path, device="cpu", progress=False)
     log = pd.read_csv(folder / "training/log.csv")
-    of_rain = {"bbdm": "bridge", "exceedance": "rain", "pix2pix": "paired", "stegogan": "cycle"}[
-        second["kind"]
-    ]
+    of_rain = {"bbdm": "bridge", "pix2pix": "paired", "stegogan": "cycle"}.get(second["kind"], "rain")
     for term in ("images", of_rain):
         losses = log[f"loss_{term}"].dropna()
         assert losses.iloc[-1] < losses.iloc[0]
@@ -97,6 +119,20 @@ def test_every_network_learns_saves_loads_and_takes_odd_sizes(scene, tmp_path, m
     model = npm.load_model(folder)
     in_memory = type(model)(model.name, model.card, type(model.runner)(trained[0], "cpu"))
     xr.testing.assert_allclose(npm.forecast(odd, model=in_memory), forecast, atol=1e-3)
+
+
+def test_muon_passes_over_a_frozen_layer(scene, tmp_path):
+    recipe = recipe_of(*PAIRS[4], steps=2).changed(schedule={"optimiser": "muon"})
+    torch.manual_seed(recipe.seed)
+    before = TwoStage(recipe.model).stage1
+    after = read_model(npm.train(recipe, scene, folder=tmp_path, progress=False))[0].members[0].stage1
+    assert torch.equal(after.fixed.weight, before.fixed.weight)
+    assert not torch.equal(after.mix.weight, before.mix.weight)
+
+
+def test_a_network_of_one_stage_is_refused_as_the_other():
+    with pytest.raises(NowcastError, match=r"needs an npm\.RainNetwork"):
+        TwoStage(recipe_of({}, {"kind": "custom", "name": "blend"}).model)
 
 
 def test_a_model_folder_cannot_name_something_to_import(scene, tmp_path):
@@ -160,14 +196,14 @@ def test_decoupling_is_zero_for_memories_that_change_apart():
     assert (predrnn_v2.decoupling(left, left.flip(-1)), predrnn_v2.decoupling(left, -3 * left)) == (0, 1)
 
 
-@pytest.mark.parametrize(("progress", "inputs", "targets"), [(0, 0.5, 0.5), (1, 1, 0)])
-def test_reverse_scheduled_sampling_ends_as_a_forecast(progress, inputs, targets):
+@pytest.mark.parametrize(("share_done", "inputs", "targets"), [(0, 0.5, 0.5), (1, 1, 0)])
+def test_reverse_scheduled_sampling_ends_as_a_forecast(share_done, inputs, targets):
     torch.manual_seed(0)
     network, fed = predrnn_v2.PredRNNConfig(width=4, blocks=1, kernel=1).build(1, 3, 3), []
     step = network.step
     network.step = lambda x, state: (fed.append((x[:, 0, 0, 0] == 7).float().mean()), step(x, state))[1]
     frames = torch.full((400, 3, 1, 4, 4), 7.0)
-    _, terms = network.learn(frames, frames, Conditions(torch.zeros(400, 2, 4, 4), None, None), progress)
+    _, terms = network.learn(frames, frames, Conditions(torch.zeros(400, 2, 4, 4), None, None), share_done)
     assert fed == pytest.approx([1, inputs, inputs, targets, targets], abs=0.08)
     assert terms["decoupling"] > 0
 

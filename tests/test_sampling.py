@@ -1,4 +1,5 @@
 import datetime as dt
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,10 @@ import pytest
 import tiny
 import torch
 
+import npm
 from npm.training.archive import Archive, split_days
+from npm.training.augmentation import choose_view
+from npm.training.data import TrainingData
 from npm.training.recipe import Augmentation, Split, load_recipe
 from npm.training.sampling import Sampler, season_weights
 
@@ -85,7 +89,8 @@ def test_turning_keeps_the_rain_under_its_cloud(scene):
     turned = Augmentation(turn=True, zoom=0.3, drift=1.0)
     batches = [sampler_of(scene, tiny.starter(), augmentation=turned).batch(step) for step in range(4)]
     cloud = torch.cat([batch.frames[:, :, 0][batch.rain >= 1] for batch in batches]) * 25 + 270
-    assert len(cloud) > 100 and cloud.max() < 240
+    warmest = scene["images/ir105"].where(scene["imerg/rain"] >= 1).max().item()
+    assert len(cloud) > 100 and cloud.max() < warmest + 0.01 < 260
 
 
 def test_radar_without_coverage_stays_missing_in_batches(scene):
@@ -102,3 +107,51 @@ def test_cold_ground_samples_are_cold_and_drier(scene):
     )
     assert np.mean([batch.frames.median() * 25 + 270 for batch in cold]) < 265
     assert sum(batch.rain.sum() for batch in cold) < sum(batch.rain.sum() for batch in plain)
+
+
+def test_at_ten_minute_steps_no_window_repeats_a_frame_for_a_missing_one():
+    scene = npm.simulate("2030-07-01", 5, bbox=tiny.BOX, step_minutes=10).isel(
+        time=np.delete(np.arange(30), 14)
+    )
+    archive = Archive(scene, tiny.starter(model={"step_minutes": 10}, split={"test_share": 0}))
+    times = archive.stamps.values[archive.windows(archive.days.train)]
+    assert len(times) == 3 + 4 and (np.diff(times) == np.timedelta64(10, "m")).all()
+
+
+def test_a_strong_wind_moves_cloud_and_rain_but_not_the_ground():
+    random = np.random.default_rng(0)
+    settings = Augmentation(wind=12, windy_share=1)
+    views = [choose_view((200, 200), (32, 32), settings, random) for _ in range(200)]
+    speeds = [np.hypot(*view.drift) for view in views]
+    assert 11 < max(speeds) <= 12 and np.mean(speeds) == pytest.approx(6, abs=0.7)
+    columns = np.tile(np.arange(200, dtype="f4"), (200, 1))
+    view = next(view for view in views if (np.abs(view.origin - 84) < 50).all())
+    assert (view.cut(columns, 2) - view.cut(columns)).mean() == pytest.approx(2 * view.drift[0], abs=0.51)
+
+
+def test_each_fold_leaves_out_other_days_and_no_test_day_is_in_any():
+    data = TrainingData(npm.simulate("2030-07-01", 24 * 8, bbox=tiny.BOX, step_minutes=60), tiny.starter())
+    (archive,) = data.archives
+    folds = data.folds(3)
+    assert [day for fold in folds for day in fold.held_out[0].days] == days_from("2030-07-01", 6)
+    for fold in folds:
+        learnt = set(archive.stamps[fold.training[0].frames.ravel()].date)
+        assert learnt == set(days_from("2030-07-01", 6)) - set(fold.held_out[0].days)
+        assert not set(archive.stamps[fold.held_out[0].windows.ravel()].date) & set(archive.days.test)
+
+
+def test_the_dataset_serves_a_loader_and_keeps_its_parts_apart(scene):
+    marked = scene.copy(deep=True)
+    marked["imerg/rain"].values[:] = np.repeat([1, 2, 3], 24)[:, None, None]
+    recipe = tiny.starter(augmentation={"cold_ground": 0})
+    for day, split in enumerate(["train", "validation", "test"], start=1):
+        samples = npm.dataset(marked, recipe, split)
+        (batch,) = torch.utils.data.DataLoader(samples, batch_size=len(samples))
+        assert batch["past"].shape == batch["future"].shape == (13, 6, 1, 32, 32)
+        assert batch["rain"].unique().tolist() == [day]
+    first = samples[0]["past"]
+    assert torch.equal(pickle.loads(pickle.dumps(samples))[0]["past"], first)  # as a loader's worker gets it
+    samples.set_epoch(1)
+    assert not torch.equal(samples[0]["past"], first)
+    with pytest.raises(npm.NowcastError, match="train, validation, test"):
+        npm.dataset(marked, recipe, "val")

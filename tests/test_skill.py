@@ -10,6 +10,8 @@ from npm.geo.regrid import regrid
 from npm.nowcasters.registry import SHIPPED
 from npm.verification.files import open_scores
 
+pytestmark = pytest.mark.slow
+
 RIVALS = ["persistence", "advection", "gpi", "auto-estimator"]
 ISSUED = "2016-08-04T17:00"
 

@@ -40,9 +40,10 @@ def test_a_stored_model_and_scene_give_the_stored_forecast(stored, name):
 
 @pytest.mark.parametrize("name", ["starter.yaml", "paper.yaml"])
 def test_a_stored_recipe_keeps_every_setting(stored, name):
-    assert holds(
-        load_recipe(stored / name).model_dump(mode="json"), yaml.safe_load((stored / name).read_text())
-    )
+    written = yaml.safe_load((stored / name).read_text())
+    for migrated in ("format_version", "area_bias"):
+        written.pop(migrated, None)
+    assert holds(load_recipe(stored / name).model_dump(mode="json"), written)
 
 
 def test_stored_scores_cases_and_studies_open(stored):

@@ -12,6 +12,8 @@ from npm.studies.run import run_study
 from npm.studies.study import load_study, shipped_studies
 from npm.studies.training import train_runs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", shipped_studies())
 def test_shipped_studies_keep_the_corpus_test_days_back(name):

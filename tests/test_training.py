@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import signal
@@ -14,6 +15,7 @@ import pytest
 import tiny
 import torch
 import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import npm
 from npm import NowcastError
@@ -21,10 +23,12 @@ from npm.networks.conditions import DayHourEmbedding
 from npm.networks.system import TwoStage
 from npm.nowcasters.model_folder import read_model
 from npm.prepare import prepare
-from npm.training import calibrate, checkpoint, run
+from npm.training import checkpoint, run, survey
 from npm.training.archive import Archive
-from npm.training.loop import plan_phases
+from npm.training.phases import member_phases
 from npm.training.sampling import Sampler
+
+pytestmark = pytest.mark.slow
 
 TEST_DAY = {"start": "2030-07-04T05:00"}
 
@@ -36,7 +40,7 @@ def scene():
 
 @pytest.fixture(autouse=True)
 def short_checks(monkeypatch):
-    monkeypatch.setattr(calibrate, "MAX_WINDOWS", 24)
+    monkeypatch.setattr(survey, "MAX_WINDOWS", 24)
     monkeypatch.setattr(run, "VALIDATION_CELLS", 4000)
 
 
@@ -66,7 +70,9 @@ def test_the_starter_learns_and_keeps_a_record(scene, tmp_path):
     log = pd.read_csv(folder / "training" / "log.csv")
     assert log.dropna(subset="validation_csi_1")["step"].tolist() == [75, 150]
     assert len(list(folder.glob("training/samples/*.png"))) == 2
-    assert next(folder.glob("training/tensorboard/events.*")).stat().st_size > 1000
+    events = EventAccumulator(str(folder / "training/tensorboard")).Reload()
+    assert [event.step for event in events.Scalars("both stages/validation_rmse")] == [75, 150]
+    assert len(events.Images("sample")) == 2
     assert "simulated" in npm.forecast(scene, model=folder).attrs["limits"]
 
 
@@ -96,7 +102,7 @@ def test_stegogan_learns_nothing_from_cells_without_radar(scene):
         [(archive, archive.windows(archive.days.train))], recipe.sampling, recipe.augmentation, [0]
     ).batch(0)
     system = TwoStage(recipe.model)
-    generators, critics = plan_phases(system, recipe)[1].objectives
+    generators, critics = member_phases(system, recipe, [])[1].objectives
     outputs = []
     system.stage2.register_forward_hook(
         lambda _, __, output: (output.retain_grad(), outputs.append(output))[0]
@@ -112,7 +118,13 @@ def test_stegogan_learns_nothing_from_cells_without_radar(scene):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "saves"), [(partial(tiny.starter, model={"members": 2}), 3), (tiny.paper, 2), (tiny.paper, 3)]
+    ("recipe", "saves"),
+    [
+        (partial(tiny.starter, model={"members": 2}), 3),
+        (partial(tiny.starter, distillation={"teachers": 2, "length": 1}), 5),
+        (tiny.paper, 2),
+        (tiny.paper, 3),
+    ],
 )
 def test_a_run_stopped_during_a_save_resumes_to_the_same_weights(scene, tmp_path, monkeypatch, recipe, saves):
     recipe = recipe(6).changed(save_every=3, model={"stage1": {"drop_path": 0.2}})
@@ -210,6 +222,43 @@ def test_a_loss_that_is_not_finite_stops_the_run(scene, tmp_path):
     with pytest.raises(NowcastError, match="not finite at step"):
         train(tiny.starter(20, schedule={"learning_rate": 1e30}), scene, tmp_path)
     assert not (tmp_path / "model.json").exists()
+
+
+def test_a_run_is_not_resumed_on_corrected_data(scene, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(run, "survey", lambda *given: 1 / 0)
+        train(tiny.starter(1), scene, tmp_path)
+    corrected = scene.copy(deep=True)
+    corrected["imerg/rain"].values[3] += 1
+    with pytest.raises(NowcastError, match="other data"):
+        train(tiny.starter(1), corrected, tmp_path)
+
+
+def test_a_full_disk_stops_training_with_a_message(scene, tmp_path, monkeypatch):
+    def no_space(*given, **named):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    for part in ("npm.training.monitor.RecordWriter", "os.fsync"):
+        with monkeypatch.context() as patch, pytest.raises(NowcastError, match="No space left"):
+            patch.setattr(part, no_space)
+            train(tiny.starter(1), scene, tmp_path)
+
+
+def test_a_distilled_model_is_calibrated_on_the_days_that_each_teacher_left_out(scene, tmp_path, monkeypatch):
+    fitted = []
+    fit = survey.fit_calibration
+    monkeypatch.setattr(survey, "fit_calibration", lambda *given: (fitted.append(given), fit(*given))[1])
+    folder = train(tiny.starter(2, distillation={"teachers": 3}), scene, tmp_path)
+    log = pd.read_csv(folder / "training/log.csv")
+    assert log["phase"].tolist() == ["teacher 1", "teacher 2", "teacher 3", "both stages"]
+    assert log["step"].tolist() == [2, 4, 6, 10]
+    ((unseen, own_logits, _),) = fitted
+    assert not np.allclose(unseen.logits, own_logits, atol=0.01)
+    # Late forecasts reach into the next day, which that teacher has seen.
+    assert np.isfinite(unseen.rain[0]).all() and 0.1 < np.isnan(unseen.rain[-1]).mean() < 0.4
+    card = json.loads((folder / "model.json").read_text())
+    assert card["architecture"]["stage2"]["rates"] == [0.1, 0.5, 1, 2, 4, 8, 16, 32]
+    assert len(read_model(folder)[0].members) == 1
 
 
 def test_too_little_data_is_explained(scene, tmp_path):

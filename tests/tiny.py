@@ -29,6 +29,7 @@ def starter(steps=4, **changes):
             sampling={"crop": 32, "batch": 2},
             schedule={"steps": steps, "warmup": 2},
             fine_tune={"steps": steps, "warmup": 2},
+            distillation={"teachers": 0},
             precision="float32",
         )
         .changed(**changes)

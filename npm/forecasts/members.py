@@ -65,7 +65,7 @@ def draw_members(forecast: xr.Dataset, members: int, seed: int = 0) -> xr.Datase
     """
     check_members(members, seed)
     if "lead" not in forecast.dims:
-        return draw_members(_with_lead_axis(forecast), members, seed).squeeze("lead")
+        return draw_members(with_lead_axis(forecast), members, seed).squeeze("lead")
     shape = (members, *(forecast.sizes[dim] for dim in MEMBER_FIELD[1:]))
     if np.prod(shape) > MAX_MEMBER_VALUES:
         raise LimitError(
@@ -83,10 +83,17 @@ def draw_members(forecast: xr.Dataset, members: int, seed: int = 0) -> xr.Datase
     return drawn.assign_coords(member=np.arange(members, dtype="i4")).assign_attrs(member_seed=seed)
 
 
-def _with_lead_axis(forecast: xr.Dataset) -> xr.Dataset:
+def with_lead_axis(forecast: xr.Dataset) -> xr.Dataset:
     """Undo the selection of one lead. The odds and the inputs never had that axis."""
-    by_lead = [name for name, data in forecast.data_vars.items() if set(data.dims) <= {"threshold", "y", "x"}]
-    return forecast.drop_vars([*by_lead, "lead"]).assign(forecast[by_lead].expand_dims("lead"))
+    if "lead" in forecast.dims:
+        return forecast
+    by_lead = [
+        name
+        for name, data in forecast.data_vars.items()
+        if set(data.dims) <= {"member", "threshold", "y", "x"}
+    ]
+    restored = forecast[by_lead].expand_dims("lead").transpose(..., "lead", "y", "x")
+    return forecast.drop_vars([*by_lead, "lead"]).assign(restored)
 
 
 def _drawn(forecast: xr.Dataset, count: int, seed: int) -> Iterator[Member]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.inputs import input_frames, issue_time, with_past_rain
+from npm.forecasts.inputs import MAX_MODEL_CELLS, cut_to, input_frames, issue_time, model_grid, with_past_rain
 from npm.forecasts.layout import aligned, laid_out
 from npm.forecasts.members import check_members, draw_members
 from npm.forecasts.unseen import holes_note, with_unseen
@@ -17,15 +17,25 @@ from npm.geo.terrain import FINE, terrain
 from npm.nowcasters.protocol import Needs, Nowcaster, Swappable, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.scenes.scene import images_of, is_simulated, rain_of
-from npm.support.errors import InputError, ModelError
+from npm.scenes.surroundings import with_surroundings
+from npm.support.errors import InputError, LimitError, ModelError
 from npm.support.times import TimeLike
 
 MAX_HOURS = 24
+MAX_FORECAST_CELLS = 6 * MAX_MODEL_CELLS  # over all leads; the starter's fields take 80 bytes for each
 
 
 def check_hours(hours: float) -> None:
     if not isinstance(hours, Real) or not 1 <= hours <= MAX_HOURS:
         raise InputError(f"A forecast runs for 1 to {MAX_HOURS} hours, not {hours!r}.")
+
+
+def check_size(grid: Grid, leads: int) -> None:
+    if leads * grid.nx * grid.ny > MAX_FORECAST_CELLS:
+        raise LimitError(
+            f"{leads} leads of {grid.ny} x {grid.nx} cells are more than the limit of {MAX_FORECAST_CELLS:,} cells "
+            "in a forecast. Choose fewer hours, or a smaller area with --bbox."
+        )
 
 
 def forecast(
@@ -42,6 +52,9 @@ def forecast(
     fill_gaps: bool = False,
 ) -> xr.Dataset:
     """Forecast rain from the images of `scene` up to `time`.
+
+    Weather blows in, so a scene that was opened with a box is forecast with a margin around it, as far as
+    its files reach. The result is the box alone.
 
     Parameters
     ----------
@@ -92,7 +105,7 @@ class ModelInputs:
 
     def __init__(self, scene: xr.DataTree, truth: str | None = None) -> None:
         self.images = images_of(scene)
-        self._wide = scene
+        self._wide = with_surroundings(scene)
         self._truth = truth
         self._loaded: dict[tuple[Needs, pd.Timestamp, bool], xr.Dataset] = {}
 
@@ -117,7 +130,9 @@ class ModelInputs:
         if key not in self._loaded:
             # Models with the same needs share one reading, and only the latest time is kept.
             self._loaded = {other: frames for other, frames in self._loaded.items() if other[1] == issued}
-            self._loaded[key] = input_frames(images_of(self._wide), issued, needs, fill_gaps=fill_gaps)
+            self._loaded[key] = input_frames(
+                images_of(self._wide), issued, needs, box=model_grid(self.images, needs), fill_gaps=fill_gaps
+            )
         if needs.past_rain:
             return with_past_rain(
                 self._loaded[key], rain_of(self._wide, self._truth), needs, name_of(nowcaster)
@@ -129,8 +144,10 @@ class ModelInputs:
     ) -> xr.Dataset:
         """The forecast for the scene's box, on the model's grid."""
         needs = needs_of(nowcaster)
+        leads = needs.leads(hours)
+        check_size(model_grid(images_of(self._wide), needs), len(leads))
         past = self.past(nowcaster, issued, fill_gaps=fill_gaps)
-        result = run_nowcaster(nowcaster, past, needs.leads(hours))
+        result = cut_to(run_nowcaster(nowcaster, past, leads), model_grid(self.images, needs))
         holes = np.any(
             [np.isnan(result[f"past_{name}"].values[-needs.required :]) for name in needs.channels], (0, 1)
         )

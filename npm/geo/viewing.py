@@ -1,4 +1,4 @@
-"""The view from a geostationary satellite: how steep it is, and how far it displaces tall cloud."""
+"""The view from a geostationary satellite: how steep it is, how it cools the image and displaces tall cloud."""
 
 import math
 from functools import lru_cache
@@ -8,7 +8,7 @@ import numpy as np
 from npm.geo.grid import METRES_PER_DEGREE, Grid
 
 EARTH_KM, ORBIT_KM = 6371.0, 42164.0
-MAX_ZENITH = 70.0  # degrees; pixels there are three times as long, and limb cooling passes for cloud
+MAX_ZENITH = 70.0  # degrees; pixels there are three times as long
 MAX_CLOUD_KM = 16
 LAPSE_RATE = 6.5  # K/km
 
@@ -28,6 +28,15 @@ def apparent_position(
     apart, north = np.radians(lon - satellite_longitude), np.radians(lat)
     bearing = np.arctan2(np.sin(apart), np.sin(north) * np.cos(apart))
     return lon + degrees * np.sin(bearing) / np.cos(north), lat + degrees * np.cos(bearing)
+
+
+def limb_cooling(kelvin: np.ndarray, zenith: np.ndarray) -> np.ndarray:
+    """By how many K a slanting path through moist air has cooled `kelvin`: much for ground, little for high cloud.
+
+    The empirical curve that pyspectral uses. At 60 degrees it gives 4.4 K at 295 K, and 0.05 K at 210 K.
+    """
+    warmth = np.square(np.square(np.maximum(kelvin - 170, 0) / 125))
+    return warmth * (7.2 ** (np.minimum(zenith, MAX_ZENITH) / 70) - 1)
 
 
 def cloud_height(kelvin: np.ndarray, lat: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
-"""The two interfaces. Any stage 1 pairs with any stage 2 that takes only images."""
+"""The two interfaces. Any stage 1 pairs with any stage 2."""
 
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
+import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from npm.networks.conditions import Conditions
 from npm.networks.layers import pad_to_multiple
@@ -20,6 +22,7 @@ class Stage1Config:
     day_embedding = False
     hour_embedding = False
     patch = 1
+    feature_width = 0  # of the features that it can hand to stage 2
 
     if TYPE_CHECKING:
 
@@ -46,25 +49,35 @@ class Stage1(nn.Module):
 
     stride = 1  # grids are padded to a multiple of this, and cut back afterwards
     recompute = False  # a request for gradient checkpointing
+    step_hours = 1.0  # between two frames; set once it is built
+    follows_wind = False  # whether `forward` uses `wind`
+
+    def run_layer(self, layer: nn.Module, x: Tensor) -> Tensor:
+        """`layer(x)`, which is computed again for the backward pass if `recompute` asks for that."""
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(layer, x, use_reentrant=False)
+        return layer(x)
 
     def forecast(self, past: Tensor, conditions: Conditions) -> Tensor:
         raise NotImplementedError
 
     def learn(
-        self, past: Tensor, future: Tensor, conditions: Conditions, progress: float
+        self, past: Tensor, future: Tensor, conditions: Conditions, share_done: float
     ) -> tuple[Tensor, Terms]:
-        """A forecast made in training, `progress` (0 to 1) of the way through, and any losses besides its error."""
+        """A forecast made in training, `share_done` (0 to 1) of the way through, and any losses besides its error."""
         return self.forecast(past, conditions), {}
 
-    def forward(self, past: Tensor, conditions: Conditions, *, features: bool = False) -> FutureImages:
+    def forward(
+        self, past: Tensor, conditions: Conditions, *, features: bool = False, wind: Tensor | None = None
+    ) -> FutureImages:
         frames = self.forecast(*pad_inputs(past, conditions, self.stride))
         return FutureImages(frames[..., : past.shape[-2], : past.shape[-1]].float(), None)
 
     def training_forward(
-        self, past: Tensor, future: Tensor, conditions: Conditions, progress: float
+        self, past: Tensor, future: Tensor, conditions: Conditions, share_done: float
     ) -> tuple[Tensor, Terms]:
         padded, conditions = pad_inputs(past, conditions, self.stride)
-        frames, terms = self.learn(padded, pad_to_multiple(future, self.stride), conditions, progress)
+        frames, terms = self.learn(padded, pad_to_multiple(future, self.stride), conditions, share_done)
         return frames[..., : past.shape[-2], : past.shape[-1]].float(), terms
 
 

@@ -6,9 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from npm.networks.memory import bands, large_empty, worth_banding
+from npm.networks.runtime.memory import bands, large_empty, worth_banding
 
 Norm = Literal["batch", "group"]
+
+# Above this many values in one frame's features, inference takes the frames one at a time.
+FRAME_BY_FRAME_VALUES = 4_000_000
+
+
+def frames_at_once(frames: Tensor, width: float, training: bool, count: int | None = None) -> int:
+    """How many of `frames` (batch, time, c, y, x), or of `count` like them, to give `width` values a cell."""
+    values = len(frames) * frames.shape[-2] * frames.shape[-1] * width
+    return 1 if not training and values > FRAME_BY_FRAME_VALUES else count or frames.shape[1]
 
 
 def channels_last(x: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The two stages together, and the description from which they are built."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import get_args
 
 import numpy as np
@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from npm.networks.conditions import TERRAIN_CHANNELS, Conditions
-from npm.networks.custom import CustomConfig
-from npm.networks.interfaces import ImageStage2, Stage1
-from npm.networks.layers import with_change
-from npm.networks.stage1.encoder_decoder import FRAME_BY_FRAME_VALUES, EncoderDecoderConfig
+from npm.networks.conditions import Conditions
+from npm.networks.custom import CustomStage1Config, CustomStage2Config
+from npm.networks.interfaces import FutureImages, ImageStage2, Stage1
+from npm.networks.layers import frames_at_once, with_change
 from npm.networks.stage1.npm import NPMConfig
 from npm.networks.stage1.phydnet import PhyDNetConfig
 from npm.networks.stage1.predrnn_v2 import PredRNNConfig
@@ -25,7 +24,6 @@ from npm.networks.stage2.bbdm import BBDMConfig
 from npm.networks.stage2.exceedance import ExceedanceConfig, ExceedanceNetwork
 from npm.networks.stage2.pix2pix import Pix2PixConfig
 from npm.networks.stage2.stegogan import StegoConfig
-from npm.support.errors import ModelError
 from npm.support.quantities import Channel
 
 AnyStage1 = (
@@ -36,9 +34,9 @@ AnyStage1 = (
     | PhyDNetConfig
     | PredRNNConfig
     | SwinLSTMConfig
-    | CustomConfig
+    | CustomStage1Config
 )
-AnyStage2 = ExceedanceConfig | StegoConfig | Pix2PixConfig | BBDMConfig
+AnyStage2 = ExceedanceConfig | StegoConfig | Pix2PixConfig | BBDMConfig | CustomStage2Config
 KELVIN_SCALES = {"ir105": (270.0, 25.0), "wv063": (235.0, 10.0), "wv073": (250.0, 15.0)}
 
 
@@ -58,6 +56,11 @@ class Architecture:
     mirrors: int = 1
     kelvin_scales: dict[str, tuple[float, float]] = field(default_factory=lambda: dict(KELVIN_SCALES))
     elevation_scale: float = 2000.0  # m
+
+    @property
+    def rates(self) -> tuple[float, ...]:
+        """The ladder of rates that stage 2 gives odds for, in mm/h; empty if it gives none."""
+        return self.stage2.rates if isinstance(self.stage2, ExceedanceConfig) else ()
 
     def _scales(self) -> np.ndarray:
         return np.array([self.kelvin_scales[name] for name in self.channels], "f4").T[..., None, None]
@@ -84,33 +87,44 @@ class TwoStage(nn.Module):
         self.architecture = architecture
         channels, first, second = len(architecture.channels), architecture.stage1, architecture.stage2
         self.stage1: Stage1 = first.build(channels, architecture.past, architecture.leads)
+        self.stage1.step_hours = architecture.step_minutes / 60
         self.stage2: ExceedanceNetwork | ImageStage2
-        if not isinstance(second, ExceedanceConfig):
-            self.stage2 = second.build(channels)
-        elif isinstance(first, EncoderDecoderConfig):
-            self.stage2 = ExceedanceNetwork(second, channels, first.width, first.patch)
+        if isinstance(second, ExceedanceConfig):
+            features = first.feature_width or architecture.leads
+            self.stage2 = ExceedanceNetwork(second, channels, features, first.patch)
         else:
-            raise ModelError(
-                f"An exceedance stage 2 needs features that a stage 1 of kind {first.kind} lacks."
-            )
+            self.stage2 = second.build(channels)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
     def probabilistic(self) -> bool:
         return isinstance(self.stage2, ExceedanceNetwork)
 
-    def forward(
-        self, past: Tensor, conditions: Conditions, *, by_patch: bool = False
+    def forward(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
+        """The future frames and their rain."""
+        future, rain = self.by_patch(past, conditions)
+        return future, self.to_cells(rain, past)
+
+    def by_patch(
+        self, past: Tensor, conditions: Conditions, wind: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The future frames and their rain; with `by_patch`, before `to_cells`."""
-        future, features = self.stage1(past, conditions, features=self.probabilistic)
-        images = with_change(torch.cat([past[:, -1:], future], 1))[:, 1:]
-        rain = self._rain(images, conditions.terrain, features)
-        return future, rain if by_patch else self.to_cells(rain, past)
+        """The same, with the rain still on stage 2's patches."""
+        future = self.stage1(past, conditions, features=self.probabilistic, wind=wind)
+        images = with_change(torch.cat([past[:, -1:], future.frames], 1))[:, 1:]
+        features = self.features_of(future) if self.probabilistic else None
+        return future.frames, self._rain(images, conditions.terrain, features)
+
+    def features_of(self, future: FutureImages) -> Tensor:
+        """What an exceedance stage 2 is told of a forecast. Of a stage 1 with no features, only the lead."""
+        if future.features is not None:
+            return future.features
+        batch, leads, _, rows, columns = future.frames.shape
+        which_lead = torch.eye(leads, device=future.frames.device)
+        return which_lead[None, :, :, None, None].expand(batch, -1, -1, rows, columns)
 
     def estimate(self, frames: Tensor, terrain: Tensor) -> Tensor:
-        """The rain in two or more consecutive observed frames."""
-        return self.to_cells(self._rain(with_change(frames), terrain, None), frames)
+        """The rain in two or more consecutive observed frames, on stage 2's patches."""
+        return self._rain(with_change(frames), terrain, None)
 
     def to_cells(self, rain: Tensor, frames: Tensor) -> Tensor:
         """Interpolate from stage 2's patches, if it has any, to the cells of `frames`."""
@@ -121,9 +135,8 @@ class TwoStage(nn.Module):
         return rain[..., : frames.shape[-2], : frames.shape[-1]]
 
     def _rain(self, images: Tensor, terrain: Tensor, features: Tensor | None) -> Tensor:
-        batch, frames, _, rows, columns = images.shape
-        large = batch * rows * columns * self.architecture.stage2.width > FRAME_BY_FRAME_VALUES
-        size = 1 if large else frames
+        batch, frames = images.shape[:2]
+        size = frames_at_once(images, getattr(self.architecture.stage2, "width", 64), self.training)
         rain = []
         for start in range(0, frames, size):
             group = images[:, start : start + size].flatten(0, 1)
@@ -134,7 +147,7 @@ class TwoStage(nn.Module):
             else:
                 output = self.stage2.rain(group.chunk(2, 1)[0], ground)
             rain.append(output.unflatten(0, (batch, size)))
-        return torch.cat(rain, 1) if large else rain[0]
+        return torch.cat(rain, 1) if len(rain) > 1 else rain[0]
 
 
 class Ensemble(nn.Module):
@@ -146,30 +159,3 @@ class Ensemble(nn.Module):
         self.members = list(members) or [TwoStage(architecture) for _ in range(architecture.members)]
         for index, member in enumerate(self.members):
             self.add_module(f"member{index}", member)
-
-
-def with_channels(system: TwoStage, channels: tuple[Channel, ...]) -> TwoStage:
-    """A copy that takes more channels. It ignores the new ones, and forecasts as before, until trained."""
-    old, first, second = system.architecture.channels, system.architecture.stage1, system.architecture.stage2
-    if not (isinstance(first, EncoderDecoderConfig) and isinstance(second, ExceedanceConfig | StegoConfig)):
-        raise ModelError(f"Channels cannot be added to a model of {first.kind} and {second.kind}.")
-    wider = TwoStage(replace(system.architecture, channels=channels))
-    places = torch.tensor([channels.index(name) for name in old])
-    cells = system.architecture.stage1.patch**2
-    state = system.state_dict()
-    for key, target in wider.state_dict().items():
-        source = state[key]
-        if source.shape == target.shape:
-            continue
-        # Along the axis that grew, each cell of a patch holds runs of channels, then perhaps terrain.
-        axis = 0 if source.shape[0] != target.shape[0] else 1
-        count = 1 if key.startswith("stage2") and not system.probabilistic else cells
-        before, after = source.shape[axis] // count, target.shape[axis] // count
-        runs = (after - before) // (len(channels) - len(old))
-        within = [places + run * len(channels) for run in range(runs)]
-        if axis == 1:
-            within.append(torch.arange(after - TERRAIN_CHANNELS, after))
-        index = (after * torch.arange(count)[:, None] + torch.cat(within)).flatten()
-        state[key] = torch.zeros_like(target).index_copy(axis, index, source)
-    wider.load_state_dict(state)
-    return wider

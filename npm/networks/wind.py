@@ -1,6 +1,6 @@
 """The steering wind, from how cloud moved through the input frames. It has no weights.
 
-Blocks are matched on a coarse grid, which finds fast motion, and Lucas-Kanade steps then refine it.
+Blocks are matched on a coarse grid, which finds fast motion, and a Lucas-Kanade step then refines it.
 Every sum is over a neighbourhood, so a place gets the same wind whatever box it lies in.
 """
 
@@ -15,16 +15,15 @@ from npm.networks.layers import pad_to_multiple
 BLOCK = 16  # cells along the side of a block, which has one wind
 COARSE = 4  # cells along the side of a pixel on which cloud is matched
 REACH = 4  # pixels a step, so 16 cells: the fastest motion that is found
-STEPS = 3  # the latest steps are used
-WARMEST_CLOUD = 0.7  # normalised, about 288 K; anything warmer is ground or sea, which says nothing of wind
+STEPS = 2  # the latest steps are used
+WARMEST_CLOUD = 0.9  # normalised, about 292 K; anything warmer is ground or sea, which says nothing of wind
 
 NEAR, FAR = 1.2, 2.5  # blocks: standard deviations of the two neighbourhoods
 FAR_SHARE = 0.1  # clear sky takes its wind from the far neighbourhood
 DOUBT = 0.04  # a shift whose mismatch is this much above the best one's counts 1/e as much
 NOISE = 2e-4  # a squared mismatch that sensor noise alone could give
 REFINING_WINDOW = 0.75  # blocks
-REFINING_DAMPING = 2e-3  # a squared gradient; weaker texture leaves the matched wind as it is
-REFINEMENTS = 2
+REFINING_DAMPING = 5e-3  # a squared gradient; weaker texture leaves the matched wind as it is
 
 
 @lru_cache(maxsize=16)
@@ -101,7 +100,4 @@ def estimate_wind(frames: Tensor) -> Tensor:
     with torch.autocast(frames.device.type, enabled=False):
         latest = pad_to_multiple(frames[:, -STEPS - 1 :, 0].float(), BLOCK)
         cloud = F.avg_pool2d(latest.clamp(max=WARMEST_CLOUD), COARSE)
-        wind = _matched(cloud)
-        for _ in range(REFINEMENTS):
-            wind = _refined(wind, cloud)
-        return enlarged(wind, BLOCK)[..., :rows, :columns]
+        return enlarged(_refined(_matched(cloud), cloud), BLOCK)[..., :rows, :columns]

@@ -1,50 +1,54 @@
 """From stage 2's logits to calibrated chances, and to one rain field that agrees with them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 TOP_RATE_GROWTH = 0.4  # of log(rate) for each unit of logit past the last cut, up to twice the last rate
 
 
 @dataclass(frozen=True)
 class LeadCalibration:
-    """For one lead, and each rate of the ladder: chance = sigmoid(slope * logit + offset); rain reaches it from `cut`."""
+    """For one lead and each rate: chance = sigmoid(slope * logit + offset), and `rain` reaches it from `cut`."""
 
     slope: tuple[float, ...]
     offset: tuple[float, ...]
     cut: tuple[float, ...]  # on the calibrated logit
 
-    def _calibrated(self, logits: np.ndarray) -> np.ndarray:
-        return ordered_logits(logits, self.slope, self.offset)
 
-    def odds(self, logits: np.ndarray) -> np.ndarray:
-        return expit(self._calibrated(logits))
-
-    def rain(self, logits: np.ndarray, ladder: tuple[float, ...]) -> np.ndarray:
-        """mm/h: the highest rate whose cut, and every lower one's, is passed; smooth between rates.
-
-        A mean would blur heavy rain away. This keeps its area, and puts it where it is most likely.
-        """
-        rain = np.zeros(logits.shape[1:], "f4")
-        wet = self.slope[0] * logits[0] + self.offset[0] >= self.cut[0]
-        margin = np.minimum.accumulate(self._calibrated(logits[:, wet]) - np.array(self.cut, "f4")[:, None])
-        rates = ladder[-1] * np.exp(np.minimum(TOP_RATE_GROWTH * margin[-1], np.log(2)))
-        for k in reversed(range(len(ladder) - 1)):
-            here = margin[k + 1] < 0
-            passed = margin[k, here].clip(0)
-            share = np.minimum(passed / (passed - margin[k + 1, here]), 0.999)
-            rates[here] = ladder[k] * (ladder[k + 1] / ladder[k]) ** share
-        rain[wet] = rates
-        return rain
+def scaled_logits(logits: np.ndarray, slope: Sequence[float], offset: Sequence[float]) -> np.ndarray:
+    """Platt scaling of `logits` (rate, ...)."""
+    by_rate = (-1,) + (1,) * (logits.ndim - 1)
+    scaled = np.multiply(logits, np.array(slope, "f4").reshape(by_rate), order="C")
+    scaled += np.array(offset, "f4").reshape(by_rate)
+    return scaled
 
 
-def ordered_logits(logits: np.ndarray, slope: tuple[float, ...], offset: tuple[float, ...]) -> np.ndarray:
-    """Calibrated logits (rate, ...), with heavier rain never likelier than lighter."""
-    calibrated = np.empty(logits.shape, "f4")
-    for k in range(len(logits)):
-        calibrated[k] = slope[k] * logits[k] + offset[k]
-        if k:
-            np.minimum(calibrated[k], calibrated[k - 1], out=calibrated[k])
-    return calibrated
+def put_in_order(logits: np.ndarray) -> np.ndarray:
+    """Make heavier rain never likelier than lighter, in place. The first axis is the rate."""
+    for rung in range(1, len(logits)):
+        np.minimum(logits[rung], logits[rung - 1], out=logits[rung])
+    return logits
+
+
+def rain_map(margins: np.ndarray, rates: Sequence[float]) -> np.ndarray:
+    """mm/h from `margins` (rate, y, x), each calibrated logit less its cut.
+
+    A cell has the highest rate whose cut, and every lower one's, it passes; smooth between rates. A mean
+    would blur heavy rain away. This keeps its area, and puts it where it is most likely.
+    """
+    rain = np.zeros(margins.shape[1:], "f4")
+    wet = np.flatnonzero(margins[0] >= 0)
+    passed = put_in_order(margins.reshape(len(rates), -1).take(wet, axis=1))
+    rung, cells, ladder = (passed[1:] >= 0).sum(axis=0), np.arange(len(wet)), np.array(rates, "f4")
+    above = np.minimum(rung + 1, len(rates) - 1)
+    over, short = passed[rung, cells], passed[above, cells]
+    share = np.minimum(over / np.maximum(over - short, 1e-9), 0.999)
+    growth = np.where(
+        rung == above,
+        np.minimum(TOP_RATE_GROWTH * over, np.log(2)),
+        share * np.log(ladder[above] / ladder[rung]),
+    )
+    rain.ravel()[wet] = ladder[rung] * np.exp(growth)
+    return rain

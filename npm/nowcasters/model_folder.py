@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import threading
 from pathlib import Path
 
 import safetensors.torch
 import torch
+from torch import nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from npm.networks.system import Ensemble
+from npm.networks.system import Architecture, Ensemble
 from npm.nowcasters.card import FORMAT_VERSION, ModelCard, migrated
 from npm.support.errors import ModelError
 from npm.support.files import atomic_path
@@ -15,6 +18,9 @@ from npm.support.versions import check_format
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
+SPARE_ROOM = 4  # a network may make some weights twice while it is built
+
+_BUILDING = threading.Lock()
 
 
 def save_model(folder: Path, system: Ensemble, card: ModelCard) -> None:
@@ -28,6 +34,21 @@ def save_model(folder: Path, system: Ensemble, card: ModelCard) -> None:
         card_file.write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
+def _built(architecture: Architecture, stored_values: int) -> Ensemble:
+    """Building stops once it outgrows the weights, so that a card with absurd sizes cannot fill the memory."""
+    room = SPARE_ROOM * stored_values
+    builder = threading.get_ident()
+
+    def count(module: nn.Module, name: str, weight: nn.Parameter) -> None:
+        nonlocal room
+        if threading.get_ident() == builder and (room := room - weight.numel()) < 0:
+            raise ValueError(f"{CARD_FILE} describes a larger network than {WEIGHTS_FILE} holds.")
+
+    # The first weights are random, and the caller's own random numbers must not depend on a load.
+    with _BUILDING, register_module_parameter_registration_hook(count), torch.random.fork_rng(devices=[]):
+        return Ensemble(architecture)
+
+
 def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
     try:
         stored = json.loads((folder / CARD_FILE).read_bytes())
@@ -38,10 +59,9 @@ def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
             raise ModelError(
                 f"{folder / WEIGHTS_FILE} is damaged: its checksum is not the one in {CARD_FILE}."
             )
-        # Built without memory, so that a card with absurd sizes fails on its weights and not on RAM.
-        with torch.device("meta"):
-            system = Ensemble(card.architecture)
-        system.load_state_dict(safetensors.torch.load(weights), assign=True)
+        tensors = safetensors.torch.load(weights)
+        system = _built(card.architecture, sum(tensor.numel() for tensor in tensors.values()))
+        system.load_state_dict(tensors)
     except FileNotFoundError as error:
         raise ModelError(
             f"{folder} is not a finished model: it has no {Path(error.filename).name}. "
@@ -49,4 +69,4 @@ def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
         ) from error
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
         raise ModelError(f"Cannot read the model in {folder}: {str(error)[:300]}") from error
-    return system.to(memory_format=torch.channels_last), card  # type: ignore[call-overload]
+    return system, card

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from scipy import ndimage
 from torch import Tensor
 
 from npm.geo.grid import Grid
@@ -34,6 +33,8 @@ def fill_holes(frames: np.ndarray) -> np.ndarray:
     holes = np.isnan(frames)
     if not holes.any():
         return frames
+    from scipy import ndimage
+
     filled = np.nan_to_num(frames)
     for index in np.ndindex(frames.shape[:-2]):
         if holes[index].any() and not holes[index].all():

@@ -4,21 +4,22 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from numbers import Real
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
+from torch import Tensor
 
 from npm.geo.grid import Box
-from npm.networks.memory import reusing_memory
+from npm.networks.runtime.memory import reusing_memory
 from npm.networks.runtime.runner import Runner
 from npm.networks.wind import estimate_wind
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, read_model
 from npm.nowcasters.network_input import NetworkInput, hour_of, needs_for
 from npm.nowcasters.protocol import FIELD, Needs
+from npm.nowcasters.rain_fields import RainFields, round_odds
 from npm.support.errors import InputError, ModelError
 from npm.support.quantities import THRESHOLDS
 from npm.support.times import HOUR, TimeLike, parse_time
@@ -66,72 +67,91 @@ class NeuralNowcaster:
     @reusing_memory()
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         architecture, issued = self.card.architecture, past.indexes["time"][-1]
-        date = (issued if self.day is None else self.day).normalize()
-        told = date + (hour_of(issued) if self.hour is None else self.hour) * HOUR
+        told = self.told_time(issued)
         given = NetworkInput.build(past, architecture, self.runner.stride)
-        unknown = given.missing.any(axis=0)
+        wind = estimate_wind(given.frames)
+        images, outputs = self._roll_out(given, wind, told, len(leads))
+        observed = list(self.runner.estimate(given.frames, given.conditions(issued))[0])
+        fields = RainFields(self.card, self.runner, given)
 
-        frames, images, rain, chance = given.frames, [], [], []
-        for done in range(0, len(leads), architecture.leads):
-            future, output = self.runner.forecast(frames, given.conditions(told + done * self.needs.step))
-            frames = torch.cat([frames, future], 1)[:, -architecture.past :]
-            images.append(architecture.to_kelvin(given.unpad(future)[: len(leads) - done]))
-            for lead, field in enumerate(given.unpad(output)[: len(leads) - done], start=done + 1):
-                rain.append(self._rain(field, lead))
-                if self.card.calibration:
-                    chance.append(self.card.calibration[min(lead, architecture.leads)].odds(field))
-                elif len(field) > 1:
-                    chance.append(field[1:])
+        result = self._rain_fields(fields, observed[-1], outputs, leads)
+        for index, name in enumerate(architecture.channels):
+            result[name] = (FIELD, images[:, index])
+        if (unknown := given.missing.any(axis=0)).any():
+            for variable in result.data_vars.values():
+                variable.values[..., unknown] = np.nan
+        result["past_rain"] = (("past", "y", "x"), self._estimate(fields, observed))
+        result["motion"] = (("component", "y", "x"), given.unpad(wind) * (HOUR / self.needs.step))
+        return result.assign_coords(component=["x", "y"]).assign_attrs(
+            model_checksum=self.card.checksum,
+            conditioned_day=f"{told:%Y-%m-%d}",
+            conditioned_hour=hour_of(told),
+            trained_hours=architecture.leads * self.needs.step / HOUR,
+            limits=self.card.limits(past, told.day_of_year, leads),
+        )
 
-        variables = {"rain": xr.Variable(FIELD, np.stack(rain))}
-        coords: dict[str, Any] = {"component": ["x", "y"]}
-        if self.card.calibration:
-            rates = architecture.stage2.rates
-            now = given.unpad(self.runner.estimate(given.frames[:, -2:], given.conditions(issued)))[-1]
-            odds = np.stack([self.card.calibration[0].odds(now), *chance], axis=1)
-            variables["odds"] = xr.Variable(("rate", "step", "y", "x"), odds)
-            chance = list(odds[[rates.index(t) for t in THRESHOLDS], 1:].swapaxes(0, 1))
-            coords |= {
-                "rate": list(rates),
-                "class_mean": ("rate", self.card.class_means),
-                "step": leads.insert(0, pd.Timedelta(0)),
-            }
-        if chance:
-            variables["chance"] = xr.Variable(("threshold", *FIELD), np.stack(chance, axis=1))
-            coords["threshold"] = list(THRESHOLDS)
-        for name, kelvin in zip(architecture.channels, np.concatenate(images).swapaxes(0, 1), strict=True):
-            variables[name] = xr.Variable(FIELD, kelvin)
-        for variable in variables.values():
-            variable.values[..., unknown] = np.nan
-        variables["past_rain"] = xr.Variable(("past", "y", "x"), self._estimate(given, issued))
-        wind = given.unpad(estimate_wind(given.frames))
-        variables["motion"] = xr.Variable(("component", "y", "x"), wind * (HOUR / self.needs.step))
-        attrs = {
-            "model_checksum": self.card.checksum,
-            "conditioned_day": f"{date:%Y-%m-%d}",
-            "conditioned_hour": hour_of(told),
-            "trained_hours": architecture.leads * self.needs.step / HOUR,
-            "limits": self.card.limits(past, told.day_of_year, leads),
+    def told_time(self, issued: pd.Timestamp) -> pd.Timestamp:
+        """The date and hour that the embedding is given."""
+        date = (issued if self.day is None else self.day).normalize()
+        return date + (hour_of(issued) if self.hour is None else self.hour) * HOUR
+
+    def _roll_out(
+        self, given: NetworkInput, wind: Tensor, told: pd.Timestamp, count: int
+    ) -> tuple[np.ndarray, list[Tensor]]:
+        """Images (lead, channel, y, x) in K, and stage 2's output for each. Later leads start from earlier ones."""
+        architecture = self.card.architecture
+        frames, images, outputs = given.frames, [], []
+        for done in range(0, count, architecture.leads):
+            conditions = given.conditions(told + done * self.needs.step)
+            future, output = self.runner.by_patch(frames, conditions, wind)
+            images.append(architecture.to_kelvin(given.unpad(future)[: count - done]))
+            outputs += list(output[0, : count - done])
+            if len(outputs) < count:
+                frames = torch.cat([frames, future], 1)[:, -architecture.past :]
+        return np.concatenate(images), outputs
+
+    def _rain_fields(
+        self, fields: RainFields, now: Tensor, outputs: list[Tensor], leads: pd.TimedeltaIndex
+    ) -> xr.Dataset:
+        """`rain`; and `chance` and `odds`, as far as stage 2 gives them."""
+        rates, chance_dims = self.card.architecture.rates, ("threshold", *FIELD)
+        if not rates:
+            rain, *chances = fields.plain(outputs)
+            if not chances:
+                return xr.Dataset({"rain": (FIELD, rain)})
+            return xr.Dataset(
+                {"rain": (FIELD, rain), "chance": (chance_dims, np.stack(chances))},
+                {"threshold": list(THRESHOLDS)},
+            )
+        odds = np.empty((len(rates), len(leads) + 1, *fields.given.missing.shape[1:]), "f4")
+        maps = [fields.rain(output, step, odds[:, step]) for step, output in enumerate([now, *outputs])]
+        chance = odds[[rates.index(threshold) for threshold in THRESHOLDS], 1:]
+        round_odds(odds)
+        variables = {
+            "rain": (FIELD, np.stack(maps[1:])),
+            "chance": (chance_dims, chance),
+            "odds": (("rate", "step", "y", "x"), odds),
         }
-        return xr.Dataset(variables, coords, attrs)
+        coords = {
+            "threshold": list(THRESHOLDS),
+            "rate": list(rates),
+            "class_mean": ("rate", self.card.class_means),
+            "step": leads.insert(0, pd.Timedelta(0)),
+        }
+        return xr.Dataset(variables, coords)
 
     def estimate_rain(self, images: xr.Dataset) -> np.ndarray:
         """Stage 2 alone: mm/h (time, y, x) in consecutive observed frames."""
         given = NetworkInput.build(images, self.card.architecture, self.runner.stride)
-        return self._estimate(given, images.indexes["time"][-1])
+        outputs = self.runner.estimate(given.frames, given.conditions(images.indexes["time"][-1]))
+        return self._estimate(RainFields(self.card, self.runner, given), list(outputs[0]))
 
-    def _estimate(self, given: NetworkInput, time: pd.Timestamp) -> np.ndarray:
-        output = given.unpad(self.runner.estimate(given.frames, given.conditions(time)))
-        rain = np.stack([self._rain(field, 0) for field in output])
+    def _estimate(self, fields: RainFields, outputs: list[Tensor]) -> np.ndarray:
+        if self.card.architecture.rates:
+            rain = np.stack([fields.rain(output, 0) for output in outputs])
+        else:
+            rain = fields.plain(outputs)[0]
         # Each estimate also leans on the frame before it; the first, on the second.
-        rain[given.missing | given.missing[[1, *range(len(rain) - 1)]]] = np.nan
+        missing = fields.given.missing
+        rain[missing | missing[[1, *range(len(rain) - 1)]]] = np.nan
         return rain
-
-    def _rain(self, output: np.ndarray, lead: int) -> np.ndarray:
-        """mm/h from stage 2's output for one frame. Leads past the trained range use the last one's cuts."""
-        calibration = self.card.calibration
-        return (
-            calibration[min(lead, len(calibration) - 1)].rain(output, self.card.architecture.stage2.rates)
-            if calibration
-            else output[0]
-        )

@@ -5,19 +5,24 @@ from collections.abc import Collection, Sequence
 
 import xarray as xr
 
-from npm.networks.memory import reusing_memory
 from npm.networks.system import TwoStage
 from npm.training import hardware
-from npm.training.archive import Archive
-from npm.training.loop import Stepper, plan_phases
+from npm.training.data import TrainingData
+from npm.training.loop import Stepper
+from npm.training.phases import member_phases
 from npm.training.recipe import Recipe
-from npm.training.run import training_sources
 from npm.training.sampling import Sampler
 
 TRIAL_STEPS = 8
 
 
-@reusing_memory()
+def _schedules_run(recipe: Recipe) -> float:
+    """How many times over a schedule's steps are taken."""
+    if recipe.teachers:
+        return recipe.teachers + recipe.model.members * recipe.distillation.length
+    return recipe.model.members
+
+
 def steps_within(
     seconds: float, recipe: Recipe, scenes: Sequence[xr.DataTree], borrowed: Collection[int], device: str
 ) -> dict[str, int]:
@@ -27,18 +32,19 @@ def steps_within(
     """
     fabric = hardware.launch(device, 1)
     clock = time.process_time if fabric.device.type == "cpu" else time.perf_counter
-    sources = training_sources([Archive(scene, recipe) for scene in scenes])
+    data = TrainingData(scenes, recipe)
+    data.check_trainable()
     steps = {}
-    for phase in plan_phases(TwoStage(recipe.model), recipe):
+    for phase in member_phases(TwoStage(recipe.model), recipe, data.training):
         if phase.stage not in borrowed:
             batch = Sampler(
-                sources, phase.sampling, recipe.augmentation, [0], needs_rain=phase.needs_rain
+                phase.windows, phase.sampling, recipe.augmentation, [0], needs_rain=phase.needs_rain
             ).batch(0)
             stepper, times = Stepper(fabric, phase, recipe.precision), []
             for _ in range(TRIAL_STEPS):
                 started = clock()
                 stepper(batch, 0)
                 times.append(clock() - started)
-            each = sorted(times)[len(times) // 2] * recipe.model.members
+            each = sorted(times)[len(times) // 2] * _schedules_run(recipe)
             steps["stage2_schedule" if phase.stage == 2 else "schedule"] = max(1, round(seconds / each))
     return steps

@@ -10,7 +10,7 @@ import xarray as xr
 from filelock import FileLock, Timeout
 
 from npm.nowcasters.model_folder import CARD_FILE, read_model
-from npm.scenes.scene import describe
+from npm.scenes.fingerprint import fingerprint
 from npm.studies.budget import steps_within
 from npm.studies.study import Run, Study
 from npm.support.errors import OutputError
@@ -56,7 +56,7 @@ def _train(
     run: Run, seconds: float, lenders: Lenders, scenes: Sequence[xr.DataTree], folder: Path, device: str
 ) -> None:
     borrowed = {stage: read_model(lender)[1].checksum for stage, lender in lenders.items()}
-    identity = digest(run.recipe.model_dump_json(), seconds, borrowed, list(map(describe, scenes)))
+    identity = digest(run.recipe.model_dump_json(), seconds, borrowed, list(map(fingerprint, scenes)))
     if not (folder / PLAN_FILE).exists():
         steps = steps_within(seconds, run.recipe, scenes, lenders, device)
         with atomic_path(folder / PLAN_FILE) as partial:

@@ -11,13 +11,13 @@ import xarray as xr
 
 from npm.forecasts.inputs import load_images, model_grid
 from npm.geo.grid import Grid
-from npm.geo.regrid import sample_frames
+from npm.geo.regrid import frames_at, sample_frames
 from npm.geo.terrain import terrain
 from npm.nowcasters.card import Region
 from npm.nowcasters.network_input import column_longitudes, needs_for, stack_channels
 from npm.scenes.scene import describe, images_of, is_simulated, rain_of, truth_name
 from npm.support.errors import TrainingError
-from npm.support.times import match_times
+from npm.support.times import HOUR, match_times
 from npm.training.recipe import Period, Recipe, Split
 
 IN_MEMORY_BYTES = 2_000_000_000  # larger archives are read window by window
@@ -60,12 +60,20 @@ class Archive:
         self.needs = needs_for(recipe.model, recipe.correct_viewing_angle)
         self.images, self.truth = images_of(scene), truth_name(scene, recipe.truth)
         self.observed = rain_of(scene, self.truth)
+        if "period" in self.observed.coords and (longest := self.observed["period"].values.max()) > HOUR:
+            raise TrainingError(
+                f"The {self.truth} rain is a mean over {longest / HOUR:g} hours. A model learns the rate at a "
+                "time, so it needs rain for an hour or less."
+            )
         self.grid = model_grid(self.images, self.needs)
         self.stamps = stamps = pd.DatetimeIndex(self.images.indexes["time"])
         steps = range(1 - recipe.model.past, recipe.model.leads + 1)
-        windows = np.stack([match_times(stamps, stamps + step * self.needs.step) for step in steps], axis=1)
+        windows = np.stack(
+            [match_times(stamps, stamps + step * self.needs.step, step=self.needs.step) for step in steps],
+            axis=1,
+        )
         windows = windows[(windows >= 0).all(axis=1)]
-        has_rain = match_times(self.observed.indexes["time"], stamps) >= 0
+        has_rain = frames_at(self.observed, stamps) >= 0
         self._windows = windows[has_rain[windows[:, recipe.model.past :]].any(axis=1)]
         if not len(self._windows):
             raise TrainingError(
@@ -122,3 +130,10 @@ class Archive:
             days=sorted({*self.days.train, *self.days.validation}),
             test_days=self.days.test,
         )
+
+
+class Windows(NamedTuple):
+    """Some of one region's windows."""
+
+    archive: Archive
+    frames: np.ndarray  # (window, frame) indices into the archive's `stamps`

@@ -43,6 +43,9 @@ def choose_view(
     extent, crop = np.array(shape[::-1]), np.array(size[::-1])
     linear = np.diag(np.exp(random.uniform(-settings.zoom, settings.zoom, 2)))
     drift = random.normal(0, settings.drift, 2) * (random.random() < 0.5)
+    if settings.wind and random.random() < settings.windy_share:
+        bearing = random.uniform(0, 2 * np.pi)
+        drift = random.uniform(0, settings.wind) * np.array([np.cos(bearing), np.sin(bearing)])
     if settings.turn:  # quarter turns only: other angles roughen the texture, and scored worse
         linear = linear[random.permutation(2)] * random.choice([-1, 1], 2)
     reach = linear @ (crop - 1)

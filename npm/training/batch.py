@@ -15,7 +15,7 @@ class Batch(NamedTuple):
     seen: Tensor  # (batch, time, y, x): false in those holes
     rain: Tensor  # (batch, time, y, x) in mm/h, NaN where unobserved
     conditions: Conditions
-    progress: float = 0.0  # the share of the phase that is done
+    share_done: float = 0.0  # the share of the phase that is done
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(

@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from npm.support.errors import TrainingError
 from npm.support.files import atomic_path
 
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
 Optimisers = Sequence[torch.optim.Optimizer]
 
 

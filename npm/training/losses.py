@@ -1,16 +1,17 @@
 """Losses. Each leaves out the cells that were not observed."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from npm.networks.layers import pad_to_multiple
-from npm.networks.stage2.exceedance import ExceedanceConfig
-
-RATES = ExceedanceConfig.rates
 
 CONSISTENCY_TEMPERATURE = 0.1
-RATE_WEIGHTS = (0.5, 1.0, 1.0, 1.5, 2.0, 2.0)  # heavy rain is rare, and matters most
+# The weight of a rate's loss, by mm/h. Heavy rain is rare, and matters most.
+RATE_WEIGHTS = {0.25: 0.5, 1.0: 1.0, 2.0: 1.0, 4.0: 1.5, 8.0: 2.0}
 
 
 def masked_mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -45,11 +46,17 @@ def _patch_counts(flags: Tensor, patch: int) -> Tensor:
     return torch.stack([rows[..., k::patch] for k in range(patch)]).sum(0, dtype=torch.uint8)
 
 
-def exceedance_loss(logits: Tensor, rain: Tensor, patch: int) -> Tensor:
-    """Cross-entropy of `logits` (n, rate, y, x) against the share of each patch of `rain` that reached the rate."""
+def exceedance_shares(rain: Tensor, rates: Sequence[float], patch: int) -> tuple[Tensor, Tensor]:
+    """The share (n, y, x, rate) of each patch of `rain` that reached each rate, and its cells observed."""
     rain = pad_to_multiple(rain, patch)
     observed = _patch_counts(rain == rain, patch)[..., None].float()
-    reached = torch.stack([_patch_counts(rain >= rate, patch) for rate in RATES], -1).float()
+    reached = torch.stack([_patch_counts(rain >= rate, patch) for rate in rates], -1)
+    return reached / observed.clamp(min=1), observed
+
+
+def exceedance_loss(logits: Tensor, shares: Tensor, observed: Tensor, rates: Sequence[float]) -> Tensor:
+    """Cross-entropy of `logits` (n, rate, y, x) against what `exceedance_shares` gives."""
     logits = logits.permute(0, 2, 3, 1)
-    by_rate = (observed * F.softplus(logits) - reached * logits).flatten(0, 2).sum(0)
-    return (by_rate * by_rate.new_tensor(RATE_WEIGHTS)).mean() / observed.sum().clamp(min=1)
+    by_rate = (observed * (F.softplus(logits) - shares * logits)).flatten(0, 2).sum(0)
+    weights = np.interp(rates, list(RATE_WEIGHTS), list(RATE_WEIGHTS.values()))
+    return (by_rate * by_rate.new_tensor(weights)).mean() / observed.sum().clamp(min=1)

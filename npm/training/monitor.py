@@ -1,5 +1,6 @@
 """Loss curves, validation scores and sample pictures, as CSV, PNG and TensorBoard events."""
 
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,22 +8,18 @@ import cv2
 import numpy as np
 import pandas as pd
 import torch
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard.summary import image, scalar
 
 from npm.csv_files import write_csv
 from npm.networks.runtime.runner import Runner
-from npm.networks.stage2.exceedance import ExceedanceConfig
 from npm.networks.system import TwoStage
+from npm.support.errors import OutputError
 from npm.support.files import atomic_path
 from npm.support.quantities import THRESHOLDS
 from npm.training.batch import Batch
-
-RATES = ExceedanceConfig.rates
-
-
-def _csi(forecast: np.ndarray, observed: np.ndarray) -> float:
-    either = np.count_nonzero(forecast | observed)
-    return np.count_nonzero(forecast & observed) / either if either else float("nan")
+from npm.verification.outcomes import count_outcomes
 
 
 def _picture(rows: Sequence[np.ndarray]) -> np.ndarray:
@@ -48,13 +45,13 @@ def validate(system: TwoStage, batches: Sequence[Batch], device: str) -> tuple[d
     for threshold in THRESHOLDS:
         events = observed[covered] >= threshold
         if system.probabilistic:  # not yet calibrated, so cut to the observed area
-            logits = rain[:, :, RATES.index(threshold)][covered]
+            logits = rain[:, :, architecture.rates.index(threshold)][covered]
             forecast = logits > np.quantile(logits, 1 - events.mean()) if events.any() else events
         else:
             forecast = rain[:, :, 0][covered] >= threshold
-        scores[f"validation_csi_{threshold:g}"] = _csi(forecast, events)
+        scores[f"validation_csi_{threshold:g}"] = float(count_outcomes(forecast, events, 1).csi)
     wettest = np.nansum(observed, axis=(1, 2, 3)).argmax()
-    shown = rain[wettest, :, RATES.index(1.0) if system.probabilistic else 0]
+    shown = rain[wettest, :, architecture.rates.index(1.0) if system.probabilistic else 0]
     rows = [
         (1 - frames[wettest, :, 0]) / 4,
         (1 - truth[wettest, :, 0]) / 4,
@@ -70,18 +67,32 @@ class Monitor:
         self.folder, self.log = folder, folder / "log.csv"
         earlier = pd.read_csv(self.log).to_dict("records") if resumed_at and self.log.exists() else []
         self.rows = [row for row in earlier if row["step"] <= resumed_at]
-        self.events = SummaryWriter(str(folder / "tensorboard"), purge_step=resumed_at + 1)
+        self.event_file = folder / "tensorboard" / f"events.out.tfevents.{time.time_ns()}"
+        # Tells TensorBoard to drop what earlier files hold from that step on.
+        restart = SessionLog(status=SessionLog.START)
+        self.events = [Event(file_version="brain.Event:2"), Event(step=resumed_at + 1, session_log=restart)]
 
     def record(self, step: int, phase: str, values: Mapping[str, float]) -> None:
         self.rows.append({"step": step, "phase": phase, **values})
         for name, value in values.items():
-            self.events.add_scalar(f"{phase}/{name}", value, step)
+            self.events.append(
+                Event(wall_time=time.time(), step=step, summary=scalar(f"{phase}/{name}", value))
+            )
 
     def show(self, step: int, picture: np.ndarray) -> None:
-        self.events.add_image("sample", picture[..., ::-1], step, dataformats="HWC")
+        shown = image("sample", picture[..., ::-1], dataformats="HWC")
+        self.events.append(Event(wall_time=time.time(), step=step, summary=shown))
         with atomic_path(self.folder / "samples" / f"step-{step:07d}.png") as partial:
             partial.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
 
     def flush(self) -> None:
         write_csv(pd.DataFrame(self.rows), self.log)
-        self.events.flush()
+        # Not through SummaryWriter, whose thread dies with a traceback when the disk is full.
+        try:
+            self.event_file.parent.mkdir(exist_ok=True)
+            with self.event_file.open("ab") as file:
+                for event in self.events:
+                    RecordWriter(file).write(event.SerializeToString())
+        except OSError as error:
+            raise OutputError(f"Cannot write {self.event_file}: {error.strerror}.") from error
+        self.events.clear()

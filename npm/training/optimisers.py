@@ -41,6 +41,8 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: Any = None) -> Any:
         group = self.param_groups[0]
         for weight in group["params"]:
+            if weight.grad is None:  # a frozen layer, or one that this step did not use
+                continue
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             self.state[weight].setdefault("step", torch.zeros(()))  # AdamW expects one on loading
             momentum.lerp_(weight.grad, 1 - self.MOMENTUM)

@@ -1,6 +1,7 @@
 """Recipes: everything that decides a training run, but the data."""
 
 import datetime as dt
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,16 +10,14 @@ import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from npm.networks.stage1.encoder_decoder import EncoderDecoderConfig
-from npm.networks.stage2.exceedance import ExceedanceConfig
 from npm.networks.stage2.stegogan import PatchDiscriminator, StegoConfig
 from npm.networks.system import Architecture
 from npm.support.errors import InputError
 from npm.support.files import PathLike
+from npm.support.quantities import THRESHOLDS
 from npm.support.yaml_files import load_yaml, readable_up_to, validate
 
-RATES = ExceedanceConfig.rates
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECIPES_FOLDER = Path(__file__).with_name("recipes")
 MAX_EXTENDS = 8
 
@@ -96,7 +95,9 @@ class Sampling(Section):
 class Augmentation(Section):
     turn: bool = False  # by quarter turns, and mirror
     zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.0  # the largest change in log scale
-    drift: Annotated[float, Field(ge=0, le=5)] = 0.0  # an added wind, in cells a step
+    drift: Annotated[float, Field(ge=0, le=5)] = 0.0  # a slight added wind, in cells a step
+    wind: Annotated[float, Field(ge=0, le=16)] = 0.0  # the fastest strong wind, in cells a step
+    windy_share: Share = 0.35  # the share of samples that get a strong wind
     kelvin_offset: NonNegativeFloat = 0.0
     hour_jitter: NonNegativeFloat = 0.0
     day_jitter: NonNegativeFloat = 0.0
@@ -115,6 +116,18 @@ class Schedule(Section):
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
 
 
+class Distillation(Section):
+    """Teachers, each of which leaves some days out, and then the model, which learns from all of them.
+
+    One network then has the skill of several. It is calibrated on each teacher's forecasts of the days
+    that it left out. Only an exceedance stage 2 is distilled.
+    """
+
+    teachers: Annotated[int, Field(ge=0, le=16)] = 0
+    taught_share: Share = 0.7  # of each target is a teacher's forecast; the rest is what was observed
+    length: Annotated[float, Field(gt=0, le=100)] = 1.0  # the model's steps, as a multiple of a teacher's
+
+
 class Recipe(Section):
     format_version: Annotated[PositiveInt, readable_up_to(FORMAT_VERSION)] = FORMAT_VERSION
     description: str = ""
@@ -129,12 +142,9 @@ class Recipe(Section):
     stage2_schedule: Schedule = Schedule()  # a stage 2 that is trained apart
     stage2_sampling: Sampling = Sampling(crop=256)
     fine_tune: Schedule = Schedule()  # replaces both schedules when starting from a model
+    distillation: Distillation = Distillation()
     consistency_weight: NonNegativeFloat = 0.1
     rain_weight: NonNegativeFloat = 5.0
-    # The area forecast at each of RATES, as a multiple of the area observed.
-    area_bias: Annotated[list[PositiveFloat], Field(min_length=len(RATES), max_length=len(RATES))] = [
-        1.0
-    ] * len(RATES)
     seed: NonNegativeInt = 0
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     gradient_checkpointing: bool = False
@@ -152,7 +162,7 @@ class Recipe(Section):
             ranges |= {
                 f"stage1.strides[{index}]": (stride, 1, 2) for index, stride in enumerate(first.strides)
             }
-            if model.past != model.leads and not first.predict_change:
+            if model.past != model.leads and not (first.predict_change or values.get("stage1.motion")):
                 raise ValueError(
                     "model.past and model.leads must be equal unless stage1.predict_change is on"
                 )
@@ -169,11 +179,20 @@ class Recipe(Section):
             or values.get("stage1.kernel", 1) % 2 == 0
         ):
             raise ValueError("in model, a width must be even and a kernel odd")
+        rates = list(model.rates)
+        if rates and not (rates[0] > 0 and rates == sorted(set(rates)) and set(THRESHOLDS) <= set(rates)):
+            raise ValueError("model.stage2.rates must rise from above 0, and include 1, 4 and 8")
+        if self.distillation.teachers == 1:
+            raise ValueError("distillation.teachers must be 0, or at least 2")
         if self.stage2_sampling.crop < PatchDiscriminator.SMALLEST_INPUT:
             raise ValueError(f"stage2_sampling.crop must be at least {PatchDiscriminator.SMALLEST_INPUT}")
         if isinstance(second, StegoConfig) and not second.paired_weight and self.stage2_sampling.batch < 2:
             raise ValueError("unpaired StegoGAN needs a stage2_sampling.batch of at least 2")
         return self
+
+    @property
+    def teachers(self) -> int:
+        return self.distillation.teachers if self.model.rates else 0
 
     def changed(self, **settings: Any) -> "Recipe":
         """A copy with settings replaced; a mapping changes only the keys that it holds."""
@@ -204,6 +223,18 @@ def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def _migrated(settings: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The settings of a file of any earlier format, in today's. A file that states no format may be of any."""
+    if str(settings.get("format_version", 1)) != "1":
+        return settings
+    if settings.pop("area_bias", None) is not None:
+        logging.getLogger("npm").warning(
+            "%s sets area_bias, which is no longer used: `rain` now covers the area that the chances imply.",
+            path,
+        )
+    return {**settings, "format_version": FORMAT_VERSION}
+
+
 def _settings(recipe: PathLike, beside: Path, depth: int) -> dict[str, Any]:
     named = isinstance(recipe, str) and recipe in shipped_recipes()
     path = shipped_recipes()[str(recipe)] if named else beside / Path(recipe).expanduser()
@@ -213,7 +244,7 @@ def _settings(recipe: PathLike, beside: Path, depth: int) -> dict[str, Any]:
         )
     if depth > MAX_EXTENDS:
         raise InputError(f"{path} extends itself, or more than {MAX_EXTENDS} other recipes.")
-    settings = load_yaml(path)
+    settings = _migrated(load_yaml(path), path)
     parent = settings.pop("extends", None)
     base = _settings(str(parent), path.parent, depth + 1) if parent else Recipe().model_dump(mode="json")
     return _merge(base, settings)

@@ -1,48 +1,41 @@
 """Training from start to finish: data in, a model folder out."""
 
-import hashlib
-import json
+import logging
+import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import nullcontext
 from pathlib import Path
-
-import filelock
-import numpy as np
-import torch
-import xarray as xr
 
 from npm import __version__
 from npm.forecasts.inputs import is_raw
-from npm.networks.memory import reusing_memory
 from npm.networks.runtime.runner import Runner
-from npm.networks.system import Ensemble, with_channels
+from npm.networks.system import TwoStage
 from npm.nowcasters.card import ModelCard
-from npm.nowcasters.model_folder import CARD_FILE, read_model, save_model
-from npm.nowcasters.registry import SHIPPED
-from npm.scenes.lists import Scenes, as_scenes
-from npm.scenes.simulator import simulate
-from npm.support.errors import InputError, ModelError, OutputError, TrainingError
+from npm.nowcasters.model_folder import CARD_FILE, save_model
+from npm.scenes.lists import Scenes
+from npm.support.errors import OutputError
 from npm.support.files import PathLike
-from npm.training import hardware
-from npm.training.archive import IN_MEMORY_BYTES, Archive
+from npm.support.progress import Progress
+from npm.training import hardware, work_folder
+from npm.training.archive import Windows
 from npm.training.batch import Batch
-from npm.training.calibrate import survey
-from npm.training.checkpoint import Position, read_checkpoint
-from npm.training.loop import CHECKPOINT_FILE, Loop, Phase
+from npm.training.checkpoint import CHECKPOINT_FILE
+from npm.training.data import Fold, HeldOut, TrainingData
+from npm.training.loop import Loop
+from npm.training.phases import plan_phases, untrained_teachers
 from npm.training.recipe import Augmentation, Recipe, RecipeLike, load_recipe
 from npm.training.sampling import Sampler
+from npm.training.start import Start, starting_weights
+from npm.training.survey import Survey, survey
 
-WORK_FOLDER = "training"
 VALIDATION_CELLS = 600_000  # in the crops that are scored at each checkpoint
-
-Sources = list[tuple[Archive, np.ndarray]]
+MAX_VALIDATION_CROPS = 64
 
 
 def train(
     recipe: RecipeLike,
     data: Scenes | None,
-    output: PathLike,
+    folder: PathLike,
     *,
     start_from: PathLike | None = None,
     stages_from: Mapping[int, PathLike] | None = None,
@@ -50,9 +43,9 @@ def train(
     overwrite: bool = False,
     device: str = "auto",
     processes: int | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> Path | None:
-    """Train a model into the folder `output`, or resume the run that was stopped there.
+    """Train a model into `folder`, or resume the run that was stopped there.
 
     Parameters
     ----------
@@ -65,7 +58,7 @@ def train(
     stages_from
         Model folders by stage number. That stage's weights are taken as they are, and not trained.
     steps
-        Replaces the number of steps in each phase.
+        Replaces the number of steps in each schedule.
     overwrite
         Replace a finished model, or an unfinished run of another recipe. The old model stays until then.
     processes
@@ -75,177 +68,81 @@ def train(
     -------
     The folder; None in all processes of a distributed run but the first.
     """
-    folder = Path(output).expanduser()
+    folder = Path(folder).expanduser()
     if (folder / CARD_FILE).exists() and not overwrite:
         raise OutputError(f"{folder} holds a finished model. Choose another folder, or pass --overwrite.")
-    recipe = load_recipe(recipe)
-    torch.manual_seed(recipe.seed)
-    system, parent = _parent(start_from, recipe) if start_from else (Ensemble(recipe.model), None)
-    if parent:
-        recipe = _fine_tuning(recipe, system, parent)
-    lenders = [_borrow(system, stage, model) for stage, model in (stages_from or {}).items()]
+    start = starting_weights(load_recipe(recipe), start_from, stages_from or {})
     if steps is not None:
-        recipe = recipe.changed(schedule={"steps": steps}, stage2_schedule={"steps": steps})
-    scenes = _scenes(data, recipe)
-    archives = [Archive(scene, recipe, IN_MEMORY_BYTES // len(scenes)) for scene in scenes]
-    training, validation = training_sources(archives), _sources(archives, "validation")
-    regions = [archive.region() for archive in archives]
+        start = start._replace(
+            recipe=start.recipe.changed(schedule={"steps": steps}, stage2_schedule={"steps": steps})
+        )
+    recipe = start.recipe
+    days = TrainingData(data, recipe)
+    days.check_trainable()
+    folds = days.folds(recipe.teachers)
+    teachers = untrained_teachers(start.system, len(folds), fine_tuning=start.parent is not None)
+    phases = plan_phases(start.system, recipe, days.training, teachers, folds, borrowed=start.lenders)
 
     fabric = hardware.launch(device, processes)
-    work = folder / WORK_FOLDER
-    with reusing_memory(), ExitStack() as held:
-        if fabric.is_global_zero:
-            held.enter_context(_lock(work))
-        fingerprint = _fingerprint(recipe, training, parent)
-        position, saved = _starting_point(work, fingerprint, overwrite)
-        fabric.barrier()
-        if fabric.is_global_zero:
-            _clear_leftovers(work, fresh=not saved)
-
-        def sampler(phase: Phase, seed: Sequence[int]) -> Sampler:
-            return Sampler(training, phase.sampling, recipe.augmentation, seed, needs_rain=phase.needs_rain)
-
-        crops = _validation_batches(validation, recipe) if fabric.is_global_zero else []
-        Loop(fabric, system, recipe, work, sampler, crops, progress, list(stages_from or ())).run(
-            position, saved
+    work = folder / work_folder.WORK_FOLDER
+    with work_folder.lock(work) if fabric.is_global_zero else nullcontext():
+        position, saved = work_folder.starting_point(
+            work, work_folder.run_fingerprint(start, days), overwrite
         )
+        fabric.barrier()
+        if fabric.is_global_zero and not saved:
+            work_folder.clear_records(work)
+        crops = _validation_batches(days.validation, recipe) if fabric.is_global_zero else []
+        Loop(fabric, start.system, phases, recipe, work, crops, progress).run(position, saved)
         if not fabric.is_global_zero:
             return None
-        calibrating = training if recipe.split.train_on_validation or not validation else validation
-        found = survey(Runner(system, str(fabric.device)), calibrating, recipe.area_bias, progress)
-        extremes = [*found.kelvin_range, *(parent.kelvin_range if parent else ())]
-        card = ModelCard(
-            architecture=recipe.model,
-            calibration=found.calibration,
-            class_means=[0.53, 1.42, 2.82, 5.5, 10.6, 22.6] if found.calibration else [],
-            regions=[
-                *(parent.regions if parent else []),
-                *(r for card in lenders for r in card.regions if r not in regions),
-                *regions,
-            ],
-            corrected_images=recipe.correct_viewing_angle or not any(is_raw(a.images) for a in archives),
-            kelvin_range=(min(extremes), max(extremes)),
-            coldest_background=min(found.coldest_background, parent.coldest_background if parent else np.inf),
-            recipe=recipe.model_dump(mode="json", exclude={"model"}),
-            parent=parent.checksum if parent else "",
-            training_seconds=round(position.seconds, 1),
-            software=f"npm-workbench {__version__}",
-            licence=recipe.licence,
-        )
-        save_model(folder, system, card)
+        model = Runner(start.system, str(fabric.device))
+        found = survey(model, _unseen_days(model, days, teachers, folds), progress)
+        save_model(folder, start.system, _card(start, days, found, position.seconds))
         (work / CHECKPOINT_FILE).unlink()
     return folder
 
 
-def _parent(model: PathLike, recipe: Recipe) -> tuple[Ensemble, ModelCard]:
-    folder = SHIPPED.get(str(model), Path(model).expanduser())
-    if not folder.is_dir():
-        raise ModelError(
-            f"Cannot start from {str(model)!r}. Give a model folder or one of: {', '.join(SHIPPED)}."
-        )
-    system, card = read_model(folder)
-    channels = card.architecture.channels
-    added = tuple(name for name in recipe.model.channels if name not in channels)
-    if added:
-        members = [with_channels(member, channels + added) for member in system.members]
-        system = Ensemble(members[0].architecture, members)
-    return system, card
-
-
-def _borrow(system: Ensemble, stage: int, folder: PathLike) -> ModelCard:
-    lender, card = read_model(Path(folder).expanduser())
-    ours, theirs, name = system.architecture, lender.architecture, f"stage{stage}"
-    same = ("channels", "resolution", "members", name)
-    if stage not in (1, 2) or any(getattr(ours, key) != getattr(theirs, key) for key in same):
-        raise ModelError(f"Stage {stage} of {folder} is not the one that the recipe describes.")
-    if system.members[0].probabilistic:
-        raise ModelError("An exceedance stage 2 is trained with its stage 1, so neither can be borrowed.")
-    for member, source in zip(system.members, lender.members, strict=True):
-        getattr(member, name).load_state_dict(getattr(source, name).state_dict())
-    return card
-
-
-def _fine_tuning(recipe: Recipe, system: Ensemble, parent: ModelCard) -> Recipe:
-    changes = {
-        "model": system.architecture,
-        "schedule": recipe.fine_tune,
-        "stage2_schedule": recipe.fine_tune,
-        "correct_viewing_angle": parent.corrected_images,
-    }
-    return recipe.model_copy(update=changes)
-
-
-def _scenes(data: Scenes | None, recipe: Recipe) -> list[xr.DataTree]:
-    if data is not None:
-        return as_scenes(data)
-    if not recipe.simulated_years:
-        raise InputError("Give the data to train on with --data. `nowcast fetch corpus` gets the starter's.")
-    hours = recipe.simulated_years * 365 * 24
-    return [simulate("2021-01-01", hours, bbox=(62, -12, 68.4, 0), step_minutes=60, seed=recipe.seed + 1)]
-
-
-def _sources(archives: Sequence[Archive], part: str) -> Sources:
-    pairs = [(archive, archive.windows(getattr(archive.days, part))) for archive in archives]
-    return [(archive, windows) for archive, windows in pairs if len(windows)]
-
-
-def training_sources(archives: Sequence[Archive]) -> Sources:
-    if sources := _sources(archives, "train"):
-        return sources
-    train, validation, test = (sum(len(archive.days[k]) for archive in archives) for k in range(3))
-    raise TrainingError(
-        f"No complete window is left to train on: the recipe's split keeps {test} day(s) for testing and "
-        f"{validation} for validation, which leaves {train}. Add days, or change `split`."
-    )
-
-
-def _validation_batches(sources: Sources, recipe: Recipe) -> list[Batch]:
-    if not sources:
+def _validation_batches(windows: Sequence[Windows], recipe: Recipe) -> list[Batch]:
+    if not windows:
         return []
-    sampler = Sampler(sources, recipe.sampling.model_copy(update={"batch": 1}), Augmentation(), [0])
-    return [
-        sampler.batch(index) for index in range(min(64, -(-VALIDATION_CELLS // int(np.prod(sampler.size)))))
-    ]
+    sampler = Sampler(windows, recipe.sampling.model_copy(update={"batch": 1}), Augmentation(), [0])
+    count = min(MAX_VALIDATION_CROPS, math.ceil(VALIDATION_CELLS / math.prod(sampler.size)))
+    return [sampler.batch(index) for index in range(count)]
 
 
-def _lock(work: Path) -> filelock.AcquireReturnProxy:
-    try:
-        work.mkdir(parents=True, exist_ok=True)
-        return filelock.FileLock(work / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise OutputError(f"Another run is training into {work.parent}.") from None
-    except OSError as error:
-        raise OutputError(f"Cannot write to {work.parent}: {error.strerror}.") from error
+def _unseen_days(
+    model: Runner, days: TrainingData, teachers: Sequence[TwoStage], folds: Sequence[Fold]
+) -> list[tuple[Runner, HeldOut]]:
+    """The days to calibrate on, each with a network that has not seen it, as far as the recipe leaves any."""
+    if teachers:
+        runners = [Runner(teacher, str(model.device)) for teacher in teachers]
+        return [(runner, held) for runner, fold in zip(runners, folds, strict=True) for held in fold.held_out]
+    unseen = days.held_out(lambda archive: sorted(set(archive.days.validation) - set(archive.days.train)))
+    if not unseen and model.probabilistic:
+        logging.getLogger("npm").warning(
+            "No day is kept from the weights, so the chances are calibrated on days that they have seen, and "
+            "will be too sure. Add days, or keep validation days, or set distillation.teachers."
+        )
+    return [(model, held) for held in unseen or days.held_out(lambda archive: archive.days.train)]
 
 
-def _fingerprint(recipe: Recipe, training: Sources, parent: ModelCard | None) -> str:
-    """What must be the same for a checkpoint to be this run's. Settings that only act on its end may change."""
-    free = {"description", "area_bias", "save_every", "precision", "gradient_checkpointing", "licence"}
-    settings = recipe.model_copy(update={"model": replace(recipe.model, mirrors=1)}).model_dump(exclude=free)
-    data = [(archive.grid, archive.truth, archive.days.train, len(windows)) for archive, windows in training]
-    return hashlib.sha256(
-        json.dumps([settings, data, parent and parent.checksum], default=str).encode()
-    ).hexdigest()
-
-
-def _starting_point(
-    work: Path, fingerprint: str, overwrite: bool
-) -> tuple[Position, dict[str, torch.Tensor]]:
-    if (work / CHECKPOINT_FILE).exists():
-        position, saved = read_checkpoint(work / CHECKPOINT_FILE)
-        if position.fingerprint == fingerprint:
-            return position, saved
-        if not overwrite:
-            raise OutputError(
-                f"{work.parent} holds an unfinished run with another recipe or other data. "
-                "Resume it with its own command, choose another folder, or pass --overwrite."
-            )
-    return Position(fingerprint), {}
-
-
-def _clear_leftovers(work: Path, fresh: bool) -> None:
-    for partial in work.glob(".checkpoint.*.partial.safetensors"):
-        partial.unlink()
-    if fresh:
-        for old in [*work.glob("samples/step-*.png"), *work.glob("tensorboard/events.out.tfevents.*")]:
-            old.unlink()
+def _card(start: Start, days: TrainingData, found: Survey, seconds: float) -> ModelCard:
+    recipe, parent = start.recipe, start.parent
+    regions = [archive.region() for archive in days.archives]
+    lent = [region for card in start.lenders.values() for region in card.regions if region not in regions]
+    extremes = [*found.kelvin_range, *(parent.kelvin_range if parent else ())]
+    return ModelCard(
+        architecture=recipe.model,
+        calibration=found.calibration,
+        class_means=found.class_means,
+        regions=[*(parent.regions if parent else []), *lent, *regions],
+        corrected_images=recipe.correct_viewing_angle or not any(is_raw(a.images) for a in days.archives),
+        kelvin_range=(min(extremes), max(extremes)),
+        coldest_background=min(found.coldest_background, parent.coldest_background if parent else math.inf),
+        recipe=recipe.model_dump(mode="json", exclude={"model"}),
+        parent=parent.checksum if parent else "",
+        training_seconds=round(seconds, 1),
+        software=f"npm-workbench {__version__}",
+        licence=recipe.licence,
+    )

@@ -1,9 +1,10 @@
 """Batches. Each is a function of the seed, the rank and the step, so a run resumes exactly."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import torch
 from npm.networks.conditions import Conditions
 from npm.nowcasters.network_input import fill_holes, hour_of, hours_by_column
 from npm.support.errors import TrainingError
-from npm.training.archive import Archive, Block
+from npm.training.archive import Block, Windows
 from npm.training.augmentation import View, chill_ground, choose_view
 from npm.training.batch import Batch
 from npm.training.recipe import Augmentation, Sampling
@@ -36,31 +37,40 @@ def season_weights(times: pd.DatetimeIndex, month_weights: Mapping[int, float]) 
     return weights / weights.sum()
 
 
+class Sample(NamedTuple):
+    """One crop, as the fields of `Batch` and its `Conditions` have it."""
+
+    frames: np.ndarray
+    seen: np.ndarray
+    rain: np.ndarray
+    terrain: np.ndarray
+    day: np.ndarray
+    hour: np.ndarray
+
+
 class Sampler:
     """Crops come from a rolling pool of blocks, so that one read from disk serves several samples."""
 
     def __init__(
         self,
-        sources: Sequence[tuple[Archive, np.ndarray]],
+        regions: Sequence[Windows],
         sampling: Sampling,
         augmentation: Augmentation,
         seed: Sequence[int],
         *,
         needs_rain: bool = True,
     ) -> None:
-        self.sampling, self.augmentation, self.seed, self.needs_rain = (
-            sampling,
-            augmentation,
-            seed,
-            needs_rain,
-        )
-        self.windows = [(archive, window) for archive, windows in sources for window in windows]
-        self.architecture = sources[0][0].architecture
+        self.sampling = sampling
+        self.augmentation = augmentation
+        self.seed = seed
+        self.needs_rain = needs_rain
+        self.windows = [(archive, window) for archive, windows in regions for window in windows]
+        self.architecture = regions[0][0].architecture
         times = pd.DatetimeIndex(
-            np.concatenate([archive.issue_times(windows) for archive, windows in sources])
+            np.concatenate([archive.issue_times(windows) for archive, windows in regions])
         )
         self.weights = season_weights(times, sampling.month_weights) if sampling.season_aware else None
-        shapes = np.array([archive.grid.shape for archive, _ in sources])
+        shapes = np.array([archive.grid.shape for archive, _ in regions])
         rows, columns = np.minimum(shapes.min(axis=0), sampling.crop).tolist()
         self.size = (rows, columns)
         self.side = max(BLOCK_SIDE, math.ceil(1.25 * sampling.crop))
@@ -68,7 +78,14 @@ class Sampler:
         self.reuse = math.ceil(2 * cells / (rows * columns))
         block_bytes = 4 * cells * len(self.windows[0][1]) * (len(self.architecture.channels) + 1)
         self.pool = min(MAX_POOL, max(1, POOL_BYTES // block_bytes))
-        self._block = lru_cache(self.pool + self.pool // 2 + 1)(self._read_block)
+        self._blocks: OrderedDict[int, Block] = OrderedDict()  # the last used come last
+
+    def _block(self, number: int) -> Block:
+        block = self._blocks.pop(number, None) or self._read_block(number)
+        self._blocks[number] = block
+        if len(self._blocks) > self.pool + self.pool // 2 + 1:
+            self._blocks.popitem(last=False)
+        return block
 
     def _read_block(self, number: int) -> Block:
         random = np.random.default_rng([*self.seed, 0, number])
@@ -100,12 +117,9 @@ class Sampler:
             "Check that they overlap, or narrow the area to the rain's coverage with --bbox."
         )
 
-    def _sample(self, number: int) -> tuple[np.ndarray, ...]:
-        random, vary, past = (
-            np.random.default_rng([*self.seed, 1, number]),
-            self.augmentation,
-            self.architecture.past,
-        )
+    def sample(self, number: int) -> Sample:
+        random = np.random.default_rng([*self.seed, 1, number])
+        vary, past = self.augmentation, self.architecture.past
         block, view = self._choose(number, random)
         steps = range(1 - past, self.architecture.leads + 1)
         kelvin = np.array(
@@ -124,7 +138,7 @@ class Sampler:
             day = random.uniform(1, 366)
         hour = hour_of(block.issued) + random.normal(0, vary.hour_jitter)
         normalised = self.architecture.normalise(kelvin)
-        return (
+        return Sample(
             fill_holes(normalised),
             np.isfinite(normalised).all(axis=1),
             rain,
@@ -134,7 +148,7 @@ class Sampler:
         )
 
     def batch(self, step: int) -> Batch:
-        samples = [self._sample(step * self.sampling.batch + index) for index in range(self.sampling.batch)]
+        samples = [self.sample(step * self.sampling.batch + index) for index in range(self.sampling.batch)]
         frames, seen, rain, *conditions = (
             torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True)
         )

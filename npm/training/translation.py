@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from npm.networks.custom import RainNetwork
 from npm.networks.interfaces import ImageStage2, Terms, scale_rain
 from npm.networks.stage2.bbdm import BrownianBridge
 from npm.networks.stage2.pix2pix import Pix2Pix
@@ -125,6 +126,18 @@ class BridgeObjective(nn.Module):
         return {"bridge": masked_mean((self.bridge(state, time, images, terrain) - rain).abs(), covered)}
 
 
+class OwnObjective(nn.Module):
+    """A user's stage 2, by its own errors."""
+
+    def __init__(self, to_rain: RainNetwork) -> None:
+        super().__init__()
+        self.to_rain = to_rain
+
+    def forward(self, batch: Batch) -> Terms:
+        images, terrain, rain, covered = Pair.drawn_from(batch)
+        return {"rain": masked_mean(self.to_rain.errors(images, terrain, rain), covered)}
+
+
 def translation_objectives(stage2: ImageStage2, channels: int) -> list[nn.Module]:
     """In the order of their steps: a generator's, then its critics'."""
     if isinstance(stage2, RainGenerator):
@@ -133,5 +146,7 @@ def translation_objectives(stage2: ImageStage2, channels: int) -> list[nn.Module
     if isinstance(stage2, Pix2Pix):
         critics = Critics(stage2.config.width, pairs=channels + 1)
         return [Pix2PixObjective(stage2, critics), critics]
+    if isinstance(stage2, RainNetwork):
+        return [OwnObjective(stage2)]
     assert isinstance(stage2, BrownianBridge)
     return [BridgeObjective(stage2)]

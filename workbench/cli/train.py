@@ -40,9 +40,11 @@ def train(
     ] = False,
 ) -> None:
     """Train a model, resume a stopped run, or fine-tune."""
+    from npm.networks.runtime.memory import keep_freed_memory
     from npm.readers.cf_names import parse_variables
     from npm.training.comparison import before_and_after
 
+    keep_freed_memory()
     scenes = npm.open_scenes(data, bbox, variables=parse_variables(variable or [])) if data else None
     # Loaded first, since --overwrite may replace it.
     parent = npm.load_model(start_from, device) if start_from else None

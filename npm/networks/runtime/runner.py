@@ -11,8 +11,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from npm.networks.conditions import Conditions
 from npm.networks.interfaces import pad_inputs
-from npm.networks.layers import ConvUnit
-from npm.networks.memory import reusing_memory
+from npm.networks.layers import ConvUnit, pad_to_multiple
+from npm.networks.runtime.memory import reusing_memory
 from npm.networks.stage1.st_block import STBlock
 from npm.networks.system import Ensemble, TwoStage
 from npm.support.errors import ModelError
@@ -20,8 +20,13 @@ from npm.support.errors import ModelError
 MIRRORS = ((), (-2, -1), (-2,), (-1,))
 TILE = 1024  # cells along the side of the largest area that runs in one piece
 OVERLAP = 192
+# A network that follows the wind reaches further upwind.
+MOVING_TILE, MOVING_OVERLAP = 1536, 448
 # Smaller networks are quick in float32, which gives the same forecast on every machine.
 BFLOAT16_FROM_PARAMETERS = 2_000_000
+
+Work = Callable[[TwoStage, Tensor, Conditions, Tensor | None], Sequence[Tensor]]  # on frames and their wind
+Passes = Sequence[tuple[TwoStage, tuple[int, ...]]]  # each member, and the axes that it mirrors
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -83,6 +88,13 @@ def _spans(size: int, tile: int, overlap: int, stride: int) -> list[tuple[slice,
     return [(span, weight / total[span]) for span, weight in spans]
 
 
+def _mirrored(wind: Tensor | None, dims: tuple[int, ...]) -> Tensor | None:
+    if wind is None:
+        return None
+    signs = wind.new_tensor([-1 if -1 in dims else 1, -1 if -2 in dims else 1])
+    return wind.flip(dims) * signs[:, None, None]
+
+
 class Runner:
     """A system made ready for one device. Tensors go in and come out on the CPU, in float32."""
 
@@ -92,8 +104,8 @@ class Runner:
         device: str = "auto",
         *,
         bfloat16: bool | None = None,
-        tile: int = TILE,
-        overlap: int = OVERLAP,
+        tile: int | None = None,
+        overlap: int | None = None,
     ) -> None:
         self.device = choose_device(device)
         members = system.members if isinstance(system, Ensemble) else [system]
@@ -105,56 +117,84 @@ class Runner:
         ]
         large = sum(weight.numel() for weight in members[0].parameters()) >= BFLOAT16_FROM_PARAMETERS
         self.bfloat16 = large and has_bfloat16(self.device) if bfloat16 is None else bfloat16
-        self.tile, self.overlap = tile, overlap
+        self.follows_wind = members[0].stage1.follows_wind
+        self.tile = tile or (MOVING_TILE if self.follows_wind else TILE)
+        self.overlap = overlap or (MOVING_OVERLAP if self.follows_wind else OVERLAP)
         self.stride = math.lcm(members[0].stage1.stride, 2 * system.architecture.stage1.patch)
 
     def forecast(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
         """Both stages: the future frames and their rain."""
-        frames, rain = self._tiled(
-            lambda member, x, c: member(x, c, by_patch=True), past, conditions, self.passes
-        )
+        frames, rain = self.by_patch(past, conditions)
+        return frames, self.to_cells(rain, past)
+
+    def by_patch(
+        self, past: Tensor, conditions: Conditions, wind: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The same, with the rain on stage 2's patches. `wind` saves estimating it again."""
+        frames, rain = self._run(TwoStage.by_patch, past, conditions, self.passes, wind)
         return frames, rain
 
     def images(self, past: Tensor, conditions: Conditions) -> Tensor:
         """Stage 1 alone."""
-        return self._tiled(lambda member, x, c: member.stage1(x, c)[:1], past, conditions, self.passes)[0]
+
+        def stage1(member: TwoStage, frames: Tensor, local: Conditions, wind: Tensor | None) -> list[Tensor]:
+            return [member.stage1(frames, local, wind=wind).frames]
+
+        return self._run(stage1, past, conditions, self.passes)[0]
 
     def estimate(self, frames: Tensor, conditions: Conditions) -> Tensor:
-        """Stage 2 alone, on observed frames. There is little doubt to average out, so one pass does."""
-        return self._tiled(
-            lambda member, x, c: [member.estimate(x, c.terrain)], frames, conditions, self.passes[:1]
-        )[0]
+        """Stage 2 alone, on observed frames, by patch. There is little doubt to average out, so one pass does."""
+
+        def stage2(member: TwoStage, frames: Tensor, local: Conditions, wind: Tensor | None) -> list[Tensor]:
+            return [member.estimate(frames, local.terrain)]
+
+        return self._run(stage2, frames, conditions, self.passes[:1])[0]
+
+    def to_cells(self, rain: Tensor, frames: Tensor) -> Tensor:
+        return self.members[0].to_cells(rain, frames)
+
+    def _mean_of_passes(
+        self, work: Work, frames: Tensor, conditions: Conditions, passes: Passes, wind: Tensor | None
+    ) -> list[Tensor]:
+        frames, conditions = frames.to(self.device), conditions.to(self.device)
+        wind = None if wind is None else wind.to(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            sums = list(work(passes[0][0], frames, conditions, wind))
+            for member, dims in passes[1:]:
+                parts = work(member, frames.flip(dims), conditions.flip(dims), _mirrored(wind, dims))
+                for total, part in zip(sums, parts, strict=True):
+                    total += part.flip(dims)
+        return [(total.div_(len(passes)) if len(passes) > 1 else total).cpu() for total in sums]
 
     @torch.inference_mode()
     @reusing_memory()
-    def _tiled(
-        self,
-        run: Callable[[TwoStage, Tensor, Conditions], Sequence[Tensor]],
-        frames: Tensor,
-        conditions: Conditions,
-        passes: Sequence[tuple[TwoStage, tuple[int, ...]]],
+    def _run(
+        self, work: Work, frames: Tensor, conditions: Conditions, passes: Passes, wind: Tensor | None = None
     ) -> list[Tensor]:
+        """What `work` gives for the whole image, by cell or by patch, from as many tiles as it takes."""
         size = frames.shape[-2:]
-        if any(side % self.stride for side in size):  # a mirror image must fall on the same patches
-            padded = self._tiled(run, *pad_inputs(frames, conditions, self.stride), passes)
-            return [part[..., : size[0], : size[1]] for part in padded]
-        tiles = list(product(*(_spans(side, self.tile, self.overlap, self.stride) for side in size)))
+        frames, conditions = pad_inputs(frames, conditions, self.stride)  # so that mirrors share the patches
+        wind = None if wind is None else pad_to_multiple(wind, self.stride)
+        padded = frames.shape[-2:]
+        tiles = list(product(*(_spans(side, self.tile, self.overlap, self.stride) for side in padded)))
         wholes: list[Tensor] = []
         for (rows, along_y), (columns, along_x) in tiles:
-            x = frames[..., rows, columns].to(self.device)
-            terrain, hour = conditions.terrain[..., rows, columns], conditions.hour[:, columns]
-            local = Conditions(terrain, conditions.day, hour).to(self.device)
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-                sums = list(run(passes[0][0], x, local))
-                for member, dims in passes[1:]:
-                    for total, part in zip(sums, run(member, x.flip(dims), local.flip(dims)), strict=True):
-                        total += part.flip(dims)
-            weight = along_y[:, None] * along_x / len(passes)
-            # Interpolation is linear, so once after the sum does for every pass.
-            parts = [self.members[0].to_cells(total, x).cpu().mul_(weight) for total in sums]
+            cells = (..., rows, columns)
+            local = Conditions(conditions.terrain[cells], conditions.day, conditions.hour[:, columns])
+            parts = self._mean_of_passes(
+                work, frames[cells], local, passes, None if wind is None else wind[cells]
+            )
             if len(tiles) == 1:
-                return parts
-            wholes = wholes or [torch.zeros(*part.shape[:-2], *size) for part in parts]
-            for whole, part in zip(wholes, parts, strict=True):
-                whole[..., rows, columns] += part
-        return wholes
+                wholes = parts
+                break
+            for index, part in enumerate(parts):
+                patch = len(along_x) // part.shape[-1]
+                if index == len(wholes):
+                    wholes.append(torch.zeros(*part.shape[:-2], padded[0] // patch, padded[1] // patch))
+                down, across = (slice(span.start // patch, span.stop // patch) for span in (rows, columns))
+                wholes[index][..., down, across] += part.mul_(along_y[::patch, None] * along_x[::patch])
+        patches = [padded[1] // whole.shape[-1] for whole in wholes]
+        return [
+            whole[..., : math.ceil(size[0] / patch), : math.ceil(size[1] / patch)]
+            for whole, patch in zip(wholes, patches, strict=True)
+        ]

@@ -7,7 +7,6 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from npm.networks.conditions import TERRAIN_CHANNELS, Conditions, DayHourEmbedding
 from npm.networks.interfaces import FutureImages, Stage1, Stage1Config
@@ -16,14 +15,12 @@ from npm.networks.layers import (
     channels_last,
     depth_to_space,
     fold_time,
+    frames_at_once,
     pad_to_multiple,
     space_to_depth,
     unfold_time,
     with_change,
 )
-
-# Above this many values in one frame's features, inference takes the frames one at a time.
-FRAME_BY_FRAME_VALUES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,10 @@ class EncoderDecoderConfig(Stage1Config):
     patch: int = 1  # cells folded into channels along each side before the first layer
     predict_change: bool = False  # see each frame's change, and add the output to the last frame
     local: bool = False  # batch norm and a local pool: nothing averages over the whole image
+
+    @property
+    def feature_width(self) -> int:  # type: ignore[override]
+        return self.width
 
 
 class EncoderDecoder(Stage1):
@@ -73,15 +74,10 @@ class EncoderDecoder(Stage1):
         if config.predict_change:
             nn.init.zeros_(self.readout.weight)
 
-    def _run(self, layer: nn.Module, x: Tensor) -> Tensor:
-        if self.recompute and torch.is_grad_enabled():
-            return checkpoint(layer, x, use_reentrant=False)
-        return layer(x)
-
     def _stem(self, frames: Tensor, terrain: Tensor) -> Tensor:
         """(batch, time, channel, y, x) to (batch * time, width, y, x), before any downsampling."""
         inputs = torch.cat([frames, terrain[:, None].expand(-1, frames.shape[1], -1, -1, -1)], 2)
-        return self._run(self.stem, space_to_depth(inputs.flatten(0, 1), self.config.patch))
+        return self.run_layer(self.stem, space_to_depth(inputs.flatten(0, 1), self.config.patch))
 
     def _translate(self, encoded: Tensor, conditions: Conditions) -> Tensor:
         """(batch, past * width, y, x) to (batch, lead, width, y, x)."""
@@ -91,27 +87,28 @@ class EncoderDecoder(Stage1):
             hour = conditions.hour[:, columns.clamp(max=conditions.hour.shape[1] - 1)]
             x = channels_last(x + self.embedding(conditions.day, hour).to(x.dtype))
         for block in self.blocks:
-            x = self._run(block, x)
+            x = self.run_layer(block, x)
         return unfold_time(self.leave(x), self.leads)
 
     def _decode(self, latent: Tensor, skip: Tensor) -> tuple[Tensor, Tensor]:
         """Images and features for some leads. `skip` has one frame for each lead, or one for all."""
         batch = len(latent)
-        x = self._run(self.decoder, latent.flatten(0, 1)).unflatten(0, (batch, -1))
+        x = self.run_layer(self.decoder, latent.flatten(0, 1)).unflatten(0, (batch, -1))
         x = x + skip if torch.is_grad_enabled() else x.add_(skip)
-        features = self._run(self.last, channels_last(x.flatten(0, 1)))
+        features = self.run_layer(self.last, channels_last(x.flatten(0, 1)))
         images = depth_to_space(self.readout(features), self.config.patch)
         return images.unflatten(0, (batch, -1)).float(), features.unflatten(0, (batch, -1))
 
     def forecast(self, past: Tensor, conditions: Conditions) -> Tensor:
         return self(past, conditions).frames
 
-    def forward(self, past: Tensor, conditions: Conditions, *, features: bool = False) -> FutureImages:
+    def forward(
+        self, past: Tensor, conditions: Conditions, *, features: bool = False, wind: Tensor | None = None
+    ) -> FutureImages:
         """`past` is (batch, time, channel, y, x), normalised and without NaN."""
         batch, frames, _, rows, columns = past.shape
         past, terrain = pad_to_multiple(past, self.stride), pad_to_multiple(conditions.terrain, self.stride)
-        frame_values = batch * rows * columns * self.config.width // self.config.patch**2
-        singly = not self.training and frame_values > FRAME_BY_FRAME_VALUES
+        singly = frames_at_once(past, self.config.width / self.config.patch**2, self.training) == 1
 
         skips, encoded = [], []
         inputs = with_change(past) if self.config.predict_change else past
@@ -120,7 +117,7 @@ class EncoderDecoder(Stage1):
             skips.append(stem.unflatten(0, (batch, -1)))
             if self.config.predict_change:  # the last frame serves every lead
                 del skips[:-1]
-            encoded.append(fold_time(self._run(self.encoder, stem), group.shape[1]))
+            encoded.append(fold_time(self.run_layer(self.encoder, stem), group.shape[1]))
         latent = self._translate(torch.cat(encoded, 1), conditions)
 
         images, kept = [], []

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from npm.networks.conditions import DayHourEmbedding
+from npm.networks.interfaces import Stage1
 from npm.networks.stage1.encoder_decoder import EncoderDecoder, EncoderDecoderConfig
+from npm.networks.stage1.moving_frame import MovingFrame
 from npm.networks.stage1.st_block import STBlock
 
 LOCAL_WINDOW = 5
@@ -18,8 +20,11 @@ class NPMConfig(EncoderDecoderConfig):
     day_embedding: bool = True
     hour_embedding: bool = True
     solar_time: bool = False  # our departure: local solar hour by column, and encodings that wrap around
+    motion: bool = (
+        False  # our departure: it works in a frame that moves with the wind, and predicts the change
+    )
 
-    def build(self, channels: int, past: int, leads: int) -> EncoderDecoder:
+    def build(self, channels: int, past: int, leads: int) -> Stage1:
         blocks = [
             STBlock(
                 self.hidden,
@@ -34,4 +39,5 @@ class NPMConfig(EncoderDecoderConfig):
         embedding = DayHourEmbedding(
             self.hidden, cyclic=self.solar_time, use_day=self.day_embedding, use_hour=self.hour_embedding
         )
-        return EncoderDecoder(self, channels, past, leads, blocks, embedding)
+        network = MovingFrame if self.motion else EncoderDecoder
+        return network(self, channels, past, leads, blocks, embedding)

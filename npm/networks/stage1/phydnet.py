@@ -77,8 +77,8 @@ class PhyDNet(Recurrent):
             state[f"lstm{layer}"] = x, cell
         return self.decoder(self.physical_out(state["physics"]) + self.residual_out(x))
 
-    def true_frame_chances(self, progress: float) -> tuple[float, float]:
-        return 1.0, max(0.0, 1 - progress / TEACHING_SHARE)
+    def true_frame_chances(self, share_done: float) -> tuple[float, float]:
+        return 1.0, max(0.0, 1 - share_done / TEACHING_SHARE)
 
     def penalties(self, state: dict[str, Any]) -> Terms:
         return {"moments": self.physics.moment_loss()}

@@ -64,9 +64,9 @@ class PredRNN(Recurrent):
                 state.setdefault("cosines", []).append(decoupling(*map(self.adapter, increments)))
         return depth_to_space(self.readout(x), PATCH)
 
-    def true_frame_chances(self, progress: float) -> tuple[float, float]:
+    def true_frame_chances(self, share_done: float) -> tuple[float, float]:
         """From a half each, true inputs become certain and true targets vanish."""
-        share = min(1.0, max(0.0, (progress - SAMPLING_STARTS) / (SAMPLING_ENDS - SAMPLING_STARTS)))
+        share = min(1.0, max(0.0, (share_done - SAMPLING_STARTS) / (SAMPLING_ENDS - SAMPLING_STARTS)))
         return 1.0 if share == 1 else 1 - math.exp(-5 * share) / 2, (1 - share) / 2
 
     def penalties(self, state: dict[str, Any]) -> Terms:

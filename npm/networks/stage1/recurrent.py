@@ -22,7 +22,7 @@ class Recurrent(Stage1):
         """The next frame, from a frame and its terrain (batch, channel, y, x). `state` starts empty."""
         raise NotImplementedError
 
-    def true_frame_chances(self, progress: float) -> tuple[float, float]:
+    def true_frame_chances(self, share_done: float) -> tuple[float, float]:
         """In training, the chance of being fed the true frame among the inputs, and among the targets."""
         return 1.0, 0.0
 
@@ -50,9 +50,9 @@ class Recurrent(Stage1):
         return self._unroll(past, past.shape[1], conditions.terrain, (1.0, 0.0))[0][:, -self.leads :]
 
     def learn(
-        self, past: Tensor, future: Tensor, conditions: Conditions, progress: float
+        self, past: Tensor, future: Tensor, conditions: Conditions, share_done: float
     ) -> tuple[Tensor, Terms]:
-        frames, chances = torch.cat([past, future], 1), self.true_frame_chances(progress)
+        frames, chances = torch.cat([past, future], 1), self.true_frame_chances(share_done)
         outputs, state = self._unroll(frames, past.shape[1], conditions.terrain, chances)
         warm_up = (outputs[:, : -self.leads] - past[:, 1:]).square().mean()
         return outputs[:, -self.leads :], {"inputs": warm_up, **self.penalties(state)}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from npm.networks.memory import bands, large_empty, worth_banding
+from npm.networks.runtime.memory import bands, large_empty, worth_banding
 
 
 def depthwise(width: int, size: int, dilation: int = 1) -> nn.Conv2d:

@@ -38,7 +38,7 @@ class ExceedanceNetwork(nn.Module):
         self.fine = ConvUnit(width, width, "batch")
         self.readout = nn.Conv2d(width, len(config.rates), 1)
         # Rain is rare, and heavy rain rarer: start from about the right odds.
-        self.readout.bias = nn.Parameter(-2.5 - 0.7 * torch.arange(len(config.rates)))
+        self.readout.bias = nn.Parameter(-3.5 - 0.85 * torch.tensor(config.rates).log())
 
     def forward(self, images: Tensor, terrain: Tensor, features: Tensor | None = None) -> Tensor:
         """Logits (n, rate, y / patch, x / patch) from `images` (n, 2 * channel, y, x), as `with_change` gives them.

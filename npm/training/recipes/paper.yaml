@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 description: The published system. Three channels and terrain at 2 km, then paired StegoGAN. It needs GPUs.
 model:
   channels: [ir105, wv063, wv073]

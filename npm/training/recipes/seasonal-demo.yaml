@@ -2,19 +2,19 @@ extends: starter
 description: A small model trained on simulated years, to show that the day embedding can learn a season.
 simulated_years: 2
 model:
-  members: 1
-  mirrors: 1
   stage1: {hidden: 48, blocks: 2}
 correct_viewing_angle: false
 split:
   test: []
   test_share: 0.1
+  train_on_validation: false
 sampling:
   crop: 48
   batch: 12
 augmentation:
   turn: false
   drift: 0
+  wind: 0
   kelvin_offset: 0
   hour_jitter: 0
   day_jitter: 0
@@ -23,4 +23,5 @@ augmentation:
 schedule:
   steps: 800
   weight_decay: 0.05
-area_bias: [1, 1, 1, 1, 1, 1]
+distillation:
+  teachers: 0

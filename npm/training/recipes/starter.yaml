@@ -1,13 +1,11 @@
-format_version: 1
+format_version: 2
 description: The shipped model. Infrared and terrain at 0.1 degree, small enough to train on a laptop.
 model:
   channels: [ir105]
   resolution: 0.1
-  members: 4
-  mirrors: 4
   stage1:
     width: 16
-    strides: [1, 2]
+    strides: [2]
     hidden: 64
     blocks: 3
     expansion: 2
@@ -16,9 +14,11 @@ model:
     predict_change: true
     solar_time: true
     local: true
+    motion: true
   stage2:
     kind: exceedance
     width: 16
+    rates: [0.1, 0.5, 1, 2, 4, 8, 16, 32]
 correct_viewing_angle: true
 split:
   test:  # the corpus's test days; other data keeps its last quarter back
@@ -32,19 +32,23 @@ sampling:
 augmentation:
   turn: true
   drift: 0.5
-  kelvin_offset: 1
+  wind: 12
+  kelvin_offset: 2.5
   hour_jitter: 0.7
   elevation_drop: 0.3
   day_jitter: 20
   day_drop: 0.9
-  cold_ground: 0.07
+  cold_ground: 0.09
 schedule:
-  steps: 1600  # for each member; three times as many overfitted the rain
+  steps: 1600  # for each teacher; three times as many overfitted the rain
   optimiser: muon
   learning_rate: 0.006
   decay: linear
   warmup: 100
   weight_decay: 0.2
+distillation:
+  teachers: 4
+  length: 2
 fine_tune:
   steps: 300
   optimiser: muon
@@ -52,6 +56,4 @@ fine_tune:
   decay: linear
   warmup: 30
   weight_decay: 0.05
-# Above 1 because rain on unseen days is forecast over less area than on the days calibrated on.
-area_bias: [0.9, 1.15, 1.15, 1.25, 1.45, 0.7]
 save_every: 400

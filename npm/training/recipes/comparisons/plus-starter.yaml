@@ -1,4 +1,8 @@
 extends: starter
-description: Our departures. Then patches, Muon and more augmentation, which is one network of the starter.
-model: {members: 1, mirrors: 1}
+description: Our departures. Then patches, Muon and more augmentation. The starter adds motion and teachers.
+model:
+  stage1: {strides: [1, 2], motion: false}
+  stage2: {rates: [0.25, 1, 2, 4, 8, 16]}
 split: {train_on_validation: false}
+augmentation: {wind: 0, kelvin_offset: 1, cold_ground: 0.07}
+distillation: {teachers: 0}

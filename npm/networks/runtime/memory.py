@@ -17,10 +17,6 @@ from torch import Tensor
 
 BAND_VALUES = 2_000_000  # in one band of rows of a tensor that is too large to make at once
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_KEEP_ALL = 2**31 - 1
-_LARGEST_KEPT = 2**25  # bytes; keeping larger tensors fragments the heap and doubles its peak
-
 _lock = threading.Lock()
 _users = 0
 _spare: dict[int, list[np.ndarray]] = {}  # by size in bytes
@@ -32,18 +28,11 @@ def _change_users(change: int) -> None:
         _users += change
         if not _users:
             _spare.clear()
-        if platform.libc_ver()[0] != "glibc":
-            return
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT)
-        libc.mallopt(_M_TRIM_THRESHOLD, _KEEP_ALL if _users else 2 * _LARGEST_KEPT)
-        if not _users:
-            libc.malloc_trim(0)
 
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """Within this block freed memory is kept. It is given back when the last such block ends."""
+    """Within this block the memory of `large_empty` is kept. It is given back when the last such block ends."""
     _change_users(1)
     try:
         yield
@@ -71,3 +60,12 @@ def bands(rows: int, row_values: int) -> list[slice]:
 def worth_banding(x: Tensor, values: int) -> bool:
     """Whether to make `values` values from `x` in bands, which stay in the cache and in kept memory."""
     return x.is_cpu and not torch.is_grad_enabled() and values > 4 * BAND_VALUES
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from giving memory back. It cannot be undone, so only a command that trains calls it."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # mallopt's names for them
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 2**25)  # keeping larger tensors fragments the heap and doubles its peak
+        libc.mallopt(trim_threshold, 2**31 - 1)

@@ -1,0 +1,166 @@
+"""Explicit motion: the encoder and the blocks travel with the cloud, and the decoder stands on the ground.
+
+The input frames are moved along the wind to where their cloud is at the issue time, so the network sees
+storms grow and decay in place, however fast they travel. Its forecast is moved on to each lead and only
+then decoded, over the true terrain. Mountains, coasts and cold ground therefore stay where they are.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from npm.networks.conditions import TERRAIN_CHANNELS, Conditions, DayHourEmbedding, cyclic_encoding
+from npm.networks.interfaces import FutureImages, Stage1, pad_inputs
+from npm.networks.layers import (
+    ConvUnit,
+    channels_last,
+    fold_time,
+    frames_at_once,
+    space_to_depth,
+    with_change,
+)
+from npm.networks.stage1.encoder_decoder import EncoderDecoderConfig
+from npm.networks.wind import BLOCK, enlarged, estimate_wind, in_grid_units, positions, sampled
+
+SUN_CHANNELS = 2
+
+
+def _displacements(moves: Tensor, steps: int) -> Tensor:
+    """(batch, step, 2, y, x): how far the air has gone after each of `steps` steps along `moves`."""
+    start, gone = positions(moves), [moves]
+    for _ in range(steps - 1):
+        gone.append(gone[-1] + sampled(moves, start + gone[-1]))
+    return torch.stack(gone, 1)
+
+
+def _moved(fields: Tensor, displacements: Tensor) -> tuple[Tensor, Tensor]:
+    """Each of `fields` (n, c, y, x) as it is that far away, and where that is beyond the grid (n, 1, y, x)."""
+    places = enlarged(displacements, fields.shape[-1] // displacements.shape[-1]) + positions(fields)
+    beyond = places.abs().amax(1, keepdim=True) > 1
+    return sampled(fields.float(), places), beyond.float()
+
+
+def _each(field: Tensor, count: int) -> Tensor:
+    """(batch, ...) to (batch * count, ...)."""
+    return field[:, None].expand(-1, count, *field.shape[1:]).flatten(0, 1)
+
+
+class MovingFrame(Stage1):
+    """NPM's stage 1 with the switch `motion`. It enlarges only by interpolation, so it has no checkerboard."""
+
+    follows_wind = True
+
+    def __init__(
+        self,
+        config: EncoderDecoderConfig,
+        channels: int,
+        past: int,
+        leads: int,
+        blocks: Sequence[nn.Module],
+        embedding: DayHourEmbedding,
+    ) -> None:
+        super().__init__()
+        self.config = config
+        self.leads = leads
+        self.shrinking = math.prod(config.strides)  # from patches to the latent grid
+        self.stride = math.lcm(BLOCK, config.patch * self.shrinking)
+        width, cells = config.width, config.patch**2
+        # Each frame, its change along the wind and its change over the ground; then the ground, and the edge.
+        self.stem = ConvUnit(3 * channels * cells + TERRAIN_CHANNELS + 1, width, "batch")
+        self.encoder = nn.Sequential(*(ConvUnit(width, width, "batch", stride=s) for s in config.strides))
+        self.enter = nn.Conv2d(past * width + leads * TERRAIN_CHANNELS, config.hidden, 1)
+        self.embedding, self.blocks = embedding, nn.ModuleList(blocks)
+        self.leave = nn.Conv2d(config.hidden, leads * width, 1)
+        self.decoder = ConvUnit(width, width, "batch")
+        # The last frame moved, the same unmoved, and its change; then the ground, the sun and the edge.
+        self.skip = nn.Conv2d(3 * channels * cells + TERRAIN_CHANNELS + SUN_CHANNELS + 1, width, 1)
+        self.last = ConvUnit(width, width, "batch")
+        self.readout = nn.Conv2d(width, 3 * channels, 1)
+        nn.init.zeros_(self.readout.weight)
+        nn.init.zeros_(self.readout.bias)  # type: ignore[arg-type]
+
+    def _encode(self, past: Tensor, ground: Tensor, moves: Tensor) -> Tensor:
+        """(batch, past * width, y, x): the input frames, each where its cloud is at the issue time."""
+        batch, frames, channels = past.shape[:3]
+        upwind = _displacements(-moves, frames - 1).flip(1)
+        in_place = with_change(past)
+        earlier, _ = _moved(in_place[:, :-1].flatten(0, 1), upwind.flatten(0, 1))
+        following = torch.cat([earlier.unflatten(0, (batch, -1)), in_place[:, -1:]], 1)
+        images = torch.cat([with_change(following[:, :, :channels]), following[:, :, channels:]], 2)
+        upwind = torch.cat([upwind, torch.zeros_like(upwind[:, :1])], 1)
+        encoded = []
+        size = frames_at_once(past, self.config.width / self.config.patch**2, self.training)
+        for group, displacements in zip(images.split(size, 1), upwind.split(size, 1), strict=True):
+            beneath = _moved(_each(ground, group.shape[1]), displacements.flatten(0, 1))
+            patches = space_to_depth(group.flatten(0, 1), self.config.patch)
+            inputs = torch.cat([patches, channels_last(torch.cat(beneath, 1))], 1)
+            encoded.append(fold_time(self.encoder(self.stem(inputs)), group.shape[1]))
+        return torch.cat(encoded, 1)
+
+    def _translate(self, encoded: Tensor, ground: Tensor, moves: Tensor, conditions: Conditions) -> Tensor:
+        """(batch, lead, width, y, x), still where the cloud is at the issue time."""
+        # The ground that the air is about to cross, since storms that start there travel on.
+        downwind = _displacements(moves, self.leads).flatten(0, 1)
+        ahead, _ = _moved(_each(F.avg_pool2d(ground, self.shrinking), self.leads), downwind)
+        ahead = channels_last(ahead.reshape(len(encoded), -1, *ahead.shape[-2:]))
+        x = self.enter(torch.cat([encoded, ahead.to(encoded.dtype)], 1))
+        side = self.config.patch * self.shrinking
+        x = channels_last(
+            x + self.embedding(conditions.day, conditions.hour[:, side // 2 :: side]).to(x.dtype)
+        )
+        for block in self.blocks:
+            x = self.run_layer(block, x)
+        return self.leave(x).unflatten(1, (self.leads, -1))
+
+    def _sunlight(self, ground: Tensor, hour: Tensor) -> Tensor:
+        """(batch, lead, 2, y, x): the time of day at each lead, over land alone, which the sun heats."""
+        patch = self.config.patch
+        ahead = self.step_hours * torch.arange(1, self.leads + 1, device=hour.device)
+        clock = cyclic_encoding(hour[:, None, patch // 2 :: patch] + ahead[:, None], 24.0, 1)
+        return clock.transpose(2, 3)[:, :, :, None] * ground[:, None, 1:] * self.embedding.use_hour
+
+    def _decode(
+        self, latent: Tensor, last: Tensor, ground: Tensor, sun: Tensor, upwind: Tensor
+    ) -> FutureImages:
+        """Some leads. `last` is the last input frame with its change; the others have a lead axis."""
+        (batch, count), patch, upwind = latent.shape[:2], self.config.patch, upwind.flatten(0, 1)
+        unmoved, change = _each(last, count).chunk(2, 1)
+        moved, beyond = _moved(unmoved, upwind)
+        planes = [_each(ground, count), sun.flatten(0, 1), beyond[..., ::patch, ::patch]]
+        patches = space_to_depth(torch.cat([moved, unmoved, change], 1), patch)
+        skip = self.skip(torch.cat([patches, channels_last(torch.cat(planes, 1))], 1))
+        arrived = self.decoder(channels_last(_moved(latent.flatten(0, 1), upwind)[0]))
+        features = self.last(enlarged(arrived, self.shrinking).to(skip.dtype) + skip)
+        # What is added to the moved frame; how far it is blurred; how far the unmoved ground shows through.
+        added, blurring, staying = enlarged(self.readout(features).float().contiguous(), patch).chunk(3, 1)
+        blurred = enlarged(F.avg_pool2d(moved, 2), 2)
+        images = moved + added + blurring * (blurred - moved) + staying * (unmoved - moved)
+        return FutureImages(images.unflatten(0, (batch, count)), features.unflatten(0, (batch, count)))
+
+    def forward(
+        self, past: Tensor, conditions: Conditions, *, features: bool = False, wind: Tensor | None = None
+    ) -> FutureImages:
+        rows, columns = past.shape[-2:]
+        past, conditions = pad_inputs(past, conditions, self.stride)
+        if wind is None:
+            wind = estimate_wind(past)
+        side = self.config.patch * self.shrinking
+        moves = in_grid_units(F.avg_pool2d(wind, side), *past.shape[-2:])
+        ground = F.avg_pool2d(conditions.terrain, self.config.patch)
+        latent = self._translate(self._encode(past, ground, moves), ground, moves, conditions)
+
+        last = with_change(past[:, -2:])[:, -1]
+        by_lead = latent, self._sunlight(ground, conditions.hour), _displacements(-moves, self.leads)
+        size = frames_at_once(past, self.config.width / self.config.patch**2, self.training, self.leads)
+        groups = zip(*(part.split(size, 1) for part in by_lead), strict=True)
+        images, kept = zip(
+            *(self._decode(x, last, ground, sun, upwind) for x, sun, upwind in groups), strict=True
+        )
+        joined = (kept[0] if len(kept) == 1 else torch.cat(kept, 1)) if features else None
+        return FutureImages(torch.cat(images, 1)[..., :rows, :columns], joined)
+
+    def forecast(self, past: Tensor, conditions: Conditions) -> Tensor:
+        return self(past, conditions).frames

@@ -1,0 +1,66 @@
+"""The weights that a run starts from: random, a model to fine-tune, or stages borrowed from other models."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from npm.networks.channels import with_channels
+from npm.networks.system import Ensemble
+from npm.nowcasters.card import ModelCard
+from npm.nowcasters.model_folder import read_model
+from npm.nowcasters.registry import SHIPPED
+from npm.support.errors import ModelError
+from npm.support.files import PathLike
+from npm.training.recipe import Recipe
+
+
+class Start(NamedTuple):
+    system: Ensemble
+    recipe: Recipe  # as fine-tuning changes it
+    parent: ModelCard | None
+    lenders: dict[int, ModelCard]  # by the stage that is borrowed
+
+
+def starting_weights(recipe: Recipe, parent: PathLike | None, stages_from: Mapping[int, PathLike]) -> Start:
+    torch.manual_seed(recipe.seed)
+    system, card = _parent(parent, recipe) if parent else (Ensemble(recipe.model), None)
+    if card:
+        changes = {
+            "model": system.architecture,
+            "schedule": recipe.fine_tune,
+            "stage2_schedule": recipe.fine_tune,
+            "correct_viewing_angle": card.corrected_images,
+        }
+        recipe = recipe.model_copy(update=changes)
+    lenders = {stage: _borrow(system, stage, folder) for stage, folder in stages_from.items()}
+    return Start(system, recipe, card, lenders)
+
+
+def _parent(model: PathLike, recipe: Recipe) -> tuple[Ensemble, ModelCard]:
+    folder = SHIPPED.get(str(model), Path(model).expanduser())
+    if not folder.is_dir():
+        raise ModelError(
+            f"Cannot start from {str(model)!r}. Give a model folder or one of: {', '.join(SHIPPED)}."
+        )
+    system, card = read_model(folder)
+    channels = card.architecture.channels
+    added = tuple(name for name in recipe.model.channels if name not in channels)
+    if added:
+        members = [with_channels(member, channels + added) for member in system.members]
+        system = Ensemble(members[0].architecture, members)
+    return system, card
+
+
+def _borrow(system: Ensemble, stage: int, folder: PathLike) -> ModelCard:
+    lender, card = read_model(Path(folder).expanduser())
+    ours, theirs, name = system.architecture, lender.architecture, f"stage{stage}"
+    same = ("channels", "resolution", "members", name)
+    if stage not in (1, 2) or any(getattr(ours, key) != getattr(theirs, key) for key in same):
+        raise ModelError(f"Stage {stage} of {folder} is not the one that the recipe describes.")
+    if system.members[0].probabilistic:
+        raise ModelError("An exceedance stage 2 is trained with its stage 1, so neither can be borrowed.")
+    for member, source in zip(system.members, lender.members, strict=True):
+        getattr(member, name).load_state_dict(getattr(source, name).state_dict())
+    return card
