@@ -10,10 +10,13 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import npm
 from npm.geo.grid import Grid
+from npm.scenes.scene import rain_of
 from npm.support.errors import InputError
 from npm.totals import Place, forecast_totals, observed_totals, read_places, totals_table
 from npm.totals.footprints import Footprints
+from npm.totals.observed import ObservedAtPlaces
 from npm.totals.overlaps import cell_overlaps
 
 GRID = Grid(10.05, 0.05, 0.1, 0.1, 5, 3)
@@ -96,6 +99,17 @@ def test_observed_totals_use_every_frame_and_never_bridge_a_gap(minutes, rates, 
 def test_means_are_summed_over_their_own_periods(minutes, rates, period, expected):
     totals = observed_totals(means(minutes, rates, period), forecast_of([0, 0, 0]))
     np.testing.assert_allclose(totals[:, 1, 2], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "files", ["native/west-africa-2016-08-04/3B*S1[3-7]*", "corpus/west-africa_20160804.nc"]
+)
+def test_imerg_sums_to_its_own_six_half_hours(data, files):
+    rain = rain_of(npm.open_scene(str(data / files), (12, 11, 13, 12)))
+    start = pd.Timestamp("2016-08-04T14:00")
+    ends = pd.DatetimeIndex(["2016-08-04T17:00"])
+    total = ObservedAtPlaces(rain, [Place.around("storm", 12.65, 11.35)]).totals(start, ends)
+    assert total.item() == pytest.approx(4.77, abs=0.005)
 
 
 def test_cell_overlaps_are_those_of_shapely():

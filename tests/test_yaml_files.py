@@ -11,8 +11,8 @@ TRIPLINGS = "a0: &a0 [x, x]\n" + "".join(
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (TRIPLINGS + "? *a39\n: 1\n", "name of a setting is a list"),
-        (TRIPLINGS + "inner: {? {key: *a39} : 1}\n", "name of a setting is a list"),
+        (TRIPLINGS + "? *a39\n: 1\n", "used as the name of a setting"),
+        (TRIPLINGS + "inner: {? {key: *a39} : 1}\n", "used as the name of a setting"),
         (TRIPLINGS, "more than 20,000 values"),
         (f"text: &text {'x' * 100_000}\nmany: [{'*text, ' * 10_000}]\n", "aliases stand for more than"),
     ],

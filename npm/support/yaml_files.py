@@ -46,8 +46,8 @@ class _Loader(yaml.SafeLoader):
                 # Before the key is looked at: through aliases, a list may stand for gigabytes.
                 if not isinstance(key, yaml.ScalarNode):
                     raise yaml.MarkedYAMLError(
-                        problem="the name of a setting is a list or a mapping, not a word",
-                        problem_mark=node.start_mark,
+                        problem="a list or a mapping is used as the name of a setting",
+                        problem_mark=key.start_mark,
                     )
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(
