@@ -73,7 +73,7 @@ class Footprints:
     def of(cls, places: Sequence[Place], grid: Grid) -> Self:
         shapes = shapes_of(places)
         points = np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.POINT)
-        row, column, inside = _cells_at(grid, shapely.get_x(shapes[points]), shapely.get_y(shapes[points]))
+        row, column, inside = cells_at(grid, shapely.get_x(shapes[points]), shapely.get_y(shapes[points]))
         of_points = (points[inside], row[inside], column[inside], np.ones(inside.sum()))
         place, row, column, share = map(
             np.concatenate, zip(of_points, _area_shares(shapes, grid), strict=True)
@@ -123,7 +123,7 @@ class Footprints:
         return window, Footprints(rows - bottom, columns - left, shares[:, taken])
 
 
-def _cells_at(grid: Grid, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def cells_at(grid: Grid, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row and column of the cell that holds each point, and whether that is on the grid."""
     row, column = np.floor(np.array(grid.locate(lon, lat)) + 0.5 + 1e-9)
     return row, column, (row >= 0) & (row < grid.ny) & (column >= 0) & (column < grid.nx)
@@ -131,7 +131,7 @@ def _cells_at(grid: Grid, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray,
 
 def cell_at(grid: Grid, longitude: float, latitude: float) -> tuple[int, int] | None:
     """The row and column of the cell that holds a point, or None off the grid."""
-    row, column, inside = _cells_at(grid, np.array(longitude), np.array(latitude))
+    row, column, inside = cells_at(grid, np.array(longitude), np.array(latitude))
     return (int(row), int(column)) if inside else None
 
 

@@ -1,6 +1,8 @@
 """The one way in for a user's file of places."""
 
+import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +11,7 @@ from npm.support.files import PathLike
 from npm.totals import areas
 from npm.totals.footprints import Place
 from npm.totals.gauges import read_gauges
-
-TABLES = (".csv", ".tsv", ".txt")
+from npm.totals.sheets import SUFFIXES as TABLES
 
 
 def read_places(path: PathLike, name_field: str | None = None, layer: str | None = None) -> list[Place]:
@@ -40,6 +41,11 @@ def read_places(path: PathLike, name_field: str | None = None, layer: str | None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     return _numbered(places)
+
+
+def places_from(given: PathLike | Sequence[Place] | None) -> list[Place]:
+    """For arguments that take either a file or its places."""
+    return read_places(given) if isinstance(given, str | os.PathLike) else list(given or [])
 
 
 def _numbered(places: list[Place]) -> list[Place]:

@@ -10,7 +10,7 @@ import numpy as np
 from npm.geo.grid import Box, Grid
 from npm.geo.terrain import terrain
 from npm.totals.footprints import Footprints, Place
-from npm.verification.truth import Truth
+from npm.verification.truth import GaugeTruth, Truth
 
 SURFACES = ("land", "sea")
 MAX_MAP_BOXES = 16_000
@@ -53,7 +53,10 @@ class Breakdowns:
         row, column = np.floor(np.array(lattice.locate(lon, lat)) + 0.5 + 1e-6).astype(int)
         map_box = np.ravel_multi_index((row, column), lattice.shape, mode="clip").astype("i4")
         at_sea = (terrain(grid)["land"].values < 0.5).astype("u1")
-        region, region_cell = _cells_of(regions, grid)
+        if isinstance(truth, GaugeTruth):  # each gauge is a region, and is its one cell
+            region = region_cell = np.arange(len(regions))
+        else:
+            region, region_cell = _cells_of(regions, grid)
         return cls(
             solar_hours=truth.pick(lon / 15),
             surface=truth.pick(at_sea),

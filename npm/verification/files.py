@@ -13,6 +13,7 @@ from npm.support.versions import check_format
 
 FORMAT_VERSION = 2  # 1 had no scores of members, and no breakdown by place; it had `total_range`
 SUFFIXES = (".csv", *NETCDF_SUFFIXES)
+GAUGES = "gauges"  # as the attribute `truth`
 WHOLE_AREA = "all"  # in the column `region`
 
 
@@ -20,6 +21,7 @@ def score_table(scores: xr.Dataset) -> pd.DataFrame:
     """One row for each model, lead and threshold; for scores of images alone, each model and lead.
 
     If there are regions, these rows have "all" in the column `region`, and each region's own rows follow.
+    Against gauges that column is `station`.
     """
     if "csi" in scores:
         table = _rows(_rain_columns(scores), ["model", "lead", "threshold"])
@@ -30,6 +32,8 @@ def score_table(scores: xr.Dataset) -> pd.DataFrame:
         columns = {name.removesuffix("_by_region"): scores[name] for name in names}
         by_region = _rows(columns, ["region", "model", "lead", "threshold"])
         table = pd.concat([table.assign(region=WHOLE_AREA), by_region], ignore_index=True)
+        if scores.attrs["truth"] == GAUGES:
+            table = table.rename(columns={"region": "station"})
     marks = {
         name: table["model"].map(scores[name].to_series()) for name in ("reference", "overlaps_training")
     }

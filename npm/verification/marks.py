@@ -9,8 +9,11 @@ import xarray as xr
 from npm import __version__
 from npm.nowcasters.protocol import Fitted, Nowcaster, checksum_of, name_of, needs_of
 from npm.support.times import HOUR
+from npm.totals.clock import LONGEST_PERIOD
 from npm.verification.files import FORMAT_VERSION
+from npm.verification.outcomes import Outcomes
 from npm.verification.plan import IMAGES, RegionPlan
+from npm.verification.truth import GaugeTruth
 
 MAX_LISTED_SPANS = 4
 Issue = tuple[RegionPlan, pd.Timestamp]  # one forecast: where and when
@@ -37,6 +40,9 @@ def marked(
         notes.append("Simulated data: these scores say nothing of real skill.")
     if first_plan.truth is None:
         notes.append("With no observed rain, only the forecast of the cloud is scored.")
+    gauges = [plan.truth for plan, _ in scored if isinstance(plan.truth, GaugeTruth)]
+    if gauges:
+        notes += _gauge_notes(scores, gauges[0].period)
     if any(overlaps):
         notes.append(
             f"The period overlaps the training days of {', '.join(scores['model'].values[overlaps])}."
@@ -59,6 +65,21 @@ def marked(
         simulated=int(first_plan.simulated),
         note=" ".join(notes),
     )
+
+
+def _gauge_notes(scores: xr.Dataset, period: pd.Timedelta) -> list[str]:
+    notes = [
+        f"Each gauge's amounts over {period / HOUR:g} h are set against the mean of the cell that holds it."
+    ]
+    if period > LONGEST_PERIOD:
+        notes.append(
+            "Over more than an hour they score only totals, from the issue times at which a period starts."
+        )
+    rates = sum(scores[f"{name}_by_region"].sum(["model", "lead", "threshold"]) for name in Outcomes._fields)
+    cases = rates + scores["total_count_by_region"].sum(["model", "lead"])
+    if unused := scores["region"].values[cases == 0].tolist():
+        notes.append(f"{len(unused)} off the map or with no reading in the period: {', '.join(unused[:10])}.")
+    return notes
 
 
 def _days(times: pd.DatetimeIndex) -> str:

@@ -17,9 +17,10 @@ from npm.scenes.scene import describe, images_of, is_simulated, rain_of, truth_n
 from npm.support.errors import InputError
 from npm.support.times import HOUR, TOLERANCE, format_time, match_times
 from npm.totals.clock import LONGEST_PERIOD, RainClock
-from npm.verification.truth import GriddedTruth, Truth
+from npm.verification.truth import GaugeTruth, GriddedTruth, Truth
 
 IMAGES = "images"  # as the truth: score the forecast of the cloud alone
+Wanted = str | xr.DataArray | None  # the truth: a child of the scene, IMAGES, or rain by time and station
 Period = tuple[pd.Timestamp, pd.Timestamp]  # the first and last issue time
 
 
@@ -38,7 +39,7 @@ class RegionPlan:
 
 
 def plan_regions(
-    scenes: Sequence[xr.DataTree], models: Sequence[Nowcaster], truth: str | None, period: Period, hours: int
+    scenes: Sequence[xr.DataTree], models: Sequence[Nowcaster], truth: Wanted, period: Period, hours: int
 ) -> list[RegionPlan]:
     """A plan for each scene that has anything to score."""
     if truth is None and all(list(scene.children) == [IMAGES] for scene in scenes):
@@ -60,15 +61,19 @@ def plan_regions(
 
 
 def _plan_region(
-    scene: xr.DataTree, models: Sequence[Nowcaster], wanted: str | None, period: Period, hours: int
+    scene: xr.DataTree, models: Sequence[Nowcaster], wanted: Wanted, period: Period, hours: int
 ) -> RegionPlan:
     images = images_of(scene)
     grid = reduce(coarser, [model_grid(images, needs_of(model)) for model in models])
-    truth = None if wanted == IMAGES else _gridded_truth(scene, wanted, grid)
+    truth: Truth | None = None
+    if isinstance(wanted, xr.DataArray):
+        truth = GaugeTruth.on(grid, wanted)
+    elif wanted != IMAGES:
+        truth = _gridded_truth(scene, wanted, grid)
     # Every model is held to the full history, so that the times do not depend on which are compared.
     each = [complete_issue_times(images, needs) for needs in (Needs(), *map(needs_of, models))]
     times, why_none = _issue_times(reduce(pd.DatetimeIndex.intersection, each), images, truth, period, hours)
-    inputs = ModelInputs(scene, truth.name if truth else None)
+    inputs = ModelInputs(scene, truth.name if isinstance(truth, GriddedTruth) else None)
     return RegionPlan(scene, inputs, truth.grid if truth else grid, truth, times, why_none)
 
 
@@ -98,6 +103,12 @@ def _issue_times(
     """Of the times that have their inputs, one an hour that can be scored; and if there is none, why."""
     if complete.empty:
         return complete, "no image has the five hourly images before it that a forecast needs."
+    if isinstance(truth, GaugeTruth) and truth.rain.isnull().all():
+        return complete[:0], "no gauge with a reading lies in that box."
+    if isinstance(truth, GaugeTruth) and truth.period > hours * HOUR:
+        return complete[
+            :0
+        ], f"the gauges' periods of {truth.period / HOUR:g} hours are longer than the forecasts."
     stamps = images.indexes["time"] if truth is None else truth.stamps
     last = stamps[-1] if truth is None else truth.last_time
     what = "images" if truth is None else "observed rain"
@@ -110,12 +121,12 @@ def _issue_times(
             f"needs {what} up to {hours} hours after it. That runs from {format_time(stamps[0])} to "
             f"{format_time(last)}."
         )
-    valid_times = [within + lead * HOUR for lead in range(1, hours + 1)]
-    covered = [
-        match_times(stamps, times, HOUR) >= 0 if truth is None else truth.covers(times)
-        for times in valid_times
-    ]
-    times = _hourly(within[np.any(covered, axis=0)])
+    leads = Needs().leads(hours)
+    if truth is None:
+        scorable = np.any([match_times(stamps, within + lead, HOUR) >= 0 for lead in leads], axis=0)
+    else:
+        scorable = truth.can_score(within, leads)
+    times = _hourly(within[scorable])
     if times.empty and set(within.round("10min").minute).isdisjoint(stamps.round("10min").minute):
         return times, (
             f"the images are at {_minutes(within)} past the hour, and the {what} at {_minutes(stamps)}. A forecast "

@@ -23,15 +23,18 @@ from npm.support.progress import Progress, track
 from npm.support.quantities import THRESHOLDS
 from npm.support.times import HOUR, TOLERANCE, TimeLike, parse_end, parse_time
 from npm.totals.footprints import Place
-from npm.totals.places import read_places
+from npm.totals.places import places_from
+from npm.totals.sheets import is_table
 from npm.verification.breakdowns import Breakdowns, map_lattice
 from npm.verification.files import SUFFIXES, save_scores
+from npm.verification.gauge_rain import read_gauge_rain
 from npm.verification.marks import marked, unique_names
 from npm.verification.one_time import Job
-from npm.verification.plan import RegionPlan, plan_regions
+from npm.verification.plan import RegionPlan, Wanted, plan_regions
 from npm.verification.scores import build_scores
 from npm.verification.settings import MEMBERS, Settings
 from npm.verification.tally import Tally
+from npm.verification.truth import GaugeTruth
 from npm.verification.workers import local_threads, scored
 
 SAVE_SECONDS = 5.0
@@ -41,7 +44,7 @@ MAX_REGIONS = 5000
 def verify(
     scene: Scenes,
     models: ModelLike | Sequence[ModelLike] = ("npm", "persistence"),
-    truth: str | None = None,
+    truth: PathLike | xr.DataArray | None = None,
     *,
     start: TimeLike | None = None,
     end: TimeLike | None = None,
@@ -66,7 +69,8 @@ def verify(
         Names, model folders, or objects with the nowcaster protocol.
     truth
         "imerg", "radar" or "other"; by default the first of these that a scene has. "images" scores only
-        the forecast of the cloud, and is the default if there is no rain.
+        the forecast of the cloud, and is the default if there is no rain. Gauges are a .csv file, or
+        what `npm.verification.read_gauge_rain` makes of one; each is then scored as a region.
     start, end
         The first and last issue time, inclusive. A bare date as `end` means all of that day.
     hours
@@ -103,14 +107,15 @@ def verify(
     """
     settings = Settings(hours, positive_values(thresholds, "A threshold, in mm/h,"), members)
     state_file = _state_file(state, output)
-    regions = _regions(areas)
+    wanted = _truth(truth)
+    regions = _regions(areas, wanted)
     given = _distinct(models)
     nowcasters = [load_model(model, device) for model in given]
     period = (
         pd.Timestamp.min if start is None else parse_time(start),
         pd.Timestamp.max if end is None else parse_end(end),
     )
-    plans = plan_regions(as_scenes(scene), nowcasters, truth, period, hours)
+    plans = plan_regions(as_scenes(scene), nowcasters, wanted, period, hours)
     if regions and plans[0].truth is None:
         raise InputError(
             "Areas are for scores of rain, and there is no observed rain. Cut the images with a box."
@@ -170,10 +175,30 @@ def _forget(state_file: Path | None) -> None:
         state_file.unlink(missing_ok=True)
 
 
-def _regions(areas: PathLike | Sequence[Place] | None) -> list[Place]:
-    regions = read_places(areas) if isinstance(areas, str | os.PathLike) else list(areas or [])
+def _truth(truth: PathLike | xr.DataArray | None) -> Wanted:
+    if isinstance(truth, xr.DataArray):
+        if not {"time", "station", "period", "longitude", "latitude"} <= set(truth.coords):
+            raise InputError(
+                "An array given as the truth is gauges, from `npm.verification.read_gauge_rain`."
+            )
+        return truth
+    if truth is not None and is_table(truth):
+        return read_gauge_rain(truth)
+    return None if truth is None else os.fspath(truth)
+
+
+def _regions(areas: PathLike | Sequence[Place] | None, truth: Wanted) -> list[Place]:
+    """The places that are scored one by one."""
+    regions = places_from(areas)
+    if isinstance(truth, xr.DataArray):
+        if regions:
+            raise InputError(
+                "Gauges are scored one by one, and take no areas. Give their positions as --stations."
+            )
+        columns = (truth[name].values.tolist() for name in ("station", "longitude", "latitude"))
+        regions = list(map(Place.around, *columns))
     if len(regions) > MAX_REGIONS:
-        raise LimitError(f"There are {len(regions):,} areas to score; the limit is {MAX_REGIONS:,}.")
+        raise LimitError(f"There are {len(regions):,} places to score; the limit is {MAX_REGIONS:,}.")
     return regions
 
 
@@ -225,5 +250,6 @@ def _fingerprint(
             )
             for plan in plans
         ],
+        [plan.truth.digest() for plan in plans if isinstance(plan.truth, GaugeTruth)],
     ]
     return hashlib.sha256(repr(described).encode()).hexdigest()

@@ -41,8 +41,10 @@ def summarise(scores: xr.Dataset) -> str:
         f"from {attrs['first_issue_time']} to {attrs['last_issue_time']}",
         *_table(scores, _rain_columns(scores) if "csi" in scores else _image_columns(scores)),
     ]
-    if "total_crps" in scores:
-        lines += [f"Totals to +{hours:g} h, in one cell", *_table(scores, _TOTAL_COLUMNS)]
+    if "total_crps" in scores and (known := scores["total_count"].any(["model", "area", "amount"])).any():
+        summed = scores.sel(lead=known)
+        longest = summed.indexes["lead"][-1] / HOUR
+        lines += [f"Totals to +{longest:g} h, in one cell", *_table(summed, _TOTAL_COLUMNS)]
     return "\n".join([*lines, f"Intervals: {attrs['intervals']}.", attrs["note"]]).rstrip()
 
 

@@ -1,5 +1,6 @@
 """What forecasts are scored against, and on which cells."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -9,8 +10,11 @@ import xarray as xr
 
 from npm.geo.grid import Grid
 from npm.geo.regrid import frames_at, sample_frames
-from npm.totals.clock import LONGEST_PERIOD
-from npm.totals.observed import totals_on_grid
+from npm.support.times import HOUR, match_times
+from npm.totals.clock import LONGEST_PERIOD, RainClock
+from npm.totals.footprints import cells_at
+from npm.totals.observed import accumulate, totals_on_grid
+from npm.verification.files import GAUGES
 
 
 class Truth(Protocol):
@@ -33,8 +37,8 @@ class Truth(Protocol):
     def pick(self, values: np.ndarray) -> np.ndarray:
         """From (..., y, x) on `grid`, the cells that are scored."""
 
-    def covers(self, times: pd.DatetimeIndex) -> np.ndarray:
-        """Whether it has anything to score at each of `times`."""
+    def can_score(self, issue_times: pd.DatetimeIndex, leads: pd.TimedeltaIndex) -> np.ndarray:
+        """Whether it has anything to score a forecast by, for each of `issue_times`."""
 
     def around(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:
         """The same, with only what is needed from `first` to `last`."""
@@ -44,6 +48,10 @@ class Truth(Protocol):
 
     def totals(self, issued: pd.Timestamp, leads: pd.TimedeltaIndex) -> np.ndarray:
         """mm (lead, ...) since `issued`, NaN where it is not known."""
+
+
+def _has_a_rate(rain: xr.DataArray, issue_times: pd.DatetimeIndex, leads: pd.TimedeltaIndex) -> np.ndarray:
+    return np.any([frames_at(rain, issue_times + lead, HOUR) >= 0 for lead in leads], axis=0)
 
 
 @dataclass(frozen=True)
@@ -65,8 +73,8 @@ class GriddedTruth:
     def pick(self, values: np.ndarray) -> np.ndarray:
         return values
 
-    def covers(self, times: pd.DatetimeIndex) -> np.ndarray:
-        return frames_at(self.rain, times, LONGEST_PERIOD) >= 0
+    def can_score(self, issue_times: pd.DatetimeIndex, leads: pd.TimedeltaIndex) -> np.ndarray:
+        return _has_a_rate(self.rain, issue_times, leads)
 
     def around(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:
         return replace(self, rain=self.rain.sel(time=slice(first - LONGEST_PERIOD, last)))
@@ -76,3 +84,65 @@ class GriddedTruth:
 
     def totals(self, issued: pd.Timestamp, leads: pd.TimedeltaIndex) -> np.ndarray:
         return totals_on_grid(self.rain, self.grid, issued, leads)
+
+
+@dataclass(frozen=True)
+class GaugeTruth:
+    """Gauges, each against the cell that holds it. Amounts over more than an hour score only the totals."""
+
+    grid: Grid
+    rain: xr.DataArray  # (time, station), as `read_gauge_rain` gives it; NaN for a station off the grid
+    rows: np.ndarray
+    columns: np.ndarray
+    name: str = GAUGES
+
+    @classmethod
+    def on(cls, grid: Grid, rain: xr.DataArray) -> Self:
+        rows, columns, inside = cells_at(grid, rain["longitude"].values, rain["latitude"].values)
+        rain = rain.transpose("time", "station")
+        return cls(
+            grid,
+            rain.copy(data=np.where(inside, rain.values, np.nan)),
+            np.where(inside, rows, 0).astype(int),
+            np.where(inside, columns, 0).astype(int),
+        )
+
+    def digest(self) -> str:
+        """Changes with any reading or time."""
+        arrays = (self.rain.values, self.rain["time"].values, self.rain["period"].values)
+        return hashlib.sha256(b"".join(values.tobytes() for values in arrays)).hexdigest()
+
+    @property
+    def period(self) -> pd.Timedelta:
+        return RainClock.of(self.rain).periods.max()
+
+    @property
+    def stamps(self) -> pd.DatetimeIndex:
+        return self.rain.indexes["time"]
+
+    @property
+    def last_time(self) -> pd.Timestamp:
+        return self.stamps[-1] + self.period if self.period > LONGEST_PERIOD else self.stamps[-1]
+
+    def pick(self, values: np.ndarray) -> np.ndarray:
+        return values[..., self.rows[None], self.columns[None]]
+
+    def can_score(self, issue_times: pd.DatetimeIndex, leads: pd.TimedeltaIndex) -> np.ndarray:
+        if self.period > LONGEST_PERIOD:  # a total starts at the issue time, so a period must too
+            return match_times(self.stamps, issue_times, HOUR) >= 0
+        return _has_a_rate(self.rain, issue_times, leads)
+
+    def around(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:
+        return replace(self, rain=self.rain.sel(time=slice(first - LONGEST_PERIOD, last)))
+
+    def rates(self, times: pd.DatetimeIndex) -> np.ndarray:
+        rates = np.full((len(times), 1, len(self.rows)), np.nan, "f4")
+        if self.period <= LONGEST_PERIOD:
+            found = frames_at(self.rain, times)
+            rates[found >= 0, 0] = self.rain.values[found[found >= 0]]
+        return rates
+
+    def totals(self, issued: pd.Timestamp, leads: pd.TimedeltaIndex) -> np.ndarray:
+        rates = self.rain.values
+        shape = (1, len(self.rows))
+        return accumulate(RainClock.of(self.rain), lambda index: rates[index], shape, issued, issued + leads)

@@ -19,7 +19,7 @@ def verify(
         list[str] | None,
         typer.Option(
             metavar="INPUT",
-            help="Files of observed rain, or a choice: imerg, radar, other or images.",
+            help="Files of observed rain, a .csv of gauges, or: imerg, radar, other, images.",
         ),
     ] = None,
     model: Annotated[
@@ -45,6 +45,25 @@ def verify(
     ] = None,
     name_field: NameField = None,
     layer: Layer = None,
+    stations: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For gauges: a table of names, latitudes and longitudes."),
+    ] = None,
+    time_zone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="For gauges: that of their times, as UTC, +09:00 or Asia/Seoul."),
+    ] = None,
+    stamp: Annotated[
+        str | None, typer.Option(metavar="start|end", help="For gauges: which end of its period a time is.")
+    ] = None,
+    period: Annotated[
+        str | None,
+        typer.Option(help="For gauges: how long each amount took to fall, as 3h. [default: their step]"),
+    ] = None,
+    date_order: Annotated[
+        str | None,
+        typer.Option(metavar="dmy|mdy|ymd", help="For gauges: how to read dates such as 04/08/2016."),
+    ] = None,
     members: Annotated[
         int | None, typer.Option(help="How many to draw for CRPS and ranks. 0 is quickest. [default: 9]")
     ] = None,
@@ -56,28 +75,44 @@ def verify(
     """Score models against observed rain or, with none, against the images. A stopped run resumes."""
     check_suffix(output, ".csv", ".nc")
 
+    import xarray as xr
+
     from npm.readers.cf_names import parse_variables
     from npm.readers.frames import RAIN_CHILDREN
     from npm.scenes.pairing import open_with_truth
     from npm.support.quantities import THRESHOLDS
     from npm.totals import read_places
+    from npm.totals.sheets import is_table
+    from npm.verification.gauge_rain import read_gauge_rain
     from npm.verification.plan import IMAGES
     from npm.verification.settings import MEMBERS
     from npm.verification.summary import summarise
 
     if output.expanduser().exists():
-        _protect(output.expanduser(), [Path(path) for path in [*(truth or []), areas] if path])
+        _protect(output.expanduser(), [Path(path) for path in [*(truth or []), areas, stations] if path])
     regions = read_places(areas, name_field, layer) if areas else None
     named = parse_variables(variable or [])
-    child = truth[0] if truth and len(truth) == 1 and truth[0] in (*RAIN_CHILDREN, IMAGES) else None
-    if truth and not child:
+    truth = truth or []
+    wanted: str | xr.DataArray | None = None
+    if any(map(is_table, truth)):
+        if len(truth) > 1:
+            raise InputError("A table of gauges is a truth by itself. Give it as the only --truth.")
+        said = {"time_zone": time_zone, "stamp": stamp, "period": period, "date_order": date_order}
+        wanted = read_gauge_rain(truth[0], stations, **said)
+    elif any([stations, time_zone, stamp, period, date_order]):
+        raise InputError(
+            "--stations, --time-zone, --stamp, --period and --date-order are for --truth GAUGES.csv."
+        )
+    elif len(truth) == 1 and truth[0] in (*RAIN_CHILDREN, IMAGES):
+        wanted = truth[0]
+    if truth and wanted is None:
         scenes = open_with_truth(inputs, truth, bbox, variables=named)
     else:
         scenes = npm.open_scenes(inputs, bbox, variables=named)
     scores = npm.verify(
         scenes,
         model or ["npm", "persistence"],
-        child,
+        wanted,
         start=start,
         end=end,
         hours=hours,
