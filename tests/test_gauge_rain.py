@@ -109,7 +109,7 @@ def test_whatever_is_unclear_is_asked_about(content, options, cause, tmp_path):
         read(tmp_path, content, stations=STATIONS, **options)
 
 
-POINTS = [Place.around(f"gauge {k}", 10.13 + 0.31 * k, 2.87 - 0.23 * k) for k in range(12)]
+POINTS = [Place.around(f"gauge {k}", 10.135 + 0.31 * k, 2.875 - 0.23 * k) for k in range(12)]
 
 
 @pytest.fixture(scope="module")
