@@ -9,10 +9,8 @@ from functools import lru_cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-import h5py
 import numpy as np
 import xarray as xr
-from scipy import ndimage
 
 from npm.geo.grid import Box, Grid
 from npm.geo.regrid import regridder
@@ -43,10 +41,22 @@ def tile_path(tile: Tile) -> Path:
     return cache_folder() / "terrain" / "v1" / f"{tile_name(tile)}.npy"
 
 
-@lru_cache(maxsize=1)
-def _altitude_codes() -> np.ndarray:
+def _altitude_codes(rows: slice) -> np.ndarray:
+    """Whole rows of the offline grid, which start in the north."""
+    import h5py
+
     with h5py.File(str(distribution("pvlib").locate_file("pvlib/data/Altitude.h5"))) as file:
-        return file["Altitude"][:]
+        return file["Altitude"][rows]
+
+
+def _bilinear(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """As `scipy.ndimage.map_coordinates` would, whose import takes longer than a forecast."""
+    top, left = rows.astype(int), columns.astype(int)
+    bottom, right = np.minimum(top + 1, len(values) - 1), left + 1
+    across = columns - left
+    upper = values[top, left] * (1 - across) + values[top, right] * across
+    lower = values[bottom, left] * (1 - across) + values[bottom, right] * across
+    return (upper + (rows - top) * (lower - upper)).astype("f4")
 
 
 def _dataset(grid: Grid, elevation: np.ndarray, land: np.ndarray, source: str) -> xr.Dataset:
@@ -59,16 +69,16 @@ def _dataset(grid: Grid, elevation: np.ndarray, land: np.ndarray, source: str) -
 
 def offline_terrain(grid: Grid) -> xr.Dataset:
     lon, lat = np.nan_to_num(grid.lonlat())
-    codes = _altitude_codes()
-    rows = ((90 - lat) * CELLS_PER_DEGREE - 0.5).clip(0, len(codes) - 1)
+    rows = ((90 - lat) * CELLS_PER_DEGREE - 0.5).clip(0, 180 * CELLS_PER_DEGREE - 1)
     columns = (lon + 180) * CELLS_PER_DEGREE - 0.5
     top, left = int(rows.min()), int(np.floor(columns.min()))
-    window = codes[top : int(rows.max()) + 2].take(range(left, int(columns.max()) + 2), axis=1, mode="wrap")
+    codes = _altitude_codes(slice(top, int(rows.max()) + 2))
+    window = codes.take(range(left, int(columns.max()) + 2), axis=1, mode="wrap")
     land = (window != SEA).astype("f4")
     metres = (28 * window.astype("f4") - 450) * land
 
     def at_centres(values: np.ndarray) -> np.ndarray:
-        return ndimage.map_coordinates(values, [rows - top, columns - left], order=1, mode="nearest")
+        return _bilinear(values, rows - top, columns - left)
 
     return _dataset(grid, at_centres(metres), at_centres(land), OFFLINE)
 

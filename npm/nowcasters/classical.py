@@ -9,7 +9,6 @@ import xarray as xr
 
 from npm.geo.grid import Box
 from npm.nowcasters.infrared_rain import probability_matched, table_has_seen
-from npm.nowcasters.motion import advect, estimate_motion
 from npm.nowcasters.protocol import FIELD, Needs
 
 FLOW_FRAMES = 3
@@ -26,10 +25,17 @@ class _Extrapolation:
 
     def _extrapolate(
         self, last: np.ndarray, tracer: np.ndarray, span: tuple[float, float], steps: int
-    ) -> np.ndarray:
-        if self.moving:
-            return advect(last, estimate_motion(tracer[-FLOW_FRAMES:], *span), steps)
-        return np.repeat(last[None], steps, axis=0)
+    ) -> tuple[np.ndarray, xr.Dataset]:
+        """The future of `last`; and, if it moves with `tracer`, a Dataset that holds the `motion`."""
+        if not self.moving:
+            return np.repeat(last[None], steps, axis=0), xr.Dataset()
+        from npm.nowcasters.optical_flow import advect, estimate_motion  # OpenCV is slow to import
+
+        motion = estimate_motion(tracer[-FLOW_FRAMES:], *span)
+        stated = xr.Dataset(
+            {"motion": (("component", "y", "x"), motion.transpose(2, 0, 1))}, {"component": ["x", "y"]}
+        )
+        return advect(last, motion, steps), stated
 
 
 @dataclass(frozen=True)
@@ -40,14 +46,14 @@ class InfraredNowcaster(_Extrapolation):
 
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         frames = past["ir105"].values
-        future = self._extrapolate(frames[-1], frames, (300.0, 190.0), len(leads))
+        future, output = self._extrapolate(frames[-1], frames, (300.0, 190.0), len(leads))
         variables = {
             "rain": (FIELD, self.to_rain(future)),
             "ir105": (FIELD, future),
             "past_rain": (("past", "y", "x"), self.to_rain(frames)),
         }
         limits = "A classical method made for tropical storms: it takes anything cold, ground too, for rain."
-        return xr.Dataset(variables, attrs={"limits": limits})
+        return output.assign(variables).assign_attrs(limits=limits)
 
     def has_seen(self, times: pd.DatetimeIndex, box: Box, simulated: bool) -> bool:
         return self.to_rain is probability_matched and not simulated and table_has_seen(times, box)
@@ -66,6 +72,6 @@ class Reference(_Extrapolation):
 
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         rain = past["rain"].values
-        future = self._extrapolate(rain[-1], np.log1p(rain), (0.0, 3.0), len(leads))
+        future, output = self._extrapolate(rain[-1], np.log1p(rain), (0.0, 3.0), len(leads))
         limits = "A reference that reads observed rain, which may arrive hours after the issue time."
-        return xr.Dataset({"rain": (FIELD, future)}, attrs={"limits": limits})
+        return output.assign(rain=(FIELD, future)).assign_attrs(limits=limits)
