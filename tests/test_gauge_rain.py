@@ -91,7 +91,7 @@ HOURLY = "time,Labé\n2030-08-04 01:00,1\n2030-08-04 02:00,1\n"
         (HOURLY + "2030-08-04 03:00,0.2 in\n", UTC, "line 4, cannot read the amount"),
         (HOURLY + "Total,2\n", UTC, "line 4, cannot read the time 'Total'"),
         (HOURLY, {**UTC, "period": "3h"}, "overlap"),
-        (HOURLY, {**UTC, "period": "1"}, "cannot read the period"),
+        (HOURLY, {**UTC, "period": "1"}, "Cannot read the period"),
         ("time,Labé\n2030-08-04 01:00,1\n", UTC, "--period"),
         ("date,Labé\n2030-08-04,1\n2030-08-05,1\n", UTC, "over 24 hours"),
         (

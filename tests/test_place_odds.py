@@ -111,7 +111,7 @@ def test_the_series_are_the_members_of_the_whole_forecast(showery):
     np.testing.assert_allclose(rows.groupby("member")["step_mm"].sum(), drawn[:, -1], atol=5e-3)
     assert series.loc["far", "rain_mm"].isna().all()
     with pytest.raises(LimitError, match="fewer members"):
-        member_table(showery, [GAUGE] * 5000)
+        member_table(showery, [GAUGE] * 10_000)
 
 
 def test_without_odds_the_range_is_empty_and_old_totals_say_what_they_are(storms):

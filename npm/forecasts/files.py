@@ -1,5 +1,9 @@
 """Forecasts on disk: CF NetCDF, which holds everything, and GeoTIFF, which holds one field."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
 import xarray as xr
 
 from npm.forecasts.geotiff import write_geotiff
@@ -53,20 +57,41 @@ def _encoded(forecast: xr.Dataset) -> xr.Dataset:
 
 
 def is_forecast(path: PathLike) -> bool:
+    """Whether `open_forecast` takes it. Only the header is read."""
     try:
-        open_forecast(path)
+        with _opened(path):
+            return True
     except InputError:
         return False
-    return True
 
 
 def open_forecast(path: PathLike) -> xr.Dataset:
-    """A saved NetCDF forecast, in memory."""
+    """A forecast saved by this release or an earlier one.
+
+    Parameters
+    ----------
+    path
+        A NetCDF file, which is read into memory; or the .zarr folder of a hindcast, which stays lazy.
+    """
+    with _opened(path) as stored:
+        return stored if Path(path).expanduser().is_dir() else stored.load()
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[xr.Dataset]:
     try:
-        with open_netcdf(path, decode_coords="all", decode_timedelta=True) as stored:
+        with ExitStack() as files:
+            if Path(path).expanduser().is_dir():
+                from npm.forecasts.hindcast_store import open_store  # Zarr is slow to import
+
+                stored = open_store(Path(path).expanduser().absolute())
+            else:
+                stored = files.enter_context(open_netcdf(path, decode_coords="all", decode_timedelta=True))
             if "lead" not in stored.coords or "rain" not in stored or "format_version" not in stored.attrs:
-                raise InputError(f"{path} is not a forecast written by `nowcast forecast`.")
+                raise InputError(
+                    f"{path} is not a forecast written by `nowcast forecast` or `nowcast hindcast`."
+                )
             check_format(stored.attrs["format_version"], FORMAT_VERSION, path)
-            return stored.load()
+            yield stored
     except (OSError, RuntimeError, ValueError) as error:
         raise InputError(f"Cannot read the forecast {path}: {error}.") from error

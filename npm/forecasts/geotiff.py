@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from npm.forecasts.amounts import forecast_totals
+from npm.forecasts.stacks import is_stack
 from npm.geo.grid import Grid
 from npm.support.errors import InputError
 from npm.support.extras import require
@@ -56,6 +57,10 @@ def write_geotiff(forecast: xr.Dataset, name: str, path: PathLike) -> None:
 
 
 def _field(forecast: xr.Dataset, name: str) -> xr.DataArray:
+    if is_stack(forecast):
+        raise InputError(
+            "A GeoTIFF holds one forecast. Select its issue time first, with `.sel(init_time=...)`."
+        )
     names = list(dict.fromkeys([*map(str, forecast.data_vars), "total"]))
     if name not in names:
         raise InputError(f"The forecast has no field {name!r}. It has: {', '.join(names)}.")

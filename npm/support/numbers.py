@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from npm.support.errors import InputError, LimitError
 
 MAX_VALUES = 20
+SHORTEST_DURATION = pd.Timedelta(minutes=1)
 
 
 def positive_values(given: float | Sequence[float], what: str) -> tuple[float, ...]:
@@ -20,3 +22,14 @@ def positive_values(given: float | Sequence[float], what: str) -> tuple[float, .
     if len(values) > MAX_VALUES:
         raise LimitError(f"{what} may be given at most {MAX_VALUES} times, not {len(values)}.")
     return tuple(values.tolist())
+
+
+def parse_duration(given: str | pd.Timedelta, what: str) -> pd.Timedelta:
+    """From "30min", "3h" and the like. A bare number has no unit, and is refused."""
+    try:
+        duration = pd.Timedelta(given)
+    except (ValueError, OverflowError):
+        duration = pd.NaT
+    if not duration >= SHORTEST_DURATION:
+        raise InputError(f"Cannot read {what}, {given!r}. Write it as 30min, 1h or 6h.")
+    return duration.as_unit("ns")

@@ -1,14 +1,15 @@
 """A forecast's totals for places, hour by hour: what to expect, the likely range, and the odds."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from npm.forecasts.amounts import forecast_totals
-from npm.forecasts.members import check_members, has_members
+from npm.forecasts.members import check_members, has_members, with_lead_axis
+from npm.forecasts.stacks import each_forecast
 from npm.geo.grid import Grid
 from npm.support.errors import InputError, LimitError
 from npm.support.numbers import positive_values
@@ -19,8 +20,7 @@ from npm.totals.odds import MEMBERS, member_count, member_totals, odds_at
 from npm.verification.files import scores_of  # noqa: F401
 from npm.verification.summary import describe_scores  # noqa: F401
 
-MAX_MEMBER_ROWS = 5_000_000
-_BESIDE_LEAD = {"member", "threshold", "y", "x"}  # the other dimensions of fields that have leads
+MAX_ROWS = 10_000_000
 SCORES_UNUSED = "Scores are no longer used for totals: the range comes from the forecast's own members."
 
 
@@ -43,6 +43,8 @@ def totals_table(
 
     Parameters
     ----------
+    forecast
+        One, or a hindcast, which gives the rows of each issue time in turn.
     places
         From `read_places`, or `Place.around`.
     scores
@@ -69,8 +71,25 @@ def totals_table(
         warnings.warn(SCORES_UNUSED, FutureWarning, stacklevel=2)
     amounts = positive_values(exceed, "A total to exceed, in mm,")
     check_members(members, seed)
-    forecast = _with_leads(forecast)
     footprints = Footprints.of(places, Grid.of(forecast))
+    areas = areas_km2(shapes_of(places))
+    tables = [
+        _totals(one, _names(places), areas, footprints, observed or {}, amounts, members, seed)
+        for one in _each(forecast, len(places))
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _totals(
+    forecast: xr.Dataset,
+    names: pd.Index,
+    areas: np.ndarray,
+    footprints: Footprints,
+    observed: Mapping[str, xr.DataArray],
+    amounts: Sequence[float],
+    members: int,
+    seed: int,
+) -> pd.DataFrame:
     totals = forecast_totals(forecast).transpose("lead", "y", "x")
     rain, coverage = footprints.mean(totals.values)
     # Over the cells that are still known, so that a cell that drops out cannot make an hour negative.
@@ -85,18 +104,18 @@ def totals_table(
         "high_mm": odds.high,
         **dict(zip(map(chance_column, amounts), odds.chances, strict=True)),
     }
-    for name, field in (observed or {}).items():
+    for name, field in observed.items():
         fell = observed_totals(field, forecast).values
         columns[f"{name}_mm"], columns[f"{name}_coverage"] = footprints.mean(fell)
     leads = forecast.indexes["lead"]
-    limits = [totals.attrs.get("comment"), forecast.attrs.get("limits")]
+    limits = [totals.attrs.get("comment"), forecast.attrs.get("limits"), forecast.attrs.get("repairs")]
     return pd.DataFrame(
         {
-            "name": _names(places).repeat(len(leads)),
-            "hours": np.tile(leads / HOUR, len(places)),
+            "name": names.repeat(len(leads)),
+            "hours": np.tile(leads / HOUR, len(names)),
             **{key: values.T.ravel().round(4 if "coverage" in key else 3) for key, values in columns.items()},
-            "area_km2": areas_km2(shapes_of(places)).repeat(len(leads)),
-            **_origin(forecast, len(places)),
+            "area_km2": areas.repeat(len(leads)),
+            **_origin(forecast, len(names)),
             "range_from": f"{count} members" if count else "",
             "limits": " ".join(filter(None, limits)),
         }
@@ -119,29 +138,32 @@ def member_table(
     before. A member is one storm over all the places, so its rows may be routed together.
     """
     check_members(members, seed)
-    forecast = _with_leads(forecast)
-    leads = forecast.indexes["lead"]
     count = member_count(forecast, members)
     if not count:
         raise InputError(f"There are no members to list. {why_no_members(forecast)}".strip())
-    if (rows := count * len(places) * len(leads)) > MAX_MEMBER_ROWS:
-        raise LimitError(
-            f"The series of {count} members at {len(places):,} places take {rows:,} rows; the limit is "
-            f"{MAX_MEMBER_ROWS:,}. Ask for fewer members or places."
-        )
     footprints = Footprints.of(places, Grid.of(forecast))
-    totals = np.full((len(places), count, len(leads)), np.nan)
+    tables = [
+        _series(one, _names(places), footprints, count, seed) for one in _each(forecast, count * len(places))
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _series(
+    forecast: xr.Dataset, names: pd.Index, footprints: Footprints, count: int, seed: int
+) -> pd.DataFrame:
+    leads = forecast.indexes["lead"]
+    totals = np.full((len(names), count, len(leads)), np.nan)
     for some, found in member_totals(forecast, footprints, count, seed):
         totals[some] = np.moveaxis(found, 0, -1)
     labels = forecast["member"].values if "member" in forecast.dims else np.arange(count)
     return pd.DataFrame(
         {
-            "name": _names(places).repeat(count * len(leads)),
-            "member": np.tile(labels.repeat(len(leads)), len(places)),
-            "hours": np.tile(leads / HOUR, len(places) * count),
+            "name": names.repeat(count * len(leads)),
+            "member": np.tile(labels.repeat(len(leads)), len(names)),
+            "hours": np.tile(leads / HOUR, len(names) * count),
             "rain_mm": totals.ravel().round(3),
             "step_mm": np.diff(totals, prepend=0).ravel().round(3),
-            **_origin(forecast, len(places) * count),
+            **_origin(forecast, len(names) * count),
         }
     )
 
@@ -155,13 +177,17 @@ def why_no_members(forecast: xr.Dataset) -> str:
     return f"The model {forecast.attrs['model']} gives no odds."
 
 
-def _with_leads(forecast: xr.Dataset) -> xr.Dataset:
-    """Selecting one lead leaves no dimension for it, so put that back."""
-    if "lead" in forecast.dims:
-        return forecast
-    by_lead = [name for name, field in forecast.data_vars.items() if set(field.dims) <= _BESIDE_LEAD]
-    restored = forecast[by_lead].expand_dims("lead").transpose(..., "lead", "y", "x")
-    return restored.assign(forecast.drop_vars([*by_lead, "lead"]).data_vars)
+def _each(forecast: xr.Dataset, series: int) -> Iterator[xr.Dataset]:
+    """Each forecast of a table that has `series` runs through the leads for each."""
+    rows = series * forecast["lead"].size * forecast["init_time"].size
+    if rows > MAX_ROWS:
+        raise LimitError(
+            f"The table would have {rows:,} rows; the limit is {MAX_ROWS:,}. Ask for fewer members, places or "
+            "issue times."
+        )
+    if "total" in forecast:  # the inputs are not needed, and would be most of what is read
+        forecast = forecast.drop_dims("past", errors="ignore")
+    return map(with_lead_axis, each_forecast(forecast))
 
 
 def _names(places: Sequence[Place]) -> pd.Index:

@@ -7,9 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from npm import __version__
-from npm.nowcasters.protocol import Fitted, Nowcaster, checksum_of, name_of, needs_of
 from npm.support.times import HOUR
 from npm.totals.clock import LONGEST_PERIOD
+from npm.verification.candidates import Candidate
 from npm.verification.files import FORMAT_VERSION
 from npm.verification.outcomes import Outcomes
 from npm.verification.plan import IMAGES, RegionPlan
@@ -19,9 +19,9 @@ MAX_LISTED_SPANS = 4
 Issue = tuple[RegionPlan, pd.Timestamp]  # one forecast: where and when
 
 
-def unique_names(models: Sequence[Nowcaster]) -> list[str]:
+def unique_names(models: Sequence[Candidate]) -> list[str]:
     names: list[str] = []
-    given = [name_of(model) for model in models]
+    given = [model.name for model in models]
     for index, name in enumerate(given):
         earlier = given[:index].count(name)
         names.append(f"{name} ({earlier + 1})" if earlier else name)
@@ -29,12 +29,17 @@ def unique_names(models: Sequence[Nowcaster]) -> list[str]:
 
 
 def marked(
-    scores: xr.Dataset, scored: Sequence[Issue], skipped: int, models: Sequence[Nowcaster]
+    scores: xr.Dataset, scored: Sequence[Issue], skipped: int, models: Sequence[Candidate]
 ) -> xr.Dataset:
     """`scores` with its attributes, and the marks along `model`."""
     times = pd.DatetimeIndex(sorted(issued for _, issued in scored))
     first_plan = scored[0][0]
-    overlaps = [_overlaps_training(model, scored, scores.sizes["lead"]) for model in models]
+    overlaps = [
+        any(
+            model.has_seen(issued, scores.sizes["lead"], plan.grid, plan.simulated) for plan, issued in scored
+        )
+        for model in models
+    ]
     notes = []
     if first_plan.simulated:
         notes.append("Simulated data: these scores say nothing of real skill.")
@@ -48,9 +53,9 @@ def marked(
             f"The period overlaps the training days of {', '.join(scores['model'].values[overlaps])}."
         )
     return scores.assign_coords(
-        reference=("model", [needs_of(model).past_rain for model in models]),
+        reference=("model", [model.needs.past_rain for model in models]),
         overlaps_training=("model", overlaps),
-        model_checksum=("model", [checksum_of(model) for model in models]),
+        model_checksum=("model", [model.checksum for model in models]),
     ).assign_attrs(
         title="Simulated verification" if first_plan.simulated else "Verification",
         format_version=FORMAT_VERSION,
@@ -92,11 +97,3 @@ def _days(times: pd.DatetimeIndex) -> str:
         return f"{len(days)} days between {days[0]} and {days[-1]}"
     listed = [str(span[0]) if len(span) == 1 else f"{span[0]} to {span[-1]}" for span in spans]
     return f"{len(days)} days: {', '.join(listed)}"
-
-
-def _overlaps_training(model: Nowcaster, scored: Sequence[Issue], hours: int) -> bool:
-    """Whether any input or target of a scored forecast lies on a day and in a place that the model learnt from."""
-    span = pd.TimedeltaIndex([needs_of(model).offsets()[0], pd.Timedelta(0), hours * HOUR])
-    return isinstance(model, Fitted) and any(
-        model.has_seen(issued + span, plan.grid.bounds(), plan.simulated) for plan, issued in scored
-    )

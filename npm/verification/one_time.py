@@ -10,11 +10,10 @@ import xarray as xr
 from npm.forecasts.inputs import load_images
 from npm.forecasts.run import ModelInputs
 from npm.geo.grid import Grid
-from npm.nowcasters.protocol import Nowcaster, RainEstimator, needs_of
-from npm.nowcasters.registry import ModelLike, load_model
 from npm.support.errors import MissingFrameError
 from npm.support.quantities import CHANNELS
 from npm.verification.breakdowns import Breakdowns
+from npm.verification.candidates import Candidate
 from npm.verification.model_fields import ModelFields
 from npm.verification.neighbourhoods import dry_all_around
 from npm.verification.rain_sums import Observed, rain_sums
@@ -33,20 +32,18 @@ class Job:
     groups: Breakdowns | None
     issued: pd.Timestamp
     settings: Settings
-    models: Sequence[ModelLike]
-    device: str
+    models: Sequence[Candidate]
 
 
 def score_time(job: Job) -> Sums | None:
     """Sums with the model first; None if any model lacks an input, or nothing was observed."""
-    models = [load_model(model, job.device) for model in job.models]
     pick = np.asarray if job.truth is None else job.truth.pick
     try:
         outputs = [
             ModelFields(
-                job.inputs.forecast(model, job.issued, job.settings.hours), job.settings, job.grid, pick
+                model.forecast(job.inputs, job.issued, job.settings.hours), job.settings, job.grid, pick
             )
-            for model in models
+            for model in job.models
         ]
     except MissingFrameError:
         return None
@@ -58,7 +55,7 @@ def score_time(job: Job) -> Sums | None:
             return None
     true_images = _TrueImages(job)
     by_model = []
-    for model, fields in zip(models, outputs, strict=True):
+    for model, fields in zip(job.models, outputs, strict=True):
         sums = _image_sums(fields, true_images, model, scored)
         if observed is not None and job.groups is not None:
             sums |= rain_sums(fields, true_images.rain(model, fields), observed, job.groups)
@@ -89,9 +86,9 @@ class _TrueImages:
     job: Job
     loaded: dict[object, xr.Dataset] = field(default_factory=dict)
 
-    def at_own_steps(self, model: Nowcaster, fields: ModelFields) -> xr.Dataset:
+    def at_own_steps(self, model: Candidate, fields: ModelFields) -> xr.Dataset:
         """From the issue time on."""
-        needs = needs_of(model)
+        needs = model.needs
         grid = Grid.of(fields.forecast)
         key = (needs.channels, grid, needs.step_minutes, needs.corrected)
         if key not in self.loaded:
@@ -103,19 +100,19 @@ class _TrueImages:
         """Which of `images` are at the scored leads."""
         return images.indexes["time"].get_indexer(self.job.issued + self.job.settings.leads)
 
-    def rain(self, model: Nowcaster, fields: ModelFields) -> np.ndarray | None:
+    def rain(self, model: Candidate, fields: ModelFields) -> np.ndarray | None:
         """What the model makes of the true images, if it can say."""
-        if not isinstance(model, RainEstimator):
+        if model.estimator is None:
             return None
         images = self.at_own_steps(model, fields)
-        return fields.on_cells(model.estimate_rain(images)[self.hourly(images)])
+        return fields.on_cells(model.estimator.estimate_rain(images)[self.hourly(images)])
 
 
-def _image_sums(fields: ModelFields, true_images: _TrueImages, model: Nowcaster, scored: np.ndarray) -> Sums:
+def _image_sums(fields: ModelFields, true_images: _TrueImages, model: Candidate, scored: np.ndarray) -> Sums:
     """(lead, channel), in K squared and in cells."""
     squared_error = np.zeros((len(scored), len(CHANNELS)))
     cells = np.zeros_like(squared_error)
-    for name in set(fields.channels) & set(needs_of(model).channels):
+    for name in set(fields.channels) & set(model.needs.channels) & set(true_images.job.inputs.images):
         images = true_images.at_own_steps(model, fields)
         errors = fields.on_cells(
             fields.forecast[name].values - images[name].values[true_images.hourly(images)]

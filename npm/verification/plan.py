@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.inputs import complete_issue_times, model_grid
 from npm.forecasts.run import ModelInputs
 from npm.geo.grid import Grid
 from npm.geo.regrid import coarser
-from npm.nowcasters.protocol import Needs, Nowcaster, needs_of
+from npm.nowcasters.protocol import Needs
+from npm.scenes.pairing import with_truth
 from npm.scenes.scene import describe, images_of, is_simulated, rain_of, truth_name
 from npm.support.errors import InputError
 from npm.support.times import HOUR, TOLERANCE, format_time, match_times
 from npm.totals.clock import LONGEST_PERIOD, RainClock
+from npm.verification.candidates import Candidate, StoredForecasts
 from npm.verification.truth import GaugeTruth, GriddedTruth, Truth
 
 IMAGES = "images"  # as the truth: score the forecast of the cloud alone
@@ -39,9 +40,10 @@ class RegionPlan:
 
 
 def plan_regions(
-    scenes: Sequence[xr.DataTree], models: Sequence[Nowcaster], truth: Wanted, period: Period, hours: int
+    scenes: Sequence[xr.DataTree], models: Sequence[Candidate], truth: Wanted, period: Period, hours: int
 ) -> list[RegionPlan]:
     """A plan for each scene that has anything to score."""
+    scenes = _with_images(scenes, models)
     if truth is None and all(list(scene.children) == [IMAGES] for scene in scenes):
         truth = IMAGES
     every = [_plan_region(scene, models, truth, period, hours) for scene in scenes]
@@ -60,19 +62,29 @@ def plan_regions(
     return plans
 
 
+def _with_images(scenes: Sequence[xr.DataTree], models: Sequence[Candidate]) -> Sequence[xr.DataTree]:
+    """Stored forecasts bring their own images, if no others are given."""
+    stored = [model for model in models if isinstance(model, StoredForecasts)]
+    if not stored or any(IMAGES in scene.children for scene in scenes):
+        return scenes
+    own = [stored[0].own_scene()]
+    return with_truth(own, scenes) if scenes else own
+
+
 def _plan_region(
-    scene: xr.DataTree, models: Sequence[Nowcaster], wanted: Wanted, period: Period, hours: int
+    scene: xr.DataTree, models: Sequence[Candidate], wanted: Wanted, period: Period, hours: int
 ) -> RegionPlan:
     images = images_of(scene)
-    grid = reduce(coarser, [model_grid(images, needs_of(model)) for model in models])
+    grid = reduce(coarser, [model.grid(images) for model in models])
     truth: Truth | None = None
     if isinstance(wanted, xr.DataArray):
         truth = GaugeTruth.on(grid, wanted)
     elif wanted != IMAGES:
         truth = _gridded_truth(scene, wanted, grid)
-    # Every model is held to the full history, so that the times do not depend on which are compared.
-    each = [complete_issue_times(images, needs) for needs in (Needs(), *map(needs_of, models))]
-    times, why_none = _issue_times(reduce(pd.DatetimeIndex.intersection, each), images, truth, period, hours)
+    complete = reduce(pd.DatetimeIndex.intersection, [model.issue_times(images) for model in models])
+    times, why_none = _issue_times(complete, images, truth, period, hours)
+    if complete.empty and any(isinstance(model, StoredForecasts) for model in models):
+        why_none = "the stored forecasts share no place and issue time with these images, or with each other."
     inputs = ModelInputs(scene, truth.name if isinstance(truth, GriddedTruth) else None)
     return RegionPlan(scene, inputs, truth.grid if truth else grid, truth, times, why_none)
 

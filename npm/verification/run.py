@@ -5,15 +5,12 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from npm import __version__
 from npm.geo.grid import Grid
-from npm.nowcasters.protocol import Nowcaster, card_of, name_of, needs_of
-from npm.nowcasters.registry import ModelLike, load_model
 from npm.scenes.fingerprint import fingerprint
 from npm.scenes.lists import Scenes, as_scenes
 from npm.support.errors import InputError, LimitError
@@ -26,6 +23,7 @@ from npm.totals.footprints import Place
 from npm.totals.places import places_from
 from npm.totals.sheets import is_table
 from npm.verification.breakdowns import Breakdowns, map_lattice
+from npm.verification.candidates import Candidate, Given, StoredForecasts, candidates
 from npm.verification.files import SUFFIXES, save_scores
 from npm.verification.gauge_rain import read_gauge_rain
 from npm.verification.marks import marked, unique_names
@@ -42,8 +40,8 @@ MAX_REGIONS = 5000
 
 
 def verify(
-    scene: Scenes,
-    models: ModelLike | Sequence[ModelLike] = ("npm", "persistence"),
+    scene: Scenes | None,
+    models: Given | Sequence[Given] = ("npm", "persistence"),
     truth: PathLike | xr.DataArray | None = None,
     *,
     start: TimeLike | None = None,
@@ -64,9 +62,11 @@ def verify(
     Parameters
     ----------
     scene
-        A scene, a list of scenes to pool, or paths.
+        A scene, a list of scenes to pool, or paths. Stored forecasts need only the rain, and against gauges
+        they need no scene.
     models
-        Names, model folders, or objects with the nowcaster protocol.
+        Names, model folders, or objects with the nowcaster protocol. A hindcast, or the path to one, is
+        scored without running its model again.
     truth
         "imerg", "radar" or "other"; by default the first of these that a scene has. "images" scores only
         the forecast of the cloud, and is the default if there is no rain. Gauges are a .csv file, or
@@ -109,13 +109,14 @@ def verify(
     state_file = _state_file(state, output)
     wanted = _truth(truth)
     regions = _regions(areas, wanted)
-    given = _distinct(models)
-    nowcasters = [load_model(model, device) for model in given]
+    scoring = candidates(models, device, hours)
     period = (
         pd.Timestamp.min if start is None else parse_time(start),
         pd.Timestamp.max if end is None else parse_end(end),
     )
-    plans = plan_regions(as_scenes(scene), nowcasters, wanted, period, hours)
+    only_stored = scene is None and any(isinstance(model, StoredForecasts) for model in scoring)
+    scenes = [] if only_stored else as_scenes([] if scene is None else scene)
+    plans = plan_regions(scenes, scoring, wanted, period, hours)
     if regions and plans[0].truth is None:
         raise InputError(
             "Areas are for scores of rain, and there is no observed rain. Cut the images with a box."
@@ -125,9 +126,9 @@ def verify(
 
     tally = Tally("")
     if state_file:
-        tally = Tally.resume(state_file, _fingerprint(plans, nowcasters, settings, regions), announce)
-    jobs = _jobs(plans, nowcasters, given, settings, lattice, regions, device, skip=tally.done)
-    threads = local_threads(given, max(plan.grid.nx * plan.grid.ny for plan in plans))
+        tally = Tally.resume(state_file, _fingerprint(plans, scoring, settings, regions), announce)
+    jobs = _jobs(plans, scoring, settings, lattice, regions, skip=tally.done)
+    threads = local_threads(scoring, max(plan.grid.nx * plan.grid.ny for plan in plans))
     saved_at = time.monotonic()
     for sums in track(
         scored(jobs, scheduler, threads), "Verifying", len(issues), done=tally.done, progress=progress
@@ -146,7 +147,7 @@ def verify(
     scores = build_scores(
         tally.sums,
         *tally.by_time(),
-        models=unique_names(nowcasters),
+        models=unique_names(scoring),
         settings=settings,
         grid=plans[0].grid,
         lattice=lattice,
@@ -155,7 +156,7 @@ def verify(
     if "members" in tally.sums:
         scores.coords["members"] = ("model", tally.sums["members"] // len(tally.scored))
     scores = marked(
-        scores, [issues[number] for number in tally.scored], len(issues) - len(tally.scored), nowcasters
+        scores, [issues[number] for number in tally.scored], len(issues) - len(tally.scored), scoring
     )
     if output is not None:
         save_scores(scores, output)
@@ -202,25 +203,16 @@ def _regions(areas: PathLike | Sequence[Place] | None, truth: Wanted) -> list[Pl
     return regions
 
 
-def _distinct(models: ModelLike | Sequence[ModelLike]) -> list[ModelLike]:
-    listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
-    if not listed:
-        raise InputError("Name at least one model to verify.")
-    return [model for index, model in enumerate(listed) if model not in listed[:index]]
-
-
 def _jobs(
     plans: Sequence[RegionPlan],
-    nowcasters: Sequence[Nowcaster],
-    given: Sequence[ModelLike],
+    models: Sequence[Candidate],
     settings: Settings,
     lattice: Grid,
     regions: Sequence[Place],
-    device: str,
     skip: int,
 ) -> Iterator[Job]:
-    """The jobs after the first `skip`. They name the models as `given`, so that no weights are sent."""
-    history = min(needs_of(model).offsets()[0] for model in nowcasters)
+    """The jobs after the first `skip`."""
+    history = min(model.needs.offsets()[0] for model in models)
     for plan in plans:
         groups = Breakdowns.of(plan.truth, lattice, regions) if plan.truth else None
         for issued in plan.issue_times[skip:]:
@@ -228,19 +220,21 @@ def _jobs(
             truth = plan.truth.around(*span) if plan.truth else None
             # An hour more, for a mean of rain whose period began before the first image.
             inputs = plan.inputs.around(span[0] - HOUR, span[1])
-            yield Job(inputs, plan.grid, truth, groups, issued, settings, given, device)
+            yield Job(
+                inputs, plan.grid, truth, groups, issued, settings, [model.only(issued) for model in models]
+            )
         skip = max(0, skip - len(plan.issue_times))
 
 
 def _fingerprint(
-    plans: Sequence[RegionPlan], models: Sequence[Nowcaster], settings: Settings, regions: Sequence[Place]
+    plans: Sequence[RegionPlan], models: Sequence[Candidate], settings: Settings, regions: Sequence[Place]
 ) -> str:
     """Changes with anything that the running sums depend on."""
     described = [
         __version__,
         settings,
         [(region.name, region.shape.wkb) for region in regions],
-        [(name_of(model), needs_of(model), card_of(model)) for model in models],
+        [model.fingerprint() for model in models],
         [
             (
                 plan.grid,

@@ -7,8 +7,8 @@ from itertools import islice
 
 import dask
 
-from npm.nowcasters.registry import ModelLike
 from npm.support.cluster import connect
+from npm.verification.candidates import Candidate
 from npm.verification.one_time import Job, score_time
 from npm.verification.sums import Sums
 
@@ -16,9 +16,9 @@ MAX_LOCAL_THREADS = 4
 LOCAL_CELLS = 4_000_000  # in the forecasts, of all models, that local threads hold at once
 
 
-def local_threads(models: Sequence[ModelLike], cells: int) -> int:
-    if not all(isinstance(model, str | os.PathLike) for model in models):
-        return 1  # a user's own object may not be safe to share
+def local_threads(models: Sequence[Candidate], cells: int) -> int:
+    if not all(model.thread_safe for model in models):
+        return 1
     return max(1, min(os.cpu_count() or 1, MAX_LOCAL_THREADS, LOCAL_CELLS // (cells * len(models))))
 
 

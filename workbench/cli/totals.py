@@ -19,7 +19,7 @@ Scores = Annotated[
 
 
 def totals(
-    forecast: Annotated[Path, typer.Argument(help="A .nc file from `nowcast forecast`.")],
+    forecast: Annotated[Path, typer.Argument(help="From `nowcast forecast` or `nowcast hindcast`.")],
     areas: Annotated[Path, typer.Option("--areas", "--gauges", help=AREAS_HELP)],
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv file.")],
     exceed: Annotated[
@@ -57,7 +57,9 @@ def totals(
     table = totals_table(saved, places, exceed=exceed or [], members=count, seed=seed)
     write_csv(table, output)
 
-    print(f"{captions.headline(saved)}: totals for {len(places)} place(s) in {output}")
+    issued = table["issue_time"].nunique()
+    several = f" and {issued} issue times" if issued > 1 else ""
+    print(f"{captions.headline(saved)}: totals for {len(places)} place(s){several} in {output}")
     if series:
         print(f"The series of {table['range_from'].iloc[0]} are in {series}")
     if unknown := table["name"][table["rain_mm"].isna()].unique().tolist():
@@ -70,7 +72,7 @@ def totals(
         print(f"The forecast holds {saved.sizes['member']} members, and those were used.")
     if scores:
         print(SCORES_UNUSED)
-    if limits := table["limits"].iloc[0]:
+    for limits in filter(None, table["limits"].unique()[:3]):
         print(limits)
 
 

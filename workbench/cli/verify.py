@@ -11,6 +11,10 @@ from npm.support.files import check_suffix
 from workbench.cli.options import BBox, Device, Inputs, Variables
 from workbench.cli.totals import Layer, NameField
 
+First = Annotated[str | None, typer.Option("--from", metavar="TIME", help="The first issue time.")]
+Last = Annotated[str | None, typer.Option("--to", metavar="TIME", help="The last issue time, inclusive.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
+
 
 def verify(
     inputs: Inputs,
@@ -24,12 +28,12 @@ def verify(
     ] = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(help="A name or a model folder. May be repeated. [default: npm and persistence]"),
+        typer.Option(
+            help="A name, a model folder or a hindcast. May be repeated. [default: npm and persistence]"
+        ),
     ] = None,
-    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="The first issue time.")] = None,
-    end: Annotated[
-        str | None, typer.Option("--to", metavar="TIME", help="The last issue time, inclusive.")
-    ] = None,
+    start: First = None,
+    end: Last = None,
     bbox: BBox = None,
     variable: Variables = None,
     hours: Annotated[int, typer.Option(help="The longest lead.")] = 6,
@@ -67,9 +71,7 @@ def verify(
     members: Annotated[
         int | None, typer.Option(help="How many to draw for CRPS and ranks. 0 is quickest. [default: 9]")
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
-    ] = None,
+    scheduler: Scheduler = None,
     device: Device = "auto",
 ) -> None:
     """Score models against observed rain or, with none, against the images. A stopped run resumes."""
@@ -83,6 +85,7 @@ def verify(
     from npm.support.quantities import THRESHOLDS
     from npm.totals import read_places
     from npm.totals.sheets import is_table
+    from npm.verification.candidates import holds_forecasts
     from npm.verification.gauge_rain import read_gauge_rain
     from npm.verification.plan import IMAGES
     from npm.verification.settings import MEMBERS
@@ -105,13 +108,18 @@ def verify(
         )
     elif len(truth) == 1 and truth[0] in (*RAIN_CHILDREN, IMAGES):
         wanted = truth[0]
-    if truth and wanted is None:
-        scenes = open_with_truth(inputs, truth, bbox, variables=named)
+    stored = [path for path in inputs if holds_forecasts(path)]
+    inputs = [path for path in inputs if path not in stored]
+    rain_files = truth if wanted is None else []
+    if inputs and rain_files:
+        scenes = open_with_truth(inputs, rain_files, bbox, variables=named)
+    elif inputs or rain_files:
+        scenes = npm.open_scenes(inputs or rain_files, bbox, variables=named)
     else:
-        scenes = npm.open_scenes(inputs, bbox, variables=named)
+        scenes = None
     scores = npm.verify(
         scenes,
-        model or ["npm", "persistence"],
+        [*stored, *(model or [])] or ["npm", "persistence"],
         wanted,
         start=start,
         end=end,

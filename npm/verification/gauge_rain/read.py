@@ -10,6 +10,7 @@ import xarray as xr
 
 from npm.support.errors import InputError, LimitError
 from npm.support.files import PathLike
+from npm.support.numbers import parse_duration
 from npm.support.quantities import variable_attrs
 from npm.support.times import HOUR, format_time
 from npm.totals.footprints import Place
@@ -62,6 +63,7 @@ def read_gauge_rain(
         raise InputError(f"A stamp is the start or the end of its period, not {stamp!r}.")
     if date_order not in (None, *DATE_ORDERS):
         raise InputError(f"The order of dates is one of {', '.join(DATE_ORDERS)}, not {date_order!r}.")
+    stated = None if period is None else parse_duration(period, "the period")
     listed = places_from(stations)
     path = Path(path).expanduser()
     with open_sheet(path, is_header, WANTED_HEADINGS, MAX_BYTES) as sheet:
@@ -71,7 +73,7 @@ def read_gauge_rain(
         amounts = _by_time_and_station(
             readings.assign(time=readings["time"].map(times), amount=_amounts(readings))
         )
-        length = _period(amounts, {times[end] - times[start] for start, end in table.spans}, period)
+        length = _period(amounts, {times[end] - times[start] for start, end in table.spans}, stated)
         amounts = amounts.dropna(how="all")
         if amounts.empty:
             raise InputError("all its readings are missing")
@@ -152,11 +154,9 @@ def _by_time_and_station(readings: pd.DataFrame) -> pd.DataFrame:
     return readings.pivot(index="time", columns="station", values="amount")[stations].sort_index()
 
 
-def _period(
-    amounts: pd.DataFrame, spans: set[pd.Timedelta], given: str | pd.Timedelta | None
-) -> pd.Timedelta:
+def _period(amounts: pd.DataFrame, spans: set[pd.Timedelta], given: pd.Timedelta | None) -> pd.Timedelta:
     """The one length of time that every amount fell in."""
-    lengths = spans | ({_parse_period(given)} if given is not None else set())
+    lengths = spans | {given} if given else spans
     if not lengths:
         lengths = _regular_steps(amounts)
     if len(lengths) > 1:
@@ -178,16 +178,6 @@ def _period(
         raise InputError(
             f"its periods of {length / HOUR:g} hours overlap, at {format_time(earlier)} and {format_time(later)}"
         )
-    return length
-
-
-def _parse_period(given: str | pd.Timedelta) -> pd.Timedelta:
-    try:
-        length = pd.Timedelta(given)
-    except (ValueError, OverflowError):
-        length = pd.NaT
-    if not length >= pd.Timedelta(minutes=1):  # a bare number is nanoseconds
-        raise InputError(f"cannot read the period {given!r}. Write it as 30min, 1h or 6h")
     return length
 
 

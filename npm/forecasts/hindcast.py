@@ -1,0 +1,229 @@
+"""`npm.hindcast`: a period of forecasts, kept so that they need not be made again."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+from zarr.storage import MemoryStore
+
+from npm import __version__
+from npm.forecasts import hindcast_store as stores
+from npm.forecasts.hindcast_store import Draft, Record, Store
+from npm.forecasts.inputs import complete_issue_times
+from npm.forecasts.members import check_members, draw_members
+from npm.forecasts.run import ModelInputs, check_hours
+from npm.forecasts.sliding import SlidingInputs
+from npm.forecasts.stacks import learnt_from
+from npm.geo.grid import Grid
+from npm.nowcasters.protocol import Nowcaster, card_of, name_of, needs_of
+from npm.nowcasters.registry import ModelLike, load_model
+from npm.scenes.fingerprint import fingerprint
+from npm.scenes.scene import describe, images_of
+from npm.support.cluster import connect
+from npm.support.errors import InputError, MissingFrameError
+from npm.support.files import PathLike, check_suffix
+from npm.support.numbers import parse_duration
+from npm.support.progress import Progress, track
+from npm.support.times import HOUR, TOLERANCE, TimeLike, format_time, match_times, parse_end, parse_time
+
+TIMES_IN_A_TASK = 12  # on a cluster; neighbours share their frames
+
+
+def hindcast(
+    scene: xr.DataTree,
+    start: TimeLike | None = None,
+    end: TimeLike | None = None,
+    every: str | pd.Timedelta = "1h",
+    model: ModelLike = "npm",
+    output: PathLike | None = None,
+    *,
+    hours: int = 6,
+    members: int = 0,
+    seed: int = 0,
+    device: str = "auto",
+    scheduler: str | None = None,
+    progress: Progress = False,
+    announce: Callable[[str], None] = print,
+) -> xr.Dataset:
+    """Forecast from each issue time of a period.
+
+    Parameters
+    ----------
+    start, end
+        The first and last issue time, inclusive; by default as far as the images allow. A bare date as
+        `end` means all of that day.
+    every
+        The step between issue times, such as "30min".
+    model, hours, members, seed, device
+        As for `npm.forecast`.
+    output
+        A .zarr folder. Memory then does not grow with the period, a run that is stopped resumes, and one
+        that is already done is only opened. With None, the forecasts are held compressed in memory.
+    scheduler
+        The address of a Dask scheduler, whose workers can read the same files and write to `output`.
+    progress
+        True for a bar, or a function that takes how many issue times are done, and how many there are.
+    announce
+        Is told when a run resumes, or cannot, and of issue times that lack an input frame.
+
+    Returns
+    -------
+    A lazy forecast with a first dimension `init_time`. Along it, `made` is False where an input frame was
+    missing, and the fields are NaN there; `limits` and `repairs` are those of each forecast.
+
+    Examples
+    --------
+    >>> past = npm.hindcast(scene, "2016-08-04T06:00", "2016-08-04T17:00", output="past.zarr")  # doctest: +SKIP
+    >>> npm.verify(scene, [past, "persistence"])  # doctest: +SKIP
+    """
+    check_hours(hours)
+    check_members(members, seed)
+    if output is not None:
+        check_suffix(output, ".zarr")
+    elif scheduler:
+        raise InputError(
+            "On a cluster a hindcast needs an output: a .zarr folder that the workers can write."
+        )
+    nowcaster = load_model(model, device)
+    times = _issue_times(scene, nowcaster, start, end, parse_duration(every, "the step between issue times"))
+    described = (__version__, fingerprint(scene), name_of(nowcaster), needs_of(nowcaster), card_of(nowcaster))
+    identity = hashlib.sha256(
+        repr((*described, hours, members, seed, times.asi8.tolist())).encode()
+    ).hexdigest()
+    work = _Work(scene, model, times, hours, members, seed, device, identity)
+
+    store: Store = MemoryStore() if output is None else Path(output).expanduser().absolute()
+    if output is None:
+        _complete(Draft(store), work, scheduler, progress)
+    # Only a name or a card tells that a model is the one that it was.
+    elif stores.identity_of(store) == identity and (isinstance(model, str) or card_of(nowcaster)):
+        announce(f"{output} already holds this hindcast.")
+    else:
+        with stores.drafting(store, identity, announce) as draft:
+            _complete(draft, work, scheduler, progress)
+    result = stores.open_store(store)
+    if len(lacking := times[~result["made"].values]):
+        announce(
+            f"{len(lacking)} of {len(times)} issue times lack an input frame, and are NaN. "
+            f"The first is {format_time(lacking[0])}."
+        )
+    return result
+
+
+def _issue_times(
+    scene: xr.DataTree, nowcaster: Nowcaster, start: TimeLike | None, end: TimeLike | None, step: pd.Timedelta
+) -> pd.DatetimeIndex:
+    """Those of the period that the images span, each moved to the stamp of its image if it has one."""
+    images = images_of(scene)
+    stamps = images.indexes["time"]
+    possible = complete_issue_times(images, needs_of(nowcaster))
+    if possible.empty:
+        raise MissingFrameError(f"No image has the earlier frames that a forecast needs ({describe(scene)}).")
+    earliest = possible[0] - TOLERANCE
+    if start is not None:
+        first = parse_time(start)
+    else:  # on the hour, if the images are
+        on_the_clock = possible[match_times(possible, possible.round(step), step) >= 0].round(step)
+        first = on_the_clock[0] if len(on_the_clock) else possible[0]
+    last = min(possible[-1] + TOLERANCE, pd.Timestamp.max if end is None else parse_end(end))
+    # In whole numbers, since a start centuries ago is further off than a Timedelta reaches.
+    steps_too_early = max(0, -((first.value - earliest.value) // step.value))
+    wanted = pd.date_range(
+        pd.Timestamp(first.value + steps_too_early * step.value), last, freq=step, unit="ns"
+    )
+    found = match_times(stamps, wanted, step)
+    times = wanted.where(found < 0, stamps[found])
+    times = times[(times >= possible[0]) & (times <= possible[-1])]
+    if not times.isin(possible).any():
+        raise MissingFrameError(
+            f"No issue time of the period has its input frames. Forecasts can be issued from "
+            f"{format_time(possible[0])} to {format_time(possible[-1])}, at the times of the images."
+        )
+    return times
+
+
+@dataclass(frozen=True)
+class _Work:
+    """It names the model as the user did, so that no weights are sent to a cluster."""
+
+    scene: xr.DataTree
+    model: ModelLike
+    times: pd.DatetimeIndex
+    hours: int
+    members: int
+    seed: int
+    device: str
+    identity: str
+
+    def fill(self, store: Store, indices: range, *, create: bool = False) -> Iterator[Record]:
+        """Write the forecasts with these `indices` in `times`. With `create`, the first also lays out the store."""
+        nowcaster = load_model(self.model, self.device)
+        inputs = SlidingInputs(self.scene)
+        for index in indices:
+            issued = self.times[index]
+            try:
+                forecast = inputs.forecast(nowcaster, issued, self.hours)
+            except MissingFrameError:
+                yield Record(made=False)
+                continue
+            if self.members and "member_rain" not in forecast:
+                forecast = draw_members(forecast, self.members, self.seed)
+            if create:
+                stores.create(store, forecast, self.times, self.identity)
+                create = False
+            stores.write(store, index, forecast)
+            attrs = forecast.attrs
+            seen = learnt_from(nowcaster, issued, self.hours, Grid.of(forecast), bool(attrs["simulated"]))
+            yield Record(True, attrs["limits"], attrs["repairs"], seen)
+
+    def around(self, indices: range) -> "_Work":
+        """With only the frames that those issue times need, so that it is cheap to send."""
+        history = needs_of(load_model(self.model, self.device)).offsets()[0] - HOUR
+        span = slice(self.times[indices[0]] + history, self.times[indices[-1]])
+        children = {name: child.to_dataset().sel(time=span) for name, child in self.scene.children.items()}
+        return replace(
+            self, scene=xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.scene.attrs), **children})
+        )
+
+    def run(self, store: Store, indices: range) -> list[Record]:
+        return list(self.fill(store, indices))
+
+
+def _complete(draft: Draft, work: _Work, scheduler: str | None, progress: Progress) -> None:
+    records = _records(draft, work, scheduler)
+    for record in track(records, "Forecasting", len(work.times), done=len(draft.records), progress=progress):
+        draft.add(record)
+    if not any(record.made for record in draft.records):
+        # Only a forecast by itself reads enough of the scene to name the cause.
+        ModelInputs(work.scene).forecast(load_model(work.model, work.device), work.times[-1], work.hours)
+    stores.add_records(draft.store, draft.records)
+
+
+def _records(draft: Draft, work: _Work, scheduler: str | None) -> Iterator[Record]:
+    """Those of the issue times that are still to do, in order. The caller adds each to `draft`."""
+
+    def to_do() -> range:
+        return range(len(draft.records), len(work.times))
+
+    def laid_out() -> bool:
+        return any(record.made for record in draft.records)
+
+    local = work.fill(draft.store, to_do(), create=not laid_out())
+    if scheduler is None:
+        yield from local
+        return
+    with connect(scheduler) as client:
+        while to_do() and not laid_out():  # the first forecast shows what the store must hold
+            yield next(local)
+        while waiting := to_do()[: 2 * TIMES_IN_A_TASK * max(1, sum(client.nthreads().values()))]:
+            blocks = [
+                waiting[first : first + TIMES_IN_A_TASK] for first in range(0, len(waiting), TIMES_IN_A_TASK)
+            ]
+            tasks = [
+                client.submit(work.around(block).run, draft.store, block, pure=False) for block in blocks
+            ]
+            for task in tasks:
+                yield from task.result()

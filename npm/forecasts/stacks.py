@@ -1,0 +1,91 @@
+"""Forecasts stacked along their issue times: a hindcast, or forecasts joined by hand with `xarray.concat`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.geo.grid import Grid
+from npm.nowcasters.protocol import Fitted, Nowcaster, needs_of
+from npm.support.errors import InputError, MissingFrameError
+from npm.support.times import HOUR, TimeLike, format_time, match_times, parse_time
+
+# Attributes of a forecast that change with its issue time. In a hindcast they are coordinates.
+NOTES = ("limits", "repairs")
+IDENTITY = "hindcast_fingerprint"  # an attribute: of the scene, the model, the options and the issue times
+
+
+def is_stack(forecast: xr.Dataset) -> bool:
+    return "init_time" in forecast.coords and forecast["init_time"].ndim > 0
+
+
+def as_stack(forecast: xr.Dataset) -> xr.Dataset:
+    """With `init_time` as a dimension, in order, and only the times that have a forecast. It may be just one."""
+    if not isinstance(forecast, xr.Dataset) or "init_time" not in forecast.coords or "rain" not in forecast:
+        raise InputError("Expected a forecast or a hindcast, with `rain` and `init_time`.")
+    if not is_stack(forecast):
+        forecast = forecast.expand_dims("init_time")
+    if forecast["init_time"].ndim > 1:
+        raise InputError(
+            "Stack forecasts along one dimension, as `xarray.concat(forecasts, 'init_time')` does."
+        )
+    (dim,) = forecast["init_time"].dims
+    if dim != "init_time":
+        forecast = forecast.swap_dims({dim: "init_time"})
+    times = forecast.indexes["init_time"]
+    if times.has_duplicates:
+        twice = format_time(times[times.duplicated()][0])
+        raise InputError(f"Two of the forecasts were issued at {twice}. Stack those of one model, each once.")
+    order = np.argsort(times)
+    if "made" in forecast.coords:
+        order = order[forecast["made"].values[order]]
+    return forecast if np.array_equal(order, np.arange(len(times))) else forecast.isel(init_time=order)
+
+
+def forecast_at(hindcast: xr.Dataset, time: TimeLike) -> xr.Dataset:
+    """One forecast of a hindcast, in memory, as `npm.forecast` gave it.
+
+    Parameters
+    ----------
+    hindcast
+        From `npm.hindcast` or `npm.open_forecast`, or forecasts stacked by hand.
+    time
+        Its issue time, to within 10 minutes.
+    """
+    stack = as_stack(hindcast)
+    times = stack.indexes["init_time"]
+    wanted = parse_time(time)
+    (index,) = match_times(times, pd.DatetimeIndex([wanted]))
+    if index < 0:
+        held = f"from {format_time(times[0])} to {format_time(times[-1])}" if len(times) else "none"
+        raise MissingFrameError(f"The hindcast has no forecast from {format_time(wanted)}. It has {held}.")
+    return _loaded(stack, index)
+
+
+def each_forecast(forecast: xr.Dataset) -> Iterator[xr.Dataset]:
+    """The forecasts of a stack, read one at a time; or a single forecast by itself."""
+    if not is_stack(forecast):
+        yield _with_notes(forecast.compute())
+        return
+    stack = as_stack(forecast)
+    for index in range(stack.sizes["init_time"]):
+        yield _loaded(stack, index)
+
+
+def learnt_from(model: Nowcaster, issued: pd.Timestamp, hours: float, grid: Grid, simulated: bool) -> bool:
+    """Whether any input or target of a forecast lies on a day and in a place that the model was trained on."""
+    span = pd.TimedeltaIndex([needs_of(model).offsets()[0], pd.Timedelta(0), hours * HOUR])
+    return isinstance(model, Fitted) and bool(model.has_seen(issued + span, grid.bounds(), simulated))
+
+
+def _loaded(stack: xr.Dataset, index: int) -> xr.Dataset:
+    # In this thread, since it may itself be a task on a Dask cluster.
+    return _with_notes(stack.isel(init_time=index).compute(scheduler="synchronous"))
+
+
+def _with_notes(forecast: xr.Dataset) -> xr.Dataset:
+    notes = {name: str(forecast[name].values) for name in NOTES if name in forecast.coords}
+    plain = forecast.drop_vars([*notes, "made", "overlaps_training"], errors="ignore").assign_attrs(notes)
+    plain.attrs.pop(IDENTITY, None)
+    return plain

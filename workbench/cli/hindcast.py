@@ -1,0 +1,53 @@
+"""`nowcast hindcast`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import npm
+from npm.support.files import check_suffix
+from workbench.cli.options import BBox, Device, Inputs, Variables
+from workbench.cli.verify import First, Last, Scheduler
+
+
+def hindcast(
+    inputs: Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .zarr folder.")],
+    start: First = None,
+    end: Last = None,
+    every: Annotated[str, typer.Option(help="The step between issue times, such as 30min.")] = "1h",
+    model: Annotated[str, typer.Option(help="A name or a model folder.")] = "npm",
+    bbox: BBox = None,
+    hours: Annotated[int, typer.Option(help="How far ahead, up to 24.")] = 6,
+    members: Annotated[int, typer.Option(help="Also store this many equally likely storms.")] = 0,
+    seed: Annotated[int, typer.Option(help="The same seed draws the same storms.")] = 0,
+    variable: Variables = None,
+    scheduler: Scheduler = None,
+    device: Device = "auto",
+) -> None:
+    """Keep a period of forecasts, for `totals` and `verify` to read. A stopped run resumes."""
+    check_suffix(output, ".zarr")
+
+    from npm.readers.cf_names import parse_variables
+    from npm.support.times import format_time
+
+    scene = npm.open_scene(inputs, bbox, time=start, variables=parse_variables(variable or []))
+    past = npm.hindcast(
+        scene,
+        start,
+        end,
+        every,
+        model,
+        output,
+        hours=hours,
+        members=members,
+        seed=seed,
+        device=device,
+        scheduler=scheduler,
+        progress=True,
+    )
+    times = past.indexes["init_time"][past["made"].values]
+    kind = "simulated forecasts" if past.attrs["simulated"] else "forecasts"
+    period = f"{format_time(times[0])} to {format_time(times[-1])}"
+    print(f"{len(times)} {kind} by {past.attrs['model']}, {period}: {output}")
