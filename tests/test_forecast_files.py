@@ -8,12 +8,20 @@ import pytest
 import rasterio
 import rasterio.warp
 import xarray as xr
+from test_place_odds import Showery
+from typer.testing import CliRunner
 
 import npm
 from npm.nowcasters.protocol import Needs
-from npm.support.errors import InputError, OutputError
+from npm.support.errors import InputError, NowcastError, OutputError
+from workbench.cli import app
 
 STORM = (126.85, 36.35)
+
+
+def run(*arguments):
+    """The command, in this process. A mistake comes back as `exception`, which `main` would print."""
+    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 class ColdIsWet:
@@ -63,6 +71,41 @@ def test_geotiff_bands_state_their_times_and_the_simulated_label(storms, tmp_pat
         assert tuple(file.bounds) == pytest.approx((60, -8, 66.7, -3.5)) and file.crs.to_epsg() == 4326
 
 
+def test_geotiff_holds_any_field_with_a_band_for_each_lead_and_member(storms, tmp_path):
+    forecast = npm.forecast(storms, "2030-07-15T12:00", Showery(), hours=2, members=3)
+    npm.save_forecast(forecast, path := tmp_path / "f.tif", field="member_total")
+    with rasterio.open(path) as file:
+        np.testing.assert_array_equal(file.read(4), forecast["member_total"][1, 1, ::-1])
+        assert file.count == 6 and file.units[3] == "mm"
+        assert (file.tags(4)["member"], file.tags(4)["lead_hours"]) == ("1", "2")
+    npm.save_forecast(forecast.isel(lead=1), path, field="total")
+    with rasterio.open(path) as file:
+        np.testing.assert_array_equal(file.read(), forecast["total"][1:, ::-1])
+    npm.save_forecast(forecast.drop_vars("total"), path, field="total")
+    with rasterio.open(path) as file:
+        assert "sums of the `rain` maps" in file.tags()["comment"]
+    with pytest.raises(InputError, match=r"no field 'snow'\. It has: rain"):
+        npm.save_forecast(forecast, path, field="snow")
+
+
+def test_a_saved_forecast_draws_the_same_members(storms, tmp_path):
+    forecast = npm.forecast(storms, "2030-07-15T12:00", Showery(), hours=2)
+    npm.save_forecast(forecast, tmp_path / "odds.nc")
+    drawn = npm.draw_members(npm.open_forecast(tmp_path / "odds.nc"), 2)
+    xr.testing.assert_identical(drawn, npm.draw_members(forecast, 2))
+    npm.save_forecast(drawn, tmp_path / "members.nc")
+    xr.testing.assert_identical(npm.open_forecast(tmp_path / "members.nc"), drawn)
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("f.zarr", None), ("f.pdf", None), ("f", None), ("f.nc", "total")]
+)
+def test_a_name_that_promises_something_else_is_refused(name, field, forecast, tmp_path):
+    with pytest.raises(OutputError, match=r"\.tif"):
+        npm.save_forecast(forecast, tmp_path / name, field=field)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_failed_write_keeps_the_old_file(forecast, tmp_path):
     (path := tmp_path / "f.nc").write_text("old")
     with pytest.raises(TypeError):
@@ -93,27 +136,27 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_the_command_names_a_gap_and_fills_it_when_asked(nowcast, folder):
+def test_the_command_names_a_gap_and_fills_it_when_asked(folder):
     output = folder / "f.nc"
     command = ("forecast", folder, "--model", "advection", "--time", "2020-01-01T12:00+09:00", "-o", output)
-    refused = nowcast(*command)
-    assert refused.returncode == 1 and "2020-01-01 02:00 UTC" in refused.stderr
-    assert "Traceback" not in refused.stderr and not output.exists()
+    refused = run(*command).exception
+    assert isinstance(refused, NowcastError) and "2020-01-01 02:00 UTC" in str(refused)
+    assert not output.exists()
     npm.save_forecast(npm.forecast(npm.open_scene(folder), model="gpi"), output)
-    assert "interpolated" in nowcast(*command, "--fill-gaps").stdout
+    assert "interpolated" in run(*command, "--fill-gaps").stdout
     saved = npm.open_forecast(output)
     assert saved["init_time"] == pd.Timestamp("2020-01-01T03") and "interpolated" in saved.attrs["repairs"]
 
 
-def test_the_command_takes_a_variable_and_never_overwrites_an_input(nowcast, storms, tmp_path):
+def test_the_command_takes_a_variable_and_never_overwrites_an_input(storms, tmp_path):
     mine = tmp_path / "mine.nc"
     storms["images"]["ir105"][:1].drop_attrs(deep=False).assign_attrs(units="K").rename("t11").to_netcdf(mine)
     command, before = (
         ("forecast", tmp_path, "--model", "gpi", "--variable", "ir105=t11", "-o"),
         mine.read_bytes(),
     )
-    assert "one of the inputs" in nowcast(*command, mine).stderr and mine.read_bytes() == before
-    assert nowcast(*command, tmp_path / "f.tif").returncode == 0
+    assert "one of the inputs" in str(run(*command, mine).exception) and mine.read_bytes() == before
+    assert run(*command, tmp_path / "f.tif").exit_code == 0
     with rasterio.open(tmp_path / "f.tif") as file:
         assert file.count == 6
 
@@ -127,15 +170,23 @@ def test_the_command_takes_a_variable_and_never_overwrites_an_input(nowcast, sto
         (["x.nc", "--model", "unknown", "-o", "f.nc"], "persistence"),
     ],
 )
-def test_a_bad_request_gets_a_message(arguments, message, nowcast, tmp_path):
-    result = nowcast("forecast", *arguments, cwd=tmp_path)
-    assert result.returncode == 1 and message in result.stderr and "Traceback" not in result.stderr
+def test_a_bad_request_gets_a_message(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    refused = run("forecast", *arguments).exception
+    assert isinstance(refused, NowcastError) and message in str(refused)
     assert not list(tmp_path.iterdir())
 
 
-def test_the_real_case_rains_under_cold_cloud(nowcast, native, tmp_path):
-    result = nowcast("forecast", native, "--time", "2016-08-04T17:00", "-o", tmp_path / "f.nc")
-    assert result.returncode == 0, result.stderr
+@pytest.mark.slow
+def test_a_message_ends_the_process_with_no_traceback(nowcast, tmp_path):
+    result = nowcast("forecast", "x.nc", "-o", "f.jpg", cwd=tmp_path)
+    assert result.returncode == 1 and "must end in" in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.mark.slow
+def test_the_real_case_rains_under_cold_cloud(native, tmp_path):
+    result = run("forecast", native, "--time", "2016-08-04T17:00", "-o", tmp_path / "f.nc")
+    assert result.exit_code == 0, result.exception
     saved = npm.open_forecast(tmp_path / "f.nc")
     assert dict(saved["rain"].sizes) == {"lead": 6, "y": 245, "x": 480} and not saved.attrs["simulated"]
     rain, last = saved["rain"].values[0], saved["past_ir105"].values[-1]
