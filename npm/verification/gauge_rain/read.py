@@ -1,6 +1,7 @@
 """From a table of gauge readings to rates by station and time, with nothing guessed."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,6 +27,8 @@ MAX_MM = 900  # more than has ever fallen in six hours: a code for a missing rea
 _MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "missing", "m"}
 _TRACE = {"t", "tr", "trace"}
 _NUMBER = re.compile(r"'?([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?)\s*(?:mm)?")
+
+Positions = dict[str, tuple[float, float]]  # longitude and latitude, by the `_key` of a name
 
 
 def read_gauge_rain(
@@ -68,7 +71,8 @@ def read_gauge_rain(
     path = Path(path).expanduser()
     with open_sheet(path, is_header, WANTED_HEADINGS, MAX_BYTES) as sheet:
         table = read_table(sheet)
-        readings = pd.DataFrame(table.readings)
+        positions = _positions(table, listed)
+        readings = _of_stations(pd.DataFrame(table.readings), positions)
         times = _times(table, readings, time_zone, date_order)
         amounts = _by_time_and_station(
             readings.assign(time=readings["time"].map(times), amount=_amounts(readings))
@@ -78,7 +82,7 @@ def read_gauge_rain(
         if amounts.empty:
             raise InputError("all its readings are missing")
         starts = amounts.index - length if _edge(table, stamp) == "end" else amounts.index
-        longitude, latitude = np.array(_positions(amounts.columns, table, listed)).T
+        longitude, latitude = np.array([positions[_key(name)] for name in amounts.columns]).T
     coords = {
         "time": starts.as_unit("ns"),
         "period": ("time", np.full(len(starts), length.as_unit("ns").to_timedelta64())),
@@ -193,11 +197,31 @@ def _regular_steps(amounts: pd.DataFrame) -> set[pd.Timedelta]:
     return steps
 
 
-def _positions(names: Sequence[str], table: Table, listed: Sequence[Place]) -> list[tuple[float, float]]:
-    positions = table.positions | {place.name: place.shape.centroid.coords[0] for place in listed}
-    if unknown := [name for name in names if name not in positions]:
+def _key(name: str) -> str:
+    """Two files may write one name in other letter case, or compose its accents differently."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _positions(table: Table, listed: Sequence[Place]) -> Positions:
+    given = table.positions | {place.name: place.shape.centroid.coords[0] for place in listed}
+    positions: Positions = {}
+    for name, position in given.items():
+        if positions.setdefault(_key(name), position) != position:
+            raise InputError(f"there are two positions for {name}")
+    return positions
+
+
+def _of_stations(readings: pd.DataFrame, positions: Positions) -> pd.DataFrame:
+    """A column with no position and no number in it holds remarks. Any other needs a position."""
+    unplaced = readings["station"].isin(
+        [name for name in readings["station"].unique() if _key(name) not in positions]
+    )
+    others = readings[unplaced]
+    measured = others["station"][others["amount"].str.fullmatch(_NUMBER.pattern, case=False)].unique()
+    if len(measured) or unplaced.all():
+        names = measured if len(measured) else others["station"].unique()
         raise InputError(
-            f"no position is known for {', '.join(unknown[:10])}. Give a list with name, latitude and longitude "
-            "as --stations"
+            f"no position is known for {', '.join(names[:10])}. Give a list with name, latitude and longitude "
+            "as --stations, or delete what is not a station"
         )
-    return [positions[name] for name in names]
+    return readings[~unplaced]
