@@ -19,7 +19,9 @@ from npm.geo.grid import Grid
 from npm.geo.regrid import regrid_values
 from npm.nowcasters.protocol import Needs
 from npm.readers import store
-from npm.scenes.scene import SAME_REGION, area_of, is_simulated
+from npm.scenes.regions import SAME_REGION
+from npm.scenes.scene import is_simulated
+from npm.scenes.surroundings import area_of
 from npm.support.errors import InputError, OutputError
 from npm.support.files import PathLike, atomic_path
 from npm.support.quantities import variable_attrs

@@ -12,6 +12,7 @@ import xarray as xr
 import npm
 from npm.forecasts.inputs import is_raw
 from npm.geo.grid import Grid
+from npm.scenes.scene import rain_of
 from npm.support.errors import InputError, LimitError
 
 PLACES = {"atlantic": (-33, 4, -28.5, 7), "greenwich": (-2, 4, 2.5, 7), "dateline": (178, -7, -177.5, -4)}
@@ -191,7 +192,7 @@ def temperature_called(data, name, **attrs):
 def test_an_ambiguous_file_is_refused_with_the_cause(spoil, message, clean, tmp_path):
     spoil(clean).to_netcdf(tmp_path / "mine.nc")
     with pytest.raises(InputError, match=message) as caught:
-        npm.open_scene(tmp_path)
+        rain_of(npm.open_scene(tmp_path))
     assert "mine.nc" in str(caught.value)
 
 

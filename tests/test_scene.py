@@ -51,7 +51,7 @@ def test_nothing_to_read_is_named(tmp_path):
     (tmp_path / "notes.txt").write_text("rain")
     with pytest.raises(InputError, match="no satellite or rain file"):
         npm.open_scene(tmp_path)
-    with pytest.raises(InputError, match=r"Cannot read .*notes\.txt"):
+    with pytest.raises(InputError, match=r"notes\.txt: Cannot read it: it is text"):
         npm.open_scene(tmp_path / "notes.txt")
 
 

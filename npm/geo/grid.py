@@ -215,6 +215,19 @@ class Grid:
         rows = range(min(row, 0), max(row + other.ny, self.ny))
         return self.subgrid(rows, range(min(column, 0), max(column + other.nx, self.nx)))
 
+    def joined(self, other: "Grid") -> "Grid | None":
+        """As `including`; None if the cells of `other` do not continue these, or the two would be too many."""
+        if other.offset_in(self) is None:
+            return None
+        whole = self.including(other)
+        overlaps_itself = whole.geographic and whole.nx * whole.dx > 360 + whole.dx / 2
+        return None if overlaps_itself or whole.nx * whole.ny > MAX_FRAME_CELLS else whole
+
+    def touches(self, other: "Grid") -> bool:
+        """Whether `other` continues this grid's cells, with no gap between the two."""
+        corner = other.offset_in(self)
+        return corner is not None and -other.ny <= corner[0] <= self.ny and -other.nx <= corner[1] <= self.nx
+
     def to_lonlat(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Longitude and latitude of points given in this grid's units; NaN off the Earth."""
         if self.geographic:

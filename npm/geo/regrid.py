@@ -2,14 +2,17 @@
 
 import math
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import sparse
 
 from npm.geo.grid import Grid
 from npm.support.times import match_times
+
+if TYPE_CHECKING:
+    from scipy import sparse  # slow to import, and not needed for data on the model's own grid
 
 MIN_COVERAGE = 0.5
 MAX_SAMPLES_PER_SIDE = 12
@@ -17,8 +20,10 @@ POINTS_AT_ONCE = 1_000_000
 MAX_CELL_METRES = 2e6
 
 
-def _axis_weights(edges: np.ndarray, size: int, wraps: bool = False) -> sparse.csr_array:
+def _axis_weights(edges: np.ndarray, size: int, wraps: bool = False) -> "sparse.csr_array":
     """The share of each target cell, between `edges` in source cells, that each source cell fills."""
+    from scipy import sparse
+
     low, high = edges[:-1, None], edges[1:, None]
     cells = np.floor(low).astype(int) + np.arange(math.ceil((high - low).max()) + 1)
     shares = (np.minimum(high, cells + 1) - np.maximum(low, cells)) / (high - low)
@@ -87,6 +92,8 @@ class Regridder:
         self._along_y, self._along_x = along_y[:, self.rows], along_x[:, self.columns]
 
     def _set_samples(self, source: Grid, target: Grid) -> None:
+        from scipy import sparse
+
         ratio = target.resolution / source.resolution
         side = min(MAX_SAMPLES_PER_SIDE, max(2, math.ceil(1.5 * ratio)))
         rows_at_once = max(1, POINTS_AT_ONCE // (target.nx * side**2))

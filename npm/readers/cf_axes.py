@@ -1,4 +1,4 @@
-"""Where and when the values of a CF variable lie, whatever its axes are called and however they run."""
+"""Where the values of a CF variable lie, whatever its axes are called and however they run."""
 
 import re
 from collections.abc import Mapping
@@ -6,14 +6,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyproj
 import xarray as xr
 
 from npm.geo.grid import LONLAT, Grid, check_frame_size
-from npm.support.errors import InputError, LimitError
+from npm.readers.cf_packing import coordinate_values
+from npm.support.errors import InputError
 
-MAX_TIMES = 2_000_000
 Order = range | np.ndarray  # the file's index of each row or column of the grid
 
 _NAMES = {
@@ -39,19 +38,25 @@ def _units(variable: xr.Variable) -> str:
 
 
 def _find(dataset: xr.Dataset, data: xr.Variable, axis: str) -> xr.Variable | None:
+    """The likeliest coordinate. The satellite's own position has the same units, and is not one."""
+    merits: dict[str, tuple[bool, ...]] = {}
     for name, variable in dataset.variables.items():
-        described = (
-            variable.attrs.get("standard_name") == axis
-            or re.fullmatch(_NAMES[axis], str(name).lower())
-            or (axis in _DEGREES and re.fullmatch(_DEGREES[axis], _units(variable)))
-        )
-        if described and variable.ndim in (1, 2) and set(variable.dims) <= set(data.dims):
-            return variable
-    return None
+        if variable.ndim not in (1, 2) or not set(variable.dims) <= set(data.dims):
+            continue
+        named = bool(re.fullmatch(_NAMES[axis], str(name).lower()))
+        standard = variable.attrs.get("standard_name") == axis
+        in_degrees = axis in _DEGREES and bool(re.fullmatch(_DEGREES[axis], _units(variable)))
+        along_time = any(re.fullmatch(r"t|\w*time", str(dim).lower()) for dim in variable.dims)
+        if named or standard or in_degrees:
+            is_axis = variable.dims == (name,)
+            of_satellite = bool(re.search(r"sat|sub|nadir|ssp|sun|solar", str(name).lower()))
+            merits[str(name)] = (not along_time, not of_satellite, is_axis, named, standard)
+    return dataset.variables[max(merits, key=merits.__getitem__)] if merits else None
 
 
 def _along_one_dim(coordinate: xr.Variable) -> xr.Variable:
     """A two-dimensional coordinate that changes along one dimension only, as a one-dimensional one."""
+    coordinate = xr.Variable(coordinate.dims, coordinate_values(coordinate), coordinate.attrs)
     if coordinate.ndim == 1:
         return coordinate
     for dim in coordinate.dims:
@@ -66,7 +71,7 @@ def _crs_of(attrs: tuple[tuple[str, Any], ...]) -> pyproj.CRS:
 
 
 def _projection(dataset: xr.Dataset, data: xr.Variable) -> pyproj.CRS | None:
-    named = str(data.attrs.get("grid_mapping", "")).partition(":")[0]
+    named = str(data.attrs.get("grid_mapping") or data.encoding.get("grid_mapping", "")).partition(":")[0]
     for name in (named, "crs", "spatial_ref"):
         attrs = dataset.variables[name].attrs if name in dataset.variables else {}
         if {"grid_mapping_name", "crs_wkt", "spatial_ref"} & set(attrs):
@@ -111,14 +116,24 @@ def placement(dataset: xr.Dataset, name: str) -> Placement:
     projected = crs is not None and not crs.is_geographic
     y, x = plane if projected or (crs is not None and globe[0] is None) else globe
     if y is None or x is None:
+        if any(re.search(r"station|gauge|site", str(dim).lower()) for dim in data.dims):
+            raise InputError(f"{name} is a list of points, such as gauges, not a grid.")
         raise InputError(
             f"{name} has dimensions {data.dims}, with neither latitude and longitude nor x and y with a CF "
             "grid mapping. Give its coordinates the units degrees_north and degrees_east, or add the mapping."
         )
-    check_frame_size(*((y.size, x.size) if y.ndim == x.ndim == 1 else (y.shape if y.ndim == 2 else x.shape)))
+    map_dims = {*y.dims, *x.dims}
+    if len(map_dims) == 2:
+        check_frame_size(*(size for dim, size in data.sizes.items() if dim in map_dims))
+    elif len(map_dims) == 1:
+        raise InputError(f"{name} is a list of points, such as gauges, not a grid.")
+    else:
+        raise InputError(
+            f"The coordinates of {name} change with time, or lie along more than two dimensions."
+        )
     y, x = _along_one_dim(y), _along_one_dim(x)
     if y.dims == x.dims or min(y.size, x.size) < 2:
-        raise InputError(f"{name} is a list of points or a single line, not a grid.")
+        raise InputError(f"{name} is a single point or line, not a grid.")
     if crs is not None and projected:
         ys, xs = (_metres(axis, crs.to_cf()) for axis in (y, x))
         xs, columns = np.sort(xs), np.argsort(xs)
@@ -126,44 +141,3 @@ def placement(dataset: xr.Dataset, name: str) -> Placement:
         ys, (xs, columns) = y.values.astype("f8"), _eastward(x.values.astype("f8"))
     grid = Grid.from_centres(xs, np.sort(ys), crs.to_wkt() if crs is not None and projected else LONLAT)
     return Placement(grid, str(y.dims[0]), str(x.dims[0]), _compact(np.argsort(ys)), _compact(columns))
-
-
-def clock_of(dataset: xr.Dataset, name: str) -> xr.Variable:
-    data = dataset.variables[name]
-    clocks = {
-        str(key): variable
-        for key, variable in dataset.variables.items()
-        if " since " in _units(variable) and variable.ndim <= 1
-        if set(variable.dims) <= set(data.dims) or variable.size == 1
-    }
-    if not clocks:
-        raise InputError(f"{name} has no time coordinate with units such as 'hours since 2024-01-01'.")
-
-    def fitness(key: str) -> tuple[bool, bool, bool]:
-        clock = clocks[key]
-        return clock.size > 1, clock.attrs.get("standard_name") == "time", key.lower() in ("time", "t")
-
-    clock = clocks[max(clocks, key=fitness)]
-    if clock.size > MAX_TIMES:
-        raise LimitError(f"It has {clock.size:,} times; the limit is {MAX_TIMES:,} a file.")
-    return clock
-
-
-def decode_times(values: np.ndarray, attrs: Mapping[str, Any]) -> pd.DatetimeIndex:
-    # IMERG says "julian" but means ordinary dates.
-    calendar = str(attrs.get("calendar", "standard")).lower().replace("julian", "standard")
-    if calendar not in ("standard", "gregorian", "proleptic_gregorian"):
-        raise InputError(f"Its calendar is {calendar}; observations need real dates.")
-    raw = xr.Variable("time", np.ravel(values), {"units": attrs["units"], "calendar": calendar})
-    # MERGIR's float days are some microseconds off.
-    times = pd.DatetimeIndex(xr.coders.CFDatetimeCoder().decode(raw).values).round("s").as_unit("ns")
-    if times.hasnans or times.empty:
-        raise InputError("Some or all of its times are missing.")
-    return times
-
-
-def times_of(dataset: xr.Dataset, name: str) -> tuple[str | None, pd.DatetimeIndex]:
-    """The time dimension, or None for a single frame with a scalar time, and the times in UTC."""
-    clock = clock_of(dataset, name)
-    dim = next((str(dim) for dim in clock.dims if dim in dataset.variables[name].dims), None)
-    return dim, decode_times(clock.values, clock.attrs)

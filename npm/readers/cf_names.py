@@ -1,34 +1,45 @@
-"""Which variables of a user's file are channels or rain, and in what units."""
+"""Which variables of a user's file are channels or rain."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import xarray as xr
 
-from npm.readers.frames import RAIN_CHILDREN
+from npm.readers.cf_bands import OTHER_BAND, band_of, channel_named, own_band, plain, stacked_bands
+from npm.readers.cf_units import kelvin_offset, rain_units, stated_units
 from npm.support.errors import InputError
 from npm.support.quantities import CHANNELS
 
-ROLES = (*CHANNELS, "rain", "imerg", "radar")
-_USUAL_NAMES = {  # in lower case, without underscores
-    "ir105": r"ir10[3458]|irwin(cdr)?|(b|c|ch|band|cmic|tbb)13",
-    "wv063": r"wv06[23]|(b|c|ch|band|cmic|tbb)08",
-    "wv073": r"wv073|(b|c|ch|band|cmic|tbb)10",
-    "rain": r"(rain|rainfall|precip|precipitation)(rate|cal)?|pr|prcp|prate|rr",
-    "imerg": r"imerg",
-    "radar": r"radar",
-}
-_ANY_TEMPERATURE = r"tbb?|bt|ir|brightnesstemp(erature)?"
-_RAIN_STANDARD_NAMES = r"(lwe_precipitation|rainfall)_rate|(precipitation|rainfall)_flux"
-_WINDOW = (10.0, 11.5)  # micrometres
+RAIN_ROLES = ("rain", "imerg", "radar")
+ROLES = (*CHANNELS, *RAIN_ROLES)
 
-_KELVIN_OFFSETS = {r"(deg(rees?)?)?k(elvins?)?": 0.0, r"(°|deg(rees?)?)?c(elsius)?|℃": 273.15}
-_MILLIMETRES = {r"mm|millimet(er|re)s?|kgm-2|kg/m2": 1.0, r"m": 1000.0, r"in(ch|ches)?": 25.4}
-_PER_HOUR = {r"s|sec|second": 3600.0, r"min|minute": 60.0, r"h|hr|hour": 1.0, r"d|day": 1 / 24}
+# Names are in lower case, without underscores.
+_ANY_TEMPERATURE = r"tbb?|bt|ir|cmi|brightnesstemp(erature)?"
+_RAIN = r"(rain|rainfall|precip|precipitation)"
+_RATES = rf"{_RAIN}(rate|cal)?|pr|prcp|prate|rr"
+_AMOUNTS = rf"tp|apcp|qpe|(total|accum(ulated)?)?{_RAIN}(amount|total|sum|accum(ulation)?)?(\d+(h|hr|min))?"
+_RATE_STANDARD_NAMES = r"(lwe_precipitation|rainfall)_rate|(precipitation|rainfall)_flux"
+_AMOUNT_STANDARD_NAMES = r"((lwe_)?thickness_of_)?(precipitation|rainfall)_amount"
+_NAMELESS = r"band\d*|(band)?data|values?|xarraydataarrayvariable"
+_NOT_FIELDS = r"(nav|x)?(lat(itude)?|lon(g|gitude)?)s?\d?|.*b(ou)?nds"
+
+# How sure a match is, the surest first.
+CHOSEN, EXACT_NAME, USUAL_NAME, DESCRIBED, LIKELY = range(5)
+
+
+class Match(NamedTuple):
+    name: str
+    role: str  # one of ROLES; or "", for a band that is none of ours
+    doubt: int
+    rank: int = 0
+    position: Mapping[str, int] | None = None  # along a dimension of bands
+    band: str = ""  # as the file describes it
+    units: str = ""  # that the user stated, in place of the file's
 
 
 def parse_variables(pairs: Iterable[str]) -> dict[str, str]:
-    """From the command's `ir105=NAME`."""
+    """From the command's `ir105=NAME` or `rain=NAME:UNITS`."""
     split = [pair.partition("=") for pair in pairs]
     return check_variables({role.strip().lower(): name.strip() for role, _, name in split})
 
@@ -42,66 +53,118 @@ def check_variables(variables: Mapping[str, str]) -> dict[str, str]:
     return dict(variables)
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.lower())
-
-
-def _could_be_window(name: str, data: xr.Variable) -> bool:
-    """A brightness temperature, with no sign that it is of another channel."""
-    if not re.fullmatch(_ANY_TEMPERATURE, _plain(name)) and not str(data.attrs.get("standard_name")).endswith(
-        "brightness_temperature"
-    ):
-        return False
-    words = f"{name} {data.attrs.get('long_name', '')}".lower()
-    stated = re.findall(r"\d+\.?\d*", str(data.attrs.get("wavelength", ""))) or re.findall(
-        r"(\d+\.?\d*) ?(?:[uµμ]m|micro)", words
-    )
-    if stated:
-        return _WINDOW[0] <= float(stated[len(stated) // 2]) <= _WINDOW[1]
-    return not re.search(r"\d", name) and not re.search(r"wv|vapo|ghz", words)
-
-
-def roles_in(dataset: xr.Dataset, chosen: Mapping[str, str]) -> dict[str, str]:
-    """The variable for each role: the user's choice, else by the usual names, else by CF attributes."""
-    roles = {role: name for role, name in chosen.items() if name in dataset.variables}
-    fields = {
-        str(name): data
+def fields_in(dataset: xr.Dataset) -> list[str]:
+    """The variables that could be maps of something observed."""
+    return [
+        str(name)
         for name, data in dataset.variables.items()
-        if data.ndim >= 2 and name not in roles.values()
-    }
-    for role in ROLES:
-        if role in roles or (role == "rain" and set(roles) & set(RAIN_CHILDREN)):
-            continue
-        found = [name for name in fields if name == role]
-        found = found or [name for name in fields if re.fullmatch(_USUAL_NAMES[role], _plain(name))]
-        if not found and role == "ir105":
-            found = [name for name, data in fields.items() if _could_be_window(name, data)]
-        if not found and role == "rain":
-            found = [
-                name
-                for name, data in fields.items()
-                if name not in RAIN_CHILDREN
-                and re.fullmatch(_RAIN_STANDARD_NAMES, str(data.attrs.get("standard_name")))
-            ]
-        if len(found) > 1:
-            raise InputError(f"Any of {', '.join(found)} could be {role}. Pick one: --variable {role}=NAME.")
-        roles |= dict.fromkeys([role], found[0]) if found else {}
-    return roles
+        if data.ndim >= 2 and data.dtype.kind in "iuf" and not re.fullmatch(_NOT_FIELDS, plain(str(name)))
+    ]
 
 
-def conversion(name: str, data: xr.Variable, role: str) -> tuple[float, float]:
-    """The scale and offset that bring a variable to K or mm/h."""
-    stated = data.attrs.get("units", data.attrs.get("Units", data.attrs.get("unit")))
-    units = re.sub(r"[\s_*^.{}]", "", str(stated).lower().replace(" per ", "/").replace("⁻¹", "-1"))
-    if role in CHANNELS:
-        for pattern, offset in _KELVIN_OFFSETS.items():
-            if re.fullmatch(pattern, units):
-                return 1.0, offset
+def is_nameless(name: str) -> bool:
+    """Whether a variable is called what a program calls any array, so that its file's name must speak for it."""
+    return bool(re.fullmatch(_NAMELESS, plain(name))) and not channel_named(name)
+
+
+def is_rain_name(name: str) -> bool:
+    return bool(re.fullmatch(f"{_RATES}|{_AMOUNTS}", plain(name)))
+
+
+def is_known_name(name: str) -> bool:
+    generic = re.fullmatch(_ANY_TEMPERATURE, plain(name))
+    return bool(generic or channel_named(name) or is_rain_name(name) or plain(name) in RAIN_ROLES)
+
+
+def _as_temperature(dataset: xr.Dataset, name: str, file_words: Sequence[str]) -> Iterator[Match]:
+    """A brightness temperature whose name does not say which."""
+    if stacked := list(stacked_bands(dataset, name)):
+        for position, band in stacked:
+            yield Match(name, band.channel or "", DESCRIBED, band.rank, position, band.said)
+    elif stated := band_of(dataset, name, file_words):
+        yield Match(name, stated.channel or "", DESCRIBED, stated.rank, band=stated.said)
     else:
-        for depth, millimetres in _MILLIMETRES.items():
-            for period, per_hour in _PER_HOUR.items():
-                if re.fullmatch(rf"({depth})(/({period})|({period})-1)", units):
-                    return millimetres * per_hour, 0.0
-    wanted = "K or degC" if role in CHANNELS else "a rate, such as mm/h or kg m-2 s-1"
-    found = "no units" if stated is None else f"units {stated!r}"
-    raise InputError(f"{name} has {found}. As {role}, its `units` attribute must be {wanted}.")
+        words = f"{name} {dataset.variables[name].attrs.get('long_name', '')}".lower()
+        numbered = re.search(r"\d", name) and not is_nameless(name)
+        if not numbered and not re.search(r"wv|vapo|ghz", words):
+            yield Match(name, "ir105", LIKELY)
+
+
+def _as_rain(name: str, data: xr.Variable, called: Sequence[str]) -> Match | None:
+    standard_name = str(data.attrs.get("standard_name"))
+    if role := next((plain(word) for word in called if plain(word) in RAIN_ROLES), None):
+        return Match(name, role, EXACT_NAME if name == role else USUAL_NAME)
+    if any(re.fullmatch(_RATES, plain(word)) for word in called):
+        return Match(name, "rain", USUAL_NAME)
+    if re.fullmatch(_RATE_STANDARD_NAMES, standard_name):
+        return Match(name, "rain", DESCRIBED)
+    if any(map(is_rain_name, called)) or re.fullmatch(_AMOUNT_STANDARD_NAMES, standard_name):
+        return Match(name, "rain", LIKELY)
+    units = rain_units(stated_units(data.attrs))
+    return Match(name, "rain", LIKELY) if is_nameless(name) and units and units.per else None
+
+
+def _recognised(dataset: xr.Dataset, name: str, file_words: Sequence[str]) -> Iterator[Match]:
+    data = dataset.variables[name]
+    called = file_words if is_nameless(name) else [name]
+    in_kelvin = kelvin_offset(stated_units(data.attrs)) is not None
+    if channel := channel_named(name):
+        # `ch10` is water vapour on one imager and a window on another, so a stated wavelength comes first.
+        band = own_band(dataset, name)
+        role = channel if band is None or name == channel else band.channel or ""
+        yield Match(name, role, EXACT_NAME if name == role else USUAL_NAME, band=band.said if band else "")
+    elif not in_kelvin and (rain := _as_rain(name, data, called)):
+        yield rain
+    elif (
+        any(channel_named(word) or re.fullmatch(_ANY_TEMPERATURE, plain(word)) for word in called)
+        or str(data.attrs.get("standard_name")).endswith("brightness_temperature")
+        or (in_kelvin and (is_nameless(name) or own_band(dataset, name)))
+    ):
+        yield from _as_temperature(dataset, name, file_words)
+
+
+def _chosen(dataset: xr.Dataset, role: str, choice: str, file_words: Sequence[str]) -> Match | None:
+    name, units = choice, ""
+    if choice not in dataset.variables:
+        name, _, units = (part.strip() for part in choice.partition(":"))
+    if name not in dataset.variables:
+        nameless = list(filter(is_nameless, fields_in(dataset)))
+        if len(nameless) != 1 or plain(name) not in file_words:
+            return None
+        name = nameless[0]
+    match = Match(name, role, CHOSEN, units=units)
+    if role not in CHANNELS:
+        return match
+    for position, band in stacked_bands(dataset, name):
+        if band.channel == role and not band.rank:
+            return match._replace(position=position)
+    # Files of several bands may all call theirs CMI. The right one must still win.
+    stated = band_of(dataset, name, file_words)
+    if stated is None:
+        return match
+    return match._replace(rank=stated.rank if stated.channel == role else OTHER_BAND, band=stated.said)
+
+
+def matches_in(dataset: xr.Dataset, chosen: Mapping[str, str], file_words: Sequence[str]) -> list[Match]:
+    """Every role that a variable could have: by the user's choice, by the usual names, by CF attributes."""
+    matches = [match for role in chosen if (match := _chosen(dataset, role, chosen[role], file_words))]
+    taken = {match.name for match in matches if match.position is None}
+    for name in fields_in(dataset):
+        if name not in taken:
+            matches += _recognised(dataset, name, file_words)
+    return matches
+
+
+def best_match(matches: Sequence[Match], role: str) -> Match | None:
+    """The variable to use for `role`. A tie is an error."""
+    if role == "rain" and any(match.role in ("imerg", "radar") for match in matches):
+        matches = [match for match in matches if match.doubt == CHOSEN]  # any other is a part of that product
+
+    def merit(match: Match) -> tuple[bool, int, int]:
+        return match.doubt != CHOSEN, match.rank, match.doubt
+
+    rivals = sorted((match for match in matches if match.role == role), key=merit)
+    tied = [match.name for match in rivals if merit(match) == merit(rivals[0])]
+    if len(tied) > 1:
+        raise InputError(f"Any of {', '.join(tied)} could be {role}. Pick one: --variable {role}=NAME.")
+    return rivals[0] if rivals else None

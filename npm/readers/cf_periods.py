@@ -1,46 +1,101 @@
 """Whether the rain of a CF file is at instants or over periods, and which periods."""
 
 import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.readers.cf_axes import clock_of, decode_times
+from npm.readers.cf_times import Clock
+from npm.readers.cf_units import RainUnits, duration_in
+from npm.readers.frames import INSTANT
 from npm.support.errors import InputError
+from npm.support.times import format_duration, shortest_step
 
 HALF_HOUR = pd.Timedelta(minutes=30)
 DAY = pd.Timedelta(days=1)
 
-Periods = tuple[pd.DatetimeIndex, pd.TimedeltaIndex]  # each frame's start and length; 0 for an instant
+_PERIOD_KEYS = r"(accum\w*|integration|sum)_?(period|interval|time|duration|length)|period|duration"
 
 
-def _from_bounds(dataset: xr.Dataset, clock: xr.Variable) -> Periods | None:
-    bounds = dataset.variables.get(clock.attrs.get("bounds"))
-    if bounds is None:
+class Timing(NamedTuple):
+    starts: pd.DatetimeIndex
+    periods: pd.TimedeltaIndex  # 0 for an instant
+    mean_from_step: pd.Timedelta | None = None  # as in `Frames`
+    assumed: str = ""
+
+
+def _even(starts: pd.DatetimeIndex, period: pd.Timedelta) -> Timing:
+    return Timing(starts, pd.TimedeltaIndex([period]).repeat(len(starts)))
+
+
+def _method(data: xr.Variable, clock: Clock) -> str:
+    """What `cell_methods` says was done along time, or ""."""
+    axis = rf"(?:time|{re.escape(clock.dim or 't')})"
+    found = re.search(rf"\b{axis}:(?: *\w+:)* *(\w+)", str(data.attrs.get("cell_methods", "")).lower())
+    return found[1] if found else ""
+
+
+def _from_bounds(clock: Clock, is_amount: bool) -> Timing | None:
+    if clock.bounds is None:
         return None
-    if bounds.size != 2 * clock.size:
-        raise InputError("Its time bounds are not a start and an end for each time.")
-    pairs = np.sort(bounds.transpose(*clock.dims, ...).values.reshape(-1, 2))
-    starts, ends = (decode_times(edge, {**clock.attrs, **bounds.attrs}) for edge in pairs.T)
-    return starts, ends - starts
+    starts, ends = clock.bounds
+    periods = (ends - starts).round("min")
+    # A period may end on its last second. Other odd lengths are the duration of a scan.
+    if not is_amount and (abs(ends - starts - periods) > pd.Timedelta(seconds=1)).any():
+        return None
+    if is_amount and (periods == INSTANT).any():
+        raise InputError("It holds amounts of rain, but some of its time bounds have no length.")
+    return Timing(starts, periods)
 
 
-def periods_of(dataset: xr.Dataset, name: str, times: pd.DatetimeIndex, *, imerg: bool) -> Periods:
-    """The periods of the rain `name`, whose stamps are `times`."""
-    data, clock = dataset.variables[name], clock_of(dataset, name)
-    if "period" in dataset.variables and dataset.variables["period"].dims == clock.dims:  # a saved scene
-        return times, pd.TimedeltaIndex(
-            xr.coders.CFTimedeltaCoder().decode(dataset.variables["period"]).values
+def _stated_period(name: str, attrs: Mapping[Any, Any]) -> pd.Timedelta | None:
+    texts = [value for key, value in attrs.items() if re.fullmatch(_PERIOD_KEYS, str(key).lower())]
+    texts += [attrs.get("long_name", ""), name, attrs.get("description", "")]
+    return next(filter(None, (duration_in(str(text)) for text in texts)), None)
+
+
+def _of_amounts(dataset: xr.Dataset, name: str, clock: Clock, units: RainUnits, imerg: bool) -> Timing:
+    """Amounts that have no time bounds."""
+    data = dataset.variables[name]
+    if clock.end is not None and units.per is None:
+        return _even(clock.times, (clock.end - clock.times[0]).ceil("min"))
+    period = units.per or _stated_period(name, {**dataset.attrs, **data.attrs})
+    if period is None and _method(data, clock) == "sum":
+        period = shortest_step(clock.times) or duration_in(str(data.attrs["cell_methods"]))
+    if period is None:
+        raise InputError(
+            f"{name} is an amount of rain, and nothing says over what period. It must be a rate, or have CF "
+            f"time bounds; or state the period that ends at each stamp, as in --variable rain={name}:mm/30min."
         )
-    at_points = re.search(r"time: *point", str(data.attrs.get("cell_methods")))
-    if not at_points and (stated := _from_bounds(dataset, clock)):
+    if imerg or period >= DAY or clock.end is not None:
+        return _even(clock.times, period)
+    assumed = (
+        f"{name} is the rain of the {format_duration(period)} that end at each stamp. "
+        "If they start there, give the file CF time bounds."
+    )
+    return _even(clock.times - period, period)._replace(assumed=assumed)
+
+
+def timing_of(dataset: xr.Dataset, name: str, clock: Clock, units: RainUnits, *, imerg: bool) -> Timing:
+    """The periods of the rain `name`. `imerg` says that it is known to be that product."""
+    method = _method(dataset.variables[name], clock)
+    if method not in ("", "point", "mean", "sum"):
+        raise InputError(f"{name} is the {method} over a period, not a rate or an amount.")
+    saved = dataset.variables.get("period")  # as a scene has it
+    if saved is not None and saved.size == len(clock.times):
+        lengths = xr.coders.CFTimedeltaCoder(decode_via_units=True).decode(saved).values.ravel()
+        if lengths.dtype.kind == "m":
+            return Timing(clock.times, pd.TimedeltaIndex(lengths))
+    is_amount = units.per is None or units.counted
+    if method == "point" and not is_amount:
+        return _even(clock.times, INSTANT)
+    if stated := _from_bounds(clock, is_amount):
         return stated
-    steps = np.diff(times.unique().sort_values())
-    step = steps.min() if len(steps) else None
-    length = pd.Timedelta(0)
-    if re.search(r"/ ?d|d(ay)?\W*-1", str(data.attrs.get("units"))) and step is not None and step >= DAY:
-        length = DAY
-    elif imerg and step in (None, HALF_HOUR):
-        length = HALF_HOUR
-    return times, pd.TimedeltaIndex([length] * len(times))
+    if is_amount:
+        return _of_amounts(dataset, name, clock, units, imerg)
+    if imerg and units.per != DAY and shortest_step(clock.times) in (None, HALF_HOUR):
+        return _even(clock.times, HALF_HOUR)
+    # Rain that comes once a day is never an instant, whether or not the file says so.
+    return _even(clock.times, INSTANT)._replace(mean_from_step=INSTANT if method else DAY)

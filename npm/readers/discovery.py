@@ -1,129 +1,151 @@
-"""From the paths that a user gives to the frames in them."""
+"""From what a user gives to the frames in it, with an account of all that is not used."""
 
-import glob
-import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import h5py
-
-from npm.readers import cf, gk2a, goes, himawari, imerg, kma, mergir, mrms, odim, sat2rdr, seviri, store
-from npm.readers.cf_names import check_variables
-from npm.readers.frames import Frames, UnusedFileError
-from npm.support.errors import InputError, blaming
+from npm.readers import memory
+from npm.readers.cf_names import RAIN_ROLES, check_variables
+from npm.readers.frames import Found, Frames, UnusedFileError, file_version
+from npm.readers.headers import FolderCache, forget_old_folders
+from npm.readers.listing import list_files as list_files
+from npm.readers.listing import sort_files
+from npm.readers.memory import InMemory
+from npm.readers.registry import SERIES, Readers
+from npm.readers.remarks import Kind, Remark, summarise
+from npm.support.errors import InputError, LimitError, NowcastError, blaming
 from npm.support.files import PathLike
+from npm.support.progress import Progress, track
 
-Reader = Callable[[Path], Iterable[Frames]]
+Inputs = PathLike | InMemory | Iterable[PathLike | InMemory]
 
-# Formats whose files are read together.
-_SERIES: dict[str, Callable[[Sequence[Path]], Iterable[Frames]]] = {
-    himawari.NAME.pattern + r".*\.(DAT|bz2)$": himawari.read,
-    seviri.NATIVE.pattern + r".*\.nat$": seviri.read_native,
-    seviri.HRIT.pattern + r"(\.bz2)?$": seviri.read_hrit,
-}
-# The first pattern found in a file's name picks its reader.
-_READERS: dict[str, Reader] = {
-    r"3IMERG.*\.(?i:hdf5|rt-h5|nc4?)$": imerg.read,
-    r"^merg_\d{10}_4km.*\.nc4?$": mergir.read,
-    goes.NAME.pattern + r".*\.nc$": goes.read,
-    r"(?i)^gk2a_ami_le1b_(?!ir105|wv063|wv073).*\.nc$": lambda path: (),
-    r"(?i)RDR_CMP_HSP.*\.(bin|gz)$": kma.read,
-    r"(?i)\.(grib2|grb2)( ?\(\d+\))?(\.gz)?$": mrms.read,
-    r"^\d{12}(?!\d).*\.npy$": sat2rdr.read,
-}
-_BY_CONTENT = r"(?i)\.(nc[34]?|netcdf|cdf|h5|he5|hdf5?)$"
-# A shell's `*` hands these over by name.
-_STRAY = r"(?i)^(readme|licen[cs]e|checksum|manifest|dem)|sums?$|\.(md5?|sha\d*|te?xt|xml|json|[ct]sv|log|pdf|png|jpg|html?|tiff?|db|ini)$"  # noqa: E501
+MANY_FILES = 200  # with fewer headers to read than this, a bar would be gone before it was seen
+_NO_CHANNEL = "It holds none of the channels at 10.5, 6.3 and 7.3 micrometres, or repeats another file."
 
 
-def _is_zarr(path: Path) -> bool:
-    return (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
+@dataclass
+class Findings:
+    frames: list[Frames] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+    faults: list[tuple[NowcastError, Remark]] = field(default_factory=list)  # of files that cannot be read
+
+    def add(self, found: Iterable[Found]) -> None:
+        for item in found:
+            if isinstance(item, Frames):
+                self.frames.append(item)
+            else:
+                self.remarks.append(item)
+
+    def add_error(self, path: Path, error: NowcastError, kind: Kind = "left out") -> None:
+        text = re.sub(rf"^(Cannot read )?{re.escape(str(path))}: ", "", str(error))
+        self.remarks.append(Remark(str(path), text[:1].upper() + text[1:], kind))
+        if not isinstance(error, UnusedFileError):
+            self.faults.append((error, self.remarks[-1]))
+
+    def check(self, variables: Mapping[str, str]) -> None:
+        """Raise the error that stops a job. Rain that cannot be read does not, if there are images."""
+        has_images = any(part.child == "images" for part in self.frames)
+        for error, remark in self.faults:
+            if remark.kind != "unusable rain" or not has_images:
+                raise error
+        reasons = summarise([remark for remark in self.remarks if remark.kind != "stray"] or self.remarks, 3)
+        bad_rain = any(remark.kind == "unusable rain" for remark in self.remarks)
+        asked = {name for role, name in variables.items() if not (bad_rain and role in RAIN_ROLES)}
+        if absent := asked - {part.attrs.get("asked_as") for part in self.frames}:
+            raise InputError(
+                "\n".join([f"No file has a variable called {', '.join(sorted(absent))}.", *reasons])
+            )
+        if not self.frames:
+            raise InputError("\n".join(reasons) or "The input holds no grid.")
 
 
-def _is_known(path: Path) -> bool:
-    return any(re.search(pattern, path.name) for pattern in (*_SERIES, *_READERS, _BY_CONTENT))
+def _read_series(files: Sequence[Path], readers: Readers, findings: Findings) -> list[Path]:
+    """Read the formats whose files belong together, and return the other files."""
+    rest = list(files)
+    for pattern, read in SERIES.items():
+        search = re.compile(pattern).search
+        series = {path: None for path in rest if search(path.name) and not readers.plugin_for(path)}
+        if not series:
+            continue
+        rest = [path for path in rest if path not in series]
+        try:
+            found = list(read(list(series)))
+        except (InputError, LimitError) as error:
+            findings.add_error(
+                next((path for path in series if str(path) in str(error)), next(iter(series))), error
+            )
+            continue
+        used = {path for item in found if isinstance(item, Frames) for path in item.files}
+        findings.add(
+            [*found, *(Remark(str(path), _NO_CHANNEL, "stray") for path in series if path not in used)]
+        )
+    return rest
 
 
-def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
-    """Files and Zarr stores of known kinds. Hidden names are half-written files, or the system's own."""
-    if not path.is_dir():
-        if _is_known(path):
-            yield path
-    elif _is_zarr(path):
-        yield path
-    elif (real := path.resolve()) not in seen:
-        seen.add(real)
+def _read_file(path: Path, readers: Readers, cache: FolderCache, findings: Findings) -> None:
+    reader = readers.by_name(path)
+    try:
         with blaming(path):
-            entries = sorted(path.iterdir())
-        for entry in entries:
-            if not entry.name.startswith("."):
-                yield from _walk(entry, seen)
+            version = None if path.is_dir() else file_version(path)
+            reader = readers.choose(path)
+            found = reader.contents(path, cache.variables) or [Remark(str(path), _NO_CHANNEL, "stray")]
+            if version:
+                cache.put(path, version, reader, found)
+        findings.add(found)
+    except (InputError, LimitError) as error:
+        findings.add_error(path, error, "unusable rain" if reader and reader.rain_only else "left out")
 
 
-def list_files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    """The data files among files, folders and globs, in an order that does not depend on how they were given."""
-    listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+def _read_files(
+    files: Sequence[Path],
+    readers: Readers,
+    variables: Mapping[str, str],
+    progress: Progress,
+    findings: Findings,
+) -> None:
+    caches: dict[str, FolderCache] = {}
+    unread = []
+    for path in files:
+        folder = os.path.dirname(path)  # noqa: PTH120  (far quicker than a Path, for each of thousands)
+        if folder not in caches:
+            caches[folder] = FolderCache(Path(folder), variables, readers)
+        if (found := caches[folder].get(path)) is None:
+            unread.append((path, caches[folder]))
+        else:
+            findings.add(found)
+    if progress is True and len(unread) < MANY_FILES:
+        progress = None
+    try:
+        for path, cache in track(unread, "Reading headers", len(unread), progress=progress):
+            _read_file(path, readers, cache, findings)
+    finally:  # after Ctrl-C too, so that the next run goes on from here
+        for cache in caches.values():
+            cache.save()
+    if any(cache.changed for cache in caches.values()):
+        forget_old_folders()
+
+
+def survey(inputs: Inputs, variables: Mapping[str, str] | None = None, progress: Progress = True) -> Findings:
+    """Read the headers of files, folders, globs and xarray objects. A file's fault is recorded, not raised."""
+    variables = check_variables(variables or {})
+    single = isinstance(inputs, str | os.PathLike | InMemory) or not isinstance(inputs, Iterable)
+    listed: list = [inputs] if single else list(inputs)  # type: ignore[arg-type]
     if not listed:
         raise InputError("No input was given.")
-    files: set[Path] = set()
-    for path in (Path(given).expanduser().absolute() for given in listed):
-        if path.is_file():
-            if _is_known(path) or len(listed) == 1 or not re.search(_STRAY, path.name):
-                files.add(path)
-            continue
-        matches = [path] if path.is_dir() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        if not matches:
-            raise InputError(f"There is no file or folder {path}.")
-        files.update(file for match in matches for file in _walk(match, set()))
-    if not files:
-        raise InputError(
-            f"{', '.join(map(str, listed[:3]))} holds no satellite or rain file of a known format."
-        )
-    return sorted(files)
-
-
-def _reader(path: Path, variables: Mapping[str, str]) -> Reader:
-    general = partial(cf.read, variables=variables)
-    if path.is_dir():
-        return store.read if store.is_store(path) else general
-    for pattern, read in _READERS.items():
-        if re.search(pattern, path.name):
-            return read
-    if h5py.is_hdf5(path):
-        with h5py.File(path) as file:
-            for mark, read in ((gk2a.VARIABLE, gk2a.read), ("what", odim.read), ("Grid", imerg.read)):
-                if mark in file:
-                    return read
-    return general
-
-
-def find_frames(
-    paths: PathLike | Iterable[PathLike], variables: Mapping[str, str] | None = None
-) -> list[Frames]:
-    """Read the headers of files, folders and globs. A damaged file stops it; one of no use is passed over."""
-    variables, files = check_variables(variables or {}), list_files(paths)
-    frames: list[Frames] = []
-    unused: list[str] = []
-    single = set(files)
-    for pattern, read_series in _SERIES.items():
-        series = [path for path in files if re.search(pattern, path.name)]
-        frames += read_series(series)
-        single -= set(series)
-    for path in sorted(single):
-        try:
-            with blaming(path):
-                frames += _reader(path, variables)(path)
-        except UnusedFileError as error:
-            unused.append(str(error))
-    reasons = unused[:3] + [f"And {len(unused) - 3} more files."] * (len(unused) > 3)
-    if absent := set(variables.values()) - {part.attrs.get("variable") for part in frames}:
-        raise InputError(" ".join([f"No file has a variable called {', '.join(sorted(absent))}.", *reasons]))
-    if not frames:
-        other_channels = f"{files[0]} holds none of the channels at 10.5, 6.3 and 7.3 micrometres."
-        raise InputError("\n".join(reasons) or other_channels)
-    for reason in reasons:
-        logging.getLogger("npm").warning("Passed over %s", reason)
-    return frames
+    for given in listed:
+        if not isinstance(given, str | os.PathLike | InMemory):
+            raise InputError(
+                f"Expected paths, or an xarray Dataset or DataArray, not {type(given).__name__}."
+            )
+    findings = Findings()
+    if paths := [given for given in listed if not isinstance(given, InMemory)]:
+        readers = Readers()
+        files, findings.remarks = sort_files(paths, readers)
+        _read_files(_read_series(files, readers, findings), readers, variables, progress, findings)
+        findings.frames.sort(key=lambda part: part.origin)  # the same order, whichever were in the cache
+    for given in listed:
+        if isinstance(given, InMemory):
+            findings.add(memory.read(given, variables))
+    return findings

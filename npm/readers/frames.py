@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,13 @@ import pandas as pd
 
 from npm.geo.grid import Grid
 from npm.geo.regrid import regridder
+from npm.readers.remarks import Remark
 from npm.support.errors import InputError, blaming
 
 RAIN_CHILDREN = ("imerg", "radar", "other")
 KELVIN_RANGE = (150.0, 350.0)  # anything outside is a fill value or space
+CELSIUS_RANGE = (-98.0, 80.0)  # of any cloud or ground; -99 is a usual fill value
+ROUNDED_DRY = -0.02  # mm/h; packing can leave a dry cell this far below 0
 RAIN_RANGE = (0.0, 5000.0)  # mm/h; radar clutter passes 1000, and fill values such as 9999 lie above
 INSTANT = pd.Timedelta(0)
 
@@ -28,7 +31,7 @@ class UnusedFileError(InputError):
 
 
 def file_version(path: Path) -> str:
-    """The name, size and date of a file, or a digest of those of all the files in a Zarr store."""
+    """The name, size and dates of a file, or a digest of those of all the files in a Zarr store."""
     if path.is_dir():
         within = "".join(file_version(file) for file in sorted(path.rglob("*")) if file.is_file())
         return hashlib.sha256(within.encode(errors="replace")).hexdigest()
@@ -36,7 +39,19 @@ def file_version(path: Path) -> str:
         status = path.stat()
     except OSError:
         return f"{path.name} is gone"
-    return f"{path.name} {status.st_size} {status.st_mtime_ns}"
+    return f"{path.name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def check_not_celsius(values: np.ndarray, name: str) -> None:
+    """Refuse temperatures that are said to be in kelvin, if they can only be in degrees Celsius."""
+    if (values >= KELVIN_RANGE[0]).any():
+        return
+    plausible = values[(values > CELSIUS_RANGE[0]) & (values < CELSIUS_RANGE[1])]
+    if not np.isin(plausible, (0, -1)).all():  # those two are fill values that nobody declared
+        raise InputError(
+            f"{name} runs from {plausible.min():.0f} to {plausible.max():.0f}, which is not kelvin. If it is "
+            f"Celsius, set its `units` to degC, or say so: --variable ROLE={name}:degC."
+        )
 
 
 def from_north(rows: slice, height: int) -> slice:
@@ -44,8 +59,10 @@ def from_north(rows: slice, height: int) -> slice:
     return slice(height - rows.stop, height - rows.start)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Frames:
+    """One variable of one file: where and when it lies, and how to load its values when they are wanted."""
+
     child: str  # "images", or one of RAIN_CHILDREN
     variable: str  # one of CHANNELS, or "rain"
     times: pd.DatetimeIndex
@@ -56,8 +73,15 @@ class Frames:
     satellite_longitude: float | None = None  # of images that are not corrected for viewing angle
     rank: int = 0  # where two files hold the same time, the lower rank is used
     period: pd.Timedelta = INSTANT  # of rain that is a mean; `times` are then the periods' starts
+    # For rain whose file gives no period: in a series with a step this long, each frame is the mean of its step.
+    mean_from_step: pd.Timedelta | None = None
     files: tuple[Path, ...] = ()  # all that are read, if not just `origin`
     content: Callable[[], str] | None = None  # identifies values that come from no file
+
+    @cached_property
+    def stamps(self) -> list[int]:
+        """`times`, in nanoseconds."""
+        return self.times.to_numpy().astype("datetime64[ns]", copy=False).view("i8").tolist()
 
     def read(self, index: int, rows: slice, columns: slice) -> np.ndarray:
         """One window as float32, with impossible values as NaN."""
@@ -66,6 +90,8 @@ class Frames:
             if values.shape != (len(range(self.grid.ny)[rows]), len(range(self.grid.nx)[columns])):
                 raise InputError("Its size has changed since it was opened.")
         low, high = KELVIN_RANGE if self.child == "images" else RAIN_RANGE
+        if self.child != "images":
+            values[(values < 0) & (values > ROUNDED_DRY)] = 0
         values[(values < low) | (values > high)] = np.nan
         return values
 
@@ -97,6 +123,9 @@ class Frames:
         if np.array_equal(indices, np.arange(len(self.times))):
             return self
         return replace(self, times=self.times[indices], load=partial(_load_some, self.load, indices))
+
+
+Found = Frames | Remark  # what a reader yields
 
 
 def _shared_cells(start: int, length: int, size: int) -> tuple[slice, slice]:

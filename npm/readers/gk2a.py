@@ -8,12 +8,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 import pandas as pd
 
 from npm.geo.grid import Grid
-from npm.readers.attributes import number, text
+from npm.readers.attributes import number, open_hdf5, text
 from npm.readers.frames import Frames, UnusedFileError, from_north
 from npm.support.errors import InputError
 
@@ -93,15 +92,14 @@ def _slot(path: Path, attrs: Mapping[str, Any]) -> pd.Timestamp:
 
 
 def _load(path: Path, calibration: Calibration, index: int, rows: slice, columns: slice) -> np.ndarray:
-    with h5py.File(path) as file:
+    with open_hdf5(path) as file:
         words = file[VARIABLE][from_north(rows, len(file[VARIABLE])), columns]
     return kelvin_table(calibration)[words[::-1]]
 
 
 def read(path: Path) -> Iterator[Frames]:
-    with h5py.File(path) as file:
+    with open_hdf5(path) as file:
         image = file[VARIABLE]
-        # Only what is needed is read: HDF5 can loop for ever on a damaged list of dimensions.
         attrs = ChainMap(image.attrs, file.attrs)
         named = re.search(r"le1b_([a-z]{2}\d{3})", path.name.lower())
         channel = named[1] if named else text(attrs["channel_name"]).lower()

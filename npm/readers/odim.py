@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
 import pyproj
 
 from npm.geo.grid import Grid
-from npm.readers.attributes import number, text
-from npm.readers.frames import INSTANT, Frames, UnusedFileError, from_north
+from npm.readers.attributes import number, open_hdf5, text
+from npm.readers.frames import INSTANT, Found, Frames, UnusedFileError, from_north
+from npm.readers.remarks import Remark
 from npm.support.times import HOUR
+
+Group = Any  # of h5py, which loads only when a file needs it
 
 QUANTITIES = {"RATE": "rate", "ACRR": "accumulation", "DBZH": "reflectivity"}  # the best first
 
@@ -30,7 +32,7 @@ class _Loader:
     hours: float | None  # that the values are summed over; None for reflectivity
 
     def __call__(self, index: int, rows: slice, columns: slice) -> np.ndarray:
-        with h5py.File(self.path) as file:
+        with open_hdf5(self.path) as file:
             raw = file[self.name][from_north(rows, len(file[self.name])), columns][::-1]
         values = raw * self.gain + self.offset
         # Marshall and Palmer: Z = 200 R^1.6.
@@ -40,13 +42,13 @@ class _Loader:
         return rate
 
 
-def _inherited(data: h5py.Group, kind: str) -> dict[str, Any]:
+def _inherited(data: Group, kind: str) -> dict[str, Any]:
     """The attributes of `what` or `where`; a lower level overrides a higher one."""
     levels = (data.file, data.parent, data)
     return {key: value for level in levels if kind in level for key, value in level[kind].attrs.items()}
 
 
-def _numbered(group: h5py.Group, prefix: str) -> list[h5py.Group]:
+def _numbered(group: Group, prefix: str) -> list[Group]:
     names = [name for name in group if re.fullmatch(rf"{prefix}\d+", name)]
     return [group[name] for name in sorted(names, key=lambda name: (len(name), name))]
 
@@ -62,8 +64,8 @@ def _grid(where: Mapping[str, Any], shape: tuple[int, int]) -> Grid:
     return Grid.checked(left + dx / 2, top - dy * (ny - 0.5), dx, dy, nx, ny, projection)
 
 
-def read(path: Path) -> Iterator[Frames]:
-    with h5py.File(path) as file:
+def read(path: Path) -> Iterator[Found]:
+    with open_hdf5(path) as file:
         if (kind := text(file["what"].attrs["object"])) not in ("COMP", "IMAGE"):
             raise UnusedFileError(f"It is an ODIM {kind}, not a composite or an image on a map.")
         arrays = [data for dataset in _numbered(file, "dataset") for data in _numbered(dataset, "data")]
@@ -88,3 +90,6 @@ def read(path: Path) -> Iterator[Frames]:
     times = pd.DatetimeIndex([time]).as_unit("ns")
     rank = list(QUANTITIES).index(quantity)
     yield Frames("radar", "rain", times, grid, load, str(path), attrs, rank=rank, period=period)
+    held.remove(quantity)
+    if held:
+        yield Remark(str(path), f"Its first {quantity} is used, and not its {', '.join(held)}.", "stray")

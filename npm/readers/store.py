@@ -6,7 +6,6 @@ Rain has `period(time)`, in seconds, which version 1 lacked.
 """
 
 import json
-import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,7 @@ import pandas as pd
 
 from npm.geo.grid import Grid
 from npm.readers.frames import Frames, by_period, by_satellite
+from npm.readers.remarks import LOG
 from npm.support.quantities import CHANNELS
 from npm.support.versions import check_format
 
@@ -61,7 +61,7 @@ def _load(array: Any, positions: np.ndarray, index: int, rows: slice, columns: s
 def read(path: Path) -> Iterator[Frames]:
     root = open_store(path)
     if root.attrs.get("unfinished"):
-        logging.getLogger("npm").warning("%s is unfinished. Run `nowcast prepare` again to go on.", path)
+        LOG.warning("%s is unfinished. Run `nowcast prepare` again to go on.", path)
     for child, group in sorted(root.groups()):
         if "time" not in group:
             continue

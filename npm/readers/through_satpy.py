@@ -23,6 +23,8 @@ def open_band(reader: str, files: Mapping[str, Path], band: str, **options: obje
     compressed file is put under it in a temporary folder.
     """
     satpy = require("satpy", "satellites")
+    for path in files.values():
+        path.stat()  # satpy does not tell a file that is gone from one that it cannot read
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         paths = [path if path.name == name else Path(folder, name) for name, path in files.items()]
         for staged, path in zip(paths, files.values(), strict=True):

@@ -1,7 +1,7 @@
 """One child of a scene, from the frames of the files that cover its region."""
 
-from bisect import bisect_left, insort
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,51 +9,27 @@ import xarray as xr
 
 from npm.geo.grid import Box, Grid
 from npm.readers.frames import Frames
+from npm.readers.remarks import Remark
+from npm.scenes.choice import Choice
 from npm.scenes.stack import FrameStack, Slot
 from npm.scenes.surroundings import SURROUNDINGS, Surroundings, box_attrs, window_grid
 
 PERIOD_ATTRS = {"long_name": "The period from `time` over which the frame is a mean; 0 for an instant"}
+SAME_SCAN = pd.Timedelta(seconds=30).value  # the channels of one scan may be stamped this far apart
+_OF_ONE_FILE = ("variable", "asked_as", "stored_units")  # attributes of frames that a child does not keep
 
 
-def _stamps(part: Frames) -> list[int]:
-    return part.times.as_unit("ns").asi8.tolist()
-
-
-def _first_at_each_time(parts: Sequence[Frames]) -> dict[int, tuple[Frames, int]]:
-    slots: dict[int, tuple[Frames, int]] = {}
-    for part in parts:
-        for index, stamp in enumerate(_stamps(part)):
-            slots.setdefault(stamp, (part, index))
-    return slots
-
-
-def _without_overlaps(slots: dict[int, tuple[Frames, int]]) -> dict[int, tuple[Frames, int]]:
-    """No rain may be counted twice, so of frames that overlap in time only the best stays.
-
-    Of running totals, such as an hour's rain every 15 minutes, those that start on the hour stay.
-    """
-
-    def merit(stamp: int) -> tuple[int, int, bool, int]:
-        part = slots[stamp][0]
-        length = part.period.value
-        return part.rank, length, bool(length and stamp % length), stamp
-
-    kept: list[tuple[int, int]] = []  # (start, end), sorted
-    for start in sorted(slots, key=merit):
-        end = start + slots[start][0].period.value
-        at = bisect_left(kept, (start, end))
-        follows = at == 0 or kept[at - 1][1] <= start
-        # An instant at the end of a period stands for the same rain.
-        precedes = at == len(kept) or (end <= kept[at][0] and kept[at] != (end, end))
-        if follows and precedes:
-            insort(kept, (start, end))
-    return {start: slots[start] for start, _ in kept}
-
-
-def _slots(parts: Sequence[Frames]) -> dict[int, tuple[Frames, int]]:
-    """The frame to use at each stamp, of one variable."""
-    slots = _first_at_each_time(sorted(parts, key=lambda part: (part.rank, part.period)))
-    return _without_overlaps(slots) if any(part.period for part in parts) else slots
+def _on_one_clock(slots: Mapping[str, dict[int, Slot]]) -> dict[str, dict[int, Slot]]:
+    """Give the channels of each scan the earliest of their stamps."""
+    if len(slots) == 1:
+        return dict(slots)
+    earliest: dict[int, int] = {}
+    start = None
+    for stamp in sorted(set().union(*slots.values())):
+        if start is None or stamp - start >= SAME_SCAN:
+            start = stamp
+        earliest[stamp] = start
+    return {name: {earliest[stamp]: slot for stamp, slot in listed.items()} for name, listed in slots.items()}
 
 
 def _time_coords(stamps: list[int], used: list[Frames]) -> dict[str, xr.Variable]:
@@ -68,26 +44,54 @@ def _time_coords(stamps: list[int], used: list[Frames]) -> dict[str, xr.Variable
     return coords
 
 
-def build_child(parts: Sequence[Frames], lattice: Grid, box: Box | None = None) -> xr.Dataset:
-    """A lazy child on the cells of `lattice` that reach into `box`.
+def _attrs(used: Sequence[Frames]) -> dict[str, Any]:
+    attrs = {key: value for part in reversed(used) for key, value in part.attrs.items()}
+    attrs["source"] = "; ".join(sorted({part.attrs.get("source", "unknown") for part in used}))
+    return {key: value for key, value in attrs.items() if key not in _OF_ONE_FILE}
+
+
+def _lattice(used: Sequence[Frames], extents: Mapping[Grid, Grid]) -> Grid:
+    """The coarsest of the grids, grown to take in the others that continue its cells."""
+    grids = list(dict.fromkeys(extents.get(grid, grid) for grid in {part.grid: None for part in used}))
+    coarsest = max(grid.resolution for grid in grids)
+    lattice = next(grid for grid in grids if grid.resolution > 0.99 * coarsest)
+    for grid in grids:
+        lattice = lattice.joined(grid) or lattice
+    return lattice
+
+
+def build_child(
+    parts: Sequence[Frames], area: Box, box: Box | None, extents: Mapping[Grid, Grid]
+) -> tuple[xr.Dataset, list[Remark]]:
+    """A lazy child for the frames of one region, and a remark on each file that others displace.
 
     Raw images get the coordinate `satellite_longitude(time)`, which is NaN for a corrected frame.
     Rain of which any frame is a mean gets `period(time)`, and its stamps are the periods' starts.
+
+    Parameters
+    ----------
+    area
+        Where the region lies, for choosing between satellites.
+    box
+        That the user asked for. The child shows only the cells that it needs.
+    extents
+        For the grid of a tile, the grid of its whole mosaic.
     """
+    names = sorted({part.variable for part in parts})
+    choices = {name: Choice([part for part in parts if part.variable == name], area) for name in names}
+    slots = _on_one_clock({name: choice.slots for name, choice in choices.items()})
+    stamps = sorted(set().union(*slots.values()))
+    used = [part for choice in choices.values() for part in choice.used]
+    lattice = _lattice(used, extents)
     grid = lattice if box is None else window_grid(lattice, box)
     assert grid is not None
-    names = sorted({part.variable for part in parts})
-    slots = {name: _slots([part for part in parts if part.variable == name]) for name in names}
-    stamps = sorted(set().union(*slots.values()))
-    used = [next(slots[name][stamp][0] for name in names if stamp in slots[name]) for stamp in stamps]
-    coords = _time_coords(stamps, used)
+    leading = [next(slots[name][stamp][0][0] for name in names if stamp in slots[name]) for stamp in stamps]
+    coords = _time_coords(stamps, leading)
     times = pd.DatetimeIndex(coords["time"].values)
     variables = {}
     for name in names:
-        in_order: list[Slot] = [slots[name].get(stamp) for stamp in stamps]
+        in_order = [slots[name].get(stamp, ()) for stamp in stamps]
         variables[name] = FrameStack(in_order, grid).as_variable(name)
         variables[name].encoding[SURROUNDINGS] = Surroundings(times, in_order, lattice, box)
-    attrs = {key: value for part in reversed(parts) for key, value in part.attrs.items()}
-    attrs.pop("variable", None)
-    attrs["source"] = "; ".join(sorted({part.attrs.get("source", "unknown") for part in parts}))
-    return xr.Dataset(variables, {**coords, **grid.coords()}, {**attrs, **box_attrs(lattice, box)})
+    child = xr.Dataset(variables, {**coords, **grid.coords()}, {**_attrs(used), **box_attrs(lattice, box)})
+    return child, [remark for choice in choices.values() for remark in choice.remarks]

@@ -11,13 +11,9 @@ from npm.scenes.surroundings import SURROUNDINGS
 
 
 def _marks_of(slots: list[Slot]) -> list[str]:
-    known: dict[int, str] = {}  # a file of many frames is looked at once
-    marks = []
-    for slot in slots:
-        if slot and id(slot[0]) not in known:
-            known[id(slot[0])] = slot[0].version()
-        marks.append(known[id(slot[0])] if slot else "")
-    return marks
+    parts = {frames for slot in slots for frames, _ in slot}
+    known = {frames: frames.version() for frames in parts}  # each file is looked at once
+    return [" ".join(known[frames] for frames, _ in slot) for slot in slots]
 
 
 def frame_marks(field: xr.DataArray) -> Iterator[str]:
@@ -26,11 +22,11 @@ def frame_marks(field: xr.DataArray) -> Iterator[str]:
     A frame that is still on disk is known by the sizes and dates of its files, and is not read.
     """
     around = field.encoding.get(SURROUNDINGS)
-    slots: list[Slot] = [None] * field.sizes["time"]
+    slots: list[Slot] = [()] * field.sizes["time"]
     unread = False
     if around is not None:
         steps = around.times.get_indexer(field.indexes["time"])
-        slots = [around.slots[step] if step >= 0 else None for step in steps]
+        slots = [around.slots[step] if step >= 0 else () for step in steps]
         unread = unread_stack(field.variable) is not None and (steps >= 0).all()
     for index, mark in enumerate(_marks_of(slots)):
         if unread:

@@ -1,21 +1,23 @@
 """Training and verification take one scene, several, or the paths to them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import xarray as xr
 
+from npm.readers.discovery import Inputs
+from npm.readers.memory import InMemory
 from npm.scenes.scene import open_scenes
 from npm.support.errors import InputError
-from npm.support.files import PathLike
 
-Scenes = xr.DataTree | PathLike | Sequence[xr.DataTree] | Sequence[PathLike]
+Scenes = Inputs
 
 
 def as_scenes(given: Scenes) -> list[xr.DataTree]:
-    items = [given] if isinstance(given, xr.DataTree | str | os.PathLike) else list(given)
-    scenes = [item for item in items if isinstance(item, xr.DataTree)]
-    paths = [item for item in items if isinstance(item, str | os.PathLike)]
-    if not items or len(scenes) + len(paths) < len(items):
+    """Scenes are kept as they are. Paths, Datasets and DataArrays are opened together."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str | InMemory) else [given]
+    if not items or not all(isinstance(item, str | os.PathLike | InMemory) for item in items):
         raise InputError("Expected a scene from npm.open_scene, a list of scenes, or paths.")
-    return scenes + (open_scenes(paths) if paths else [])
+    scenes = [item for item in items if isinstance(item, xr.DataTree)]
+    others = [item for item in items if not isinstance(item, xr.DataTree)]
+    return scenes + (open_scenes(others) if others else [])

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import xarray as xr
 
 from npm.geo.grid import Grid
-from npm.scenes.scene import BoxLike, Paths, images_of, is_simulated, open_scenes, rain_of, truth_name
+from npm.readers.discovery import Inputs
+from npm.scenes.scene import BoxLike, images_of, is_simulated, open_scenes, rain_of, truth_name
 from npm.support.errors import InputError
 from npm.support.quantities import CHANNELS
 
@@ -27,7 +28,7 @@ def with_truth(scenes: Sequence[xr.DataTree], truths: Sequence[xr.DataTree]) -> 
 
 
 def open_with_truth(
-    paths: Paths, truth: Paths, bbox: BoxLike | None = None, *, variables: Mapping[str, str] | None = None
+    paths: Inputs, truth: Inputs, bbox: BoxLike | None = None, *, variables: Mapping[str, str] | None = None
 ) -> list[xr.DataTree]:
     """Like `open_scenes`, with the images of `paths` and the rain of `truth`.
 

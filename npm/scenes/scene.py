@@ -1,49 +1,61 @@
 """Scenes: what was observed over one region, as a lazy `xarray.DataTree`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 import xarray as xr
 
 from npm.geo.grid import Box, Grid
-from npm.readers.discovery import find_frames
-from npm.readers.frames import RAIN_CHILDREN, Frames
-from npm.scenes.child import build_child
-from npm.scenes.surroundings import area_of, box_attrs, window_grid
-from npm.support.errors import InputError, blaming
-from npm.support.files import PathLike
+from npm.readers.discovery import Findings, Inputs, survey
+from npm.readers.frames import RAIN_CHILDREN
+from npm.readers.remarks import summarise, warn_of
+from npm.scenes.checks import checked_child
+from npm.scenes.regions import Assembly
+from npm.scenes.stack import FrameStack, unread_stack
+from npm.scenes.surroundings import area_of
+from npm.support.errors import InputError
+from npm.support.progress import Progress
 from npm.support.times import TOLERANCE, TimeLike, format_time, parse_time
 
-Paths = PathLike | Iterable[PathLike]
 BoxLike = str | Sequence[float]
 
-SAME_REGION = 0.8  # the share of the larger footprint that two grids of one region have in common
+UNUSABLE_RAIN = "unusable_rain"  # an attribute of a scene: why some of the rain that was given is not in it
+COPIES_COMPARED = 3  # frames, on opening. The others are compared as they are read.
 
 
 def open_scene(
-    paths: Paths,
+    paths: Inputs,
     bbox: BoxLike | None = None,
     *,
     time: TimeLike | None = None,
     variables: Mapping[str, str] | None = None,
+    progress: Progress = True,
 ) -> xr.DataTree:
-    """Open files, folders or globs of any known formats as one scene. Only headers are read.
+    """Open files of any known formats, or xarray objects, as one scene. Values are read when they are wanted.
+
+    Whatever is left out unexpectedly, or read on an assumption, is named in a warning of the logger `npm`.
 
     Parameters
     ----------
+    paths
+        Files, folders or globs; a Dataset, DataArray or DataTree, which is checked as a file is; or a list.
     bbox
-        (west, south, east, north) in degrees. It may cross 180.
+        (west, south, east, north) in degrees. It may cross 180. A forecast also reads around it.
     time
         If the files cover several regions, take the one observed at this time.
     variables
-        The names in your own NetCDF or Zarr, where they are unusual: `{"ir105": "temp11"}`.
+        The names in your own data, where they are unusual, and any units that it does not state:
+        `{"ir105": "temp11", "rain": "band1:mm/30min"}`.
+    progress
+        True for a bar when there are many headers to read; a function of (done, total); or None.
 
     Returns
     -------
     A tree whose children are (time, y, x), each on its own grid and clock: `images` holds any of
     `ir105`, `wv063` and `wv073` (K); `imerg`, `radar` and `other` hold `rain` (mm/h). Missing is NaN.
+    Rain that is a mean has the coordinate `period`, and its times are the starts of the periods.
     """
-    scenes = open_scenes(paths, bbox, variables=variables)
+    scenes = open_scenes(paths, bbox, variables=variables, progress=progress)
     if len(scenes) > 1 and time is not None:
         scenes = [scene for scene in scenes if _spans(scene, parse_time(time))] or scenes
     if len(scenes) > 1:
@@ -56,80 +68,49 @@ def open_scene(
 
 
 def open_scenes(
-    paths: Paths, bbox: BoxLike | None = None, *, variables: Mapping[str, str] | None = None
+    paths: Inputs,
+    bbox: BoxLike | None = None,
+    *,
+    variables: Mapping[str, str] | None = None,
+    progress: Progress = True,
 ) -> list[xr.DataTree]:
     """Like `open_scene`, with one scene for each region. `train` and `verify` pool such a list."""
     box = None if bbox is None else Box.parse(bbox)
-    frames = find_frames(paths, variables)
-    if box is not None:
-        inside = [part for part in frames if window_grid(part.grid, box)]
-        images = [part for part in frames if part.child == "images"]
-        if not any(part.child == "images" or not images for part in inside):
-            raise _outside(box, images or frames)
-        frames = inside
-    return assemble(frames, box)
+    findings = survey(paths, variables, progress)
+    findings.check(variables or {})
+    return _assembled(findings, box)
 
 
-def _outside(box: Box, frames: Sequence[Frames]) -> InputError:
-    grids = {part.grid for part in frames}
-    if any(grid.window(box) for grid in grids):
-        return InputError(f"The box {box} takes less than two rows or columns of the data. Widen it.")
-    covered = "; ".join(sorted({str(grid.bounds()) for grid in grids}))
-    unseen = " The satellite cannot see it in these files." if all(g.geostationary for g in grids) else ""
-    return InputError(f"The box {box} lies outside the data, which covers {covered} (W,S,E,N).{unseen}")
+def open_rain(
+    paths: Inputs, bbox: BoxLike | None = None, *, variables: Mapping[str, str] | None = None
+) -> list[xr.DataTree]:
+    """Like `open_scenes`, for the observed rain alone, wherever any images lie. It may give no scene."""
+    box = None if bbox is None else Box.parse(bbox)
+    findings = survey(paths, variables)
+    findings.check(variables or {})
+    findings.frames = [part for part in findings.frames if part.child != "images"]
+    if not findings.frames:
+        warn_of(findings.remarks)
+        return []
+    return _assembled(findings, box)
 
 
-def assemble(frames: Sequence[Frames], box: Box | None = None) -> list[xr.DataTree]:
-    """Sort frames into regions. Rain joins each region of images that it overlaps."""
-    children = {
-        name: _regions([part for part in frames if part.child == name], box)
-        for name in ("images", *RAIN_CHILDREN)
-    }
-    leader = next(name for name, regions in children.items() if regions)
-    scenes = []
-    for region in children.pop(leader):
-        members = {leader: region}
-        for name, candidates in children.items():
-            shares = [_shared(region, candidate) for candidate in candidates]
-            if any(area for _, area in shares):
-                members[name] = candidates[shares.index(max(shares))]
-        simulated = any(member.attrs.get("simulated") for member in members.values())
-        scenes.append(
-            xr.DataTree.from_dict({"/": xr.Dataset(attrs={"simulated": int(simulated)}), **members})
-        )
-    return scenes
+def _assembled(findings: Findings, box: Box | None) -> list[xr.DataTree]:
+    assembly = Assembly(findings.frames, box)
+    warn_of([*findings.remarks, *assembly.remarks])
+    unusable = summarise((remark for remark in findings.remarks if remark.kind == "unusable rain"), 2)
+    for scene in assembly.scenes:
+        if unusable:
+            scene.attrs[UNUSABLE_RAIN] = " ".join(unusable)
+        for stack in stacks_of(scene):
+            stack.compare_copies(COPIES_COMPARED)
+    return assembly.scenes
 
 
-def _area_of(part: Frames, box: Box | None) -> Box:
-    with blaming(part.origin):
-        grid = part.grid if box is None else window_grid(part.grid, box)
-        assert grid is not None
-        return area_of(grid, {**part.attrs, **box_attrs(grid, box)})
-
-
-def _regions(parts: Sequence[Frames], box: Box | None) -> list[xr.Dataset]:
-    """Parts with much the same footprint make one child, on the coarsest of their grids."""
-    groups: list[list[Frames]] = []
-    for part in parts:
-        area = _area_of(part, box)
-        for group in groups:
-            other = _area_of(group[0], box)
-            if area.overlap(other) >= SAME_REGION * max(area.area, other.area):
-                group.append(part)
-                break
-        else:
-            groups.append([part])
-    return [
-        build_child(group, max((part.grid for part in group), key=lambda grid: grid.resolution), box)
-        for group in groups
-    ]
-
-
-def _shared(first: xr.Dataset, second: xr.Dataset) -> tuple[bool, float]:
-    """Whether two children meet in place and time, and the area that they share."""
-    area = Grid.of(first).bounds().overlap(Grid.of(second).bounds())
-    ours, theirs = first.indexes["time"], second.indexes["time"]
-    return bool(area and ours[0] <= theirs[-1] and theirs[0] <= ours[-1]), area
+def stacks_of(scene: xr.DataTree) -> Iterator[FrameStack]:
+    """What lies behind each variable that has not been read."""
+    for child in scene.children.values():
+        yield from filter(None, map(unread_stack, child.variables.values()))
 
 
 def _leading_child(scene: xr.DataTree) -> xr.DataTree:
@@ -142,7 +123,7 @@ def _spans(scene: xr.DataTree, time: pd.Timestamp) -> bool:
 
 
 def describe(scene: xr.DataTree) -> str:
-    child = _leading_child(scene)
+    child = checked_child(scene, next(iter(scene.children)))
     stamps = child.indexes["time"]
     period = f"{format_time(stamps[0])} to {format_time(stamps[-1])}"
     return (
@@ -155,16 +136,21 @@ def is_simulated(scene: xr.DataTree) -> bool:
 
 
 def images_of(scene: xr.DataTree) -> xr.Dataset:
+    """The channels, in K. A tree that was built by hand is checked, and converted if it has to be."""
     if not isinstance(scene, xr.DataTree):
-        raise InputError(f"Expected a scene from npm.open_scene, not a {type(scene).__name__}.")
+        raise InputError(
+            f"Expected a scene, not a {type(scene).__name__}. Pass it through npm.open_scene first."
+        )
     if "images" not in scene.children:
         raise InputError(f"The scene has no satellite images, only {', '.join(scene.children) or 'nothing'}.")
-    return scene.children["images"].to_dataset()
+    return checked_child(scene, "images")
 
 
 def truth_name(scene: xr.DataTree, truth: str | None = None) -> str:
     """The child to take as observed rain: `truth`, else the first of IMERG, radar and other."""
     present = [name for name in RAIN_CHILDREN if name in scene.children]
+    if UNUSABLE_RAIN in scene.attrs and (not present or truth not in (None, *present)):
+        raise InputError(f"The observed rain cannot be used. {scene.attrs[UNUSABLE_RAIN]}")
     if not present:
         raise InputError(f"The scene ({describe(scene)}) has no observed rain. Add IMERG or radar files.")
     if truth is not None and truth not in present:
@@ -173,4 +159,5 @@ def truth_name(scene: xr.DataTree, truth: str | None = None) -> str:
 
 
 def rain_of(scene: xr.DataTree, truth: str | None = None) -> xr.DataArray:
-    return scene.children[truth_name(scene, truth)].to_dataset()["rain"]
+    """The observed rain (time, y, x) in mm/h, of the child that `truth_name` picks."""
+    return checked_child(scene, truth_name(scene, truth))["rain"]

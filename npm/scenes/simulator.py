@@ -15,7 +15,8 @@ import xarray as xr
 
 from npm.geo.grid import Box, Grid, check_frame_size
 from npm.readers.frames import Frames
-from npm.scenes.scene import BoxLike, assemble
+from npm.scenes.regions import Assembly
+from npm.scenes.scene import BoxLike
 from npm.scenes.storms import FIBRES, REACH, WIND, storm_fields, texture
 from npm.scenes.storms import Storm as Storm
 from npm.support.errors import InputError, LimitError
@@ -191,4 +192,4 @@ def simulate(
         )
         for child, name, cells in layout
     ]
-    return assemble(frames)[0]
+    return Assembly(frames).scenes[0]

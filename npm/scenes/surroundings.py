@@ -6,6 +6,7 @@ carries that through selecting, loading and pickling, and drops it from the resu
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -89,9 +90,10 @@ def _remembered(child: xr.Dataset) -> dict[str, Surroundings]:
 
 def _reach(box: Box, slots: Sequence[Slot]) -> Box:
     """The part of `box` that every frame reaches, so that none of them looks half empty."""
-    for grid in {slot[0].grid for slot in slots if slot}:
-        if box.overlap(grid.bounds()):
-            box = box.within(grid.bounds())
+    for tiles in {tuple(frames.grid for frames, _ in slot) for slot in slots if slot}:
+        covered = reduce(Grid.including, tiles).bounds()
+        if box.overlap(covered):
+            box = box.within(covered)
     return box
 
 

@@ -1,7 +1,11 @@
 """Mistakes that a user can put right. The command prints these without a traceback."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_NOT_THE_FILES_FAULT = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ESTALE, errno.ELOOP)
 
 
 class NowcastError(Exception):
@@ -59,7 +63,19 @@ def blaming(origin: object) -> Iterator[None]:
         raise type(error)(f"{origin}: {error}") from error
     except NowcastError:
         raise
+    except FileNotFoundError as error:
+        raise InputError(
+            f"Cannot read {origin}: it has been moved or deleted, or is a broken link."
+        ) from error
+    except PermissionError as error:
+        raise InputError(f"Cannot read {origin}: permission is denied.") from error
+    except MemoryError as error:
+        raise LimitError(
+            f"Cannot read {origin}: there is not enough memory. Choose a smaller box."
+        ) from error
     except Exception as error:  # decoders raise every kind of exception on damaged bytes
+        if isinstance(error, OSError) and error.errno in _NOT_THE_FILES_FAULT:
+            raise InputError(f"Cannot read {origin}: {os.strerror(error.errno).lower()}.") from error
         raise InputError(
             f"Cannot read {origin}: it is cut short, damaged or of another format "
             f"({type(error).__name__}: {str(error)[:200]}). Get it again, or move it away."

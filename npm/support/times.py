@@ -46,6 +46,11 @@ def format_time(time: pd.Timestamp | np.datetime64) -> str:
     return f"{pd.Timestamp(time):%Y-%m-%d %H:%M} UTC"
 
 
+def format_duration(duration: pd.Timedelta) -> str:
+    minutes = duration / pd.Timedelta(minutes=1)
+    return f"{minutes:g} minutes" if minutes < 120 else f"{minutes / 60:g} hours"
+
+
 def shortest_step(times: pd.Index) -> pd.Timedelta | None:
     """The least gap between `times`, or None if there is none. Stamps under a minute apart are one slot."""
     gaps = np.diff(np.sort(times.to_numpy()))

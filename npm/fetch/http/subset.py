@@ -21,9 +21,7 @@ Selector = Callable[[xr.Dataset], tuple[xr.Dataset, Window]]
 
 
 def cf_window(raw: xr.Dataset, name: str, box: Box) -> Window:
-    place = placement(
-        xr.decode_cf(raw, decode_times=False, decode_timedelta=False, decode_coords=False), name
-    )
+    place = placement(raw, name)
     rows, columns = cut_window(place.grid, box)
     return {
         place.y_dim: np.sort(np.take(place.rows, rows)),

@@ -1,0 +1,124 @@
+"""Which band of an imager a variable holds, by whatever its file says of it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from npm.readers.attributes import text
+
+CHANNEL_NAMES = {  # in lower case, without underscores
+    "ir105": r"ir10[3458]|irwin(cdr)?|(b|c|ch|band|cmic|tbb)13",
+    "wv063": r"wv06[23]|(b|c|ch|band|cmic|tbb)08",
+    "wv073": r"wv073|(b|c|ch|band|cmic|tbb)10",
+}
+SUBSTITUTE, OTHER_BAND = (
+    1,
+    2,
+)  # ranks: a band that will do if there is no better, and one that the user insists on
+_MICROMETRES = (  # the channel, its least and greatest wavelength, and the rank
+    ("ir105", 10.0, 11.0, 0),
+    ("ir105", 11.0, 11.5, SUBSTITUTE),
+    ("wv063", 6.0, 6.6, 0),
+    ("wv073", 7.2, 7.5, 0),
+)
+_SEVIRI_NUMBERS = {9: "ir108", 5: "wv062", 6: "wv073"}
+_WAVELENGTH = r"\w*wave_?(length|number)"
+_LABEL = r"(band|channel)s?(_?(id|name|number|no))?"
+_LABEL_IN_NAME = r"(b|c|ch|band)\d\d|(ir|wv|sw)\d{3}"
+
+
+class Band(NamedTuple):
+    channel: str | None  # None if it is none of ours
+    said: str  # how the file describes it
+    rank: int = 0
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def channel_named(name: str) -> str | None:
+    return next((role for role, pattern in CHANNEL_NAMES.items() if re.fullmatch(pattern, plain(name))), None)
+
+
+def _by_wavelength(key: str, value: Any) -> Band | None:
+    """From a number, a least, central and greatest one, or text such as "10.8 µm (9.8-11.8 µm)"."""
+    numbers = re.findall(r"\d+\.?\d*(?:e-\d+)?", " ".join(map(str, np.ravel(value))))
+    if not numbers or not (size := float(np.median(np.array(numbers, "f8")))):
+        return None
+    if "number" in key.lower():
+        size = 1e4 / size  # from cm-1
+    elif size < 1e-3:
+        size *= 1e6  # from m
+    elif size > 300:
+        size /= 1000  # from nm
+    said = f"{size:.3g} micrometres"
+    fitting = (Band(channel, said, rank) for channel, low, high, rank in _MICROMETRES if low <= size <= high)
+    return next(fitting, Band(None, said))
+
+
+def _by_label(value: Any, dataset: xr.Dataset) -> Band | None:
+    label = text(value).removesuffix(".0")
+    if label in ("", "0", "1"):  # what GIS programs call the only band of any image
+        return None
+    name = label
+    if label.isdigit():
+        seviri = re.search(r"seviri|meteosat|msg", str(list(dataset.attrs.values())).lower())
+        name = _SEVIRI_NUMBERS.get(int(label), "") if seviri else f"c{int(label):02}"
+    return Band(channel_named(name), f"band {label}")
+
+
+def _stated(facts: Mapping[Any, Any], dataset: xr.Dataset) -> Band | None:
+    """A wavelength is trusted before a number, which each imager counts in its own way."""
+    for key, value in facts.items():
+        if re.fullmatch(_WAVELENGTH, str(key).lower()) and (band := _by_wavelength(str(key), value)):
+            return band
+    for key, value in facts.items():
+        if re.fullmatch(_LABEL, str(key).lower()) and (band := _by_label(value, dataset)):
+            return band
+    return None
+
+
+def _describers(dataset: xr.Dataset) -> dict[str, xr.Variable]:
+    return {
+        str(key): variable
+        for key, variable in dataset.variables.items()
+        if variable.ndim <= 1
+        and variable.size <= 100
+        and re.fullmatch(f"{_WAVELENGTH}|{_LABEL}", str(key).lower())
+    }
+
+
+def own_band(dataset: xr.Dataset, name: str) -> Band | None:
+    """The wavelength that a variable itself states."""
+    attrs = dataset.variables[name].attrs
+    facts = {key: value for key, value in attrs.items() if re.fullmatch(_WAVELENGTH, str(key).lower())}
+    words = f"{name} {attrs.get('long_name', '')}".lower()
+    in_words = re.findall(r"(\d+\.?\d*) ?(?:[uµμ]m|micro)", words)
+    return _stated(facts, dataset) or _by_wavelength("", in_words)
+
+
+def band_of(dataset: xr.Dataset, name: str, file_words: Sequence[str]) -> Band | None:
+    """What the variable, its neighbours, its file's attributes or its file's name say; the nearest first."""
+    attrs = dataset.variables[name].attrs
+    single = {key: variable.values for key, variable in _describers(dataset).items() if variable.size == 1}
+    band = own_band(dataset, name)
+    for facts in (attrs, single, dataset.attrs):
+        band = band or _stated(facts, dataset)
+    labels = {word for word in file_words if re.fullmatch(_LABEL_IN_NAME, word)}
+    if band is None and len(labels) == 1:
+        label = labels.pop()
+        return Band(channel_named(label), f"band {label.upper()}, by its file's name")
+    return band
+
+
+def stacked_bands(dataset: xr.Dataset, name: str) -> Iterator[tuple[dict[str, int], Band]]:
+    """Each band of a variable that has a dimension of them, with its position."""
+    for dim, size in dataset.variables[name].sizes.items():
+        along = {key: data.values for key, data in _describers(dataset).items() if data.dims == (dim,)}
+        for index in range(size if along and size > 1 else 0):
+            if band := _stated({key: values[index] for key, values in along.items()}, dataset):
+                yield {str(dim): index}, band

@@ -1,0 +1,210 @@
+"""From a Dataset that follows CF, loosely, to frames. NetCDF, Zarr, GeoTIFF and memory all come through here."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.readers.cf_axes import Order, Placement, placement
+from npm.readers.cf_names import RAIN_ROLES, Match, best_match, fields_in, is_rain_name, matches_in
+from npm.readers.cf_packing import Packing, packing_of, with_valid_range, without_dry_fill
+from npm.readers.cf_periods import timing_of
+from npm.readers.cf_times import Clock, clock_of
+from npm.readers.cf_units import kelvin_offset, rain_units, stated_units
+from npm.readers.file_names import words_in
+from npm.readers.frames import RAIN_CHILDREN, Found, Frames, by_satellite, check_not_celsius
+from npm.readers.remarks import Remark
+from npm.support.errors import InputError, LimitError
+from npm.support.quantities import CHANNELS
+from npm.support.times import HOUR
+
+Key = tuple[int | slice, ...]
+Fetch = Callable[[Key], np.ndarray]  # stored numbers, not decoded. It must pickle.
+
+USUAL_KELVIN = (200.0, 300.0)  # what any valid range of temperatures holds
+USUAL_RAIN = (0.01, 30.0)  # and of rain, in mm/h
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a Dataset comes from, and what is known of it besides what it says."""
+
+    label: str  # for messages: the file
+    fetch: Callable[[str], Fetch]  # given a variable's name
+    product: str  # the `source` attribute to give it, if it has none
+    path: PurePath | None = None  # whose name may give a time or a role
+    group: str | None = None
+    inherited: Mapping[Any, Any] = field(default_factory=dict)  # the attributes of the root
+    units: Mapping[str, str] = field(default_factory=dict)  # for each role, if the variable states none
+
+
+def _picks(order: Order, window: slice) -> tuple[slice, slice | np.ndarray]:
+    """The run of the file to read, and the order to put it in."""
+    wanted = order[window]
+    if isinstance(wanted, range):
+        low, high = sorted((wanted[0], wanted[-1]))
+        return slice(low, high + 1), slice(None, None, wanted.step)
+    return slice(int(wanted.min()), int(wanted.max()) + 1), wanted - wanted.min()
+
+
+@dataclass(frozen=True, eq=False)
+class _Loader:
+    fetch: Fetch
+    dims: tuple[str, ...]
+    time_dim: str | None
+    position: Mapping[str, int]  # along any other dimension
+    place: Placement
+    packing: Packing
+    scale: float = 1.0  # to K or mm/h
+    offset: float = 0.0
+    said_to_be_kelvin: str = ""  # the variable's name, if it is
+
+    def __call__(self, index: int, rows: slice, columns: slice) -> np.ndarray:
+        place = self.place
+        ys, row_order = _picks(place.rows, rows)
+        xs, column_order = _picks(place.columns, columns)
+        picks: dict[Any, int | slice] = {
+            **self.position,
+            self.time_dim: index,
+            place.y_dim: ys,
+            place.x_dim: xs,
+        }
+        values = self.packing(self.fetch(tuple(picks.get(dim, 0) for dim in self.dims)))
+        if self.said_to_be_kelvin:
+            check_not_celsius(values, self.said_to_be_kelvin)
+        if self.dims.index(place.x_dim) < self.dims.index(place.y_dim):
+            values = values.T
+        return values[row_order][:, column_order] * self.scale + self.offset
+
+
+def _wrong_units(match: Match, units: str, wanted: str, example: str) -> InputError:
+    found = f"units {units!r}" if units else "no units"
+    return InputError(
+        f"{match.name} has {found}. As {match.role}, its `units` attribute must be {wanted}. "
+        f"Or state them: --variable {match.role}={match.name}:{example}."
+    )
+
+
+def _images(
+    dataset: xr.Dataset, match: Match, frames: Frames, load: _Loader, stated: Mapping
+) -> Iterator[Frames]:
+    data, units = dataset.variables[match.name], frames.attrs["stored_units"]
+    if (offset := kelvin_offset(units)) is None:
+        raise _wrong_units(match, units, "K or degC", "K")
+    packing = with_valid_range(load.packing, data, (USUAL_KELVIN[0] - offset, USUAL_KELVIN[1] - offset))
+    load = replace(load, packing=packing, offset=offset, said_to_be_kelvin="" if offset else match.name)
+    seen_from = dataset.variables.get("satellite_longitude", stated.get("satellite_longitude"))
+    if seen_from is None or np.size(seen_from) not in (1, len(frames.times)):
+        seen_from = frames.grid.satellite_longitude
+    yield from by_satellite(replace(frames, load=load), seen_from)
+
+
+def _rain(dataset: xr.Dataset, match: Match, frames: Frames, load: _Loader, clock: Clock) -> Iterator[Found]:
+    data, stated = dataset.variables[match.name], frames.attrs["stored_units"]
+    if (units := rain_units(stated)) is None:
+        raise _wrong_units(
+            match, stated, "a rate, such as mm/h or kg m-2 s-1, or an amount in mm or m", "mm/h"
+        )
+    imerg = (frames.child == "imerg" or match.name == "precipitationCal") and "simulated" not in frames.attrs
+    timing = timing_of(dataset, match.name, clock, units, imerg=imerg)
+    if timing.assumed:
+        yield Remark(frames.origin, timing.assumed, "assumed")
+    packing = without_dry_fill(load.packing)
+    if packing.fills != load.packing.fills:
+        yield Remark(frames.origin, f"The fill value of {match.name} is 0, and is read as dry.", "assumed")
+    for period in timing.periods.unique():
+        scale = units.millimetres * (HOUR / (units.per or period))
+        ranged = with_valid_range(packing, data, (USUAL_RAIN[0] / scale, USUAL_RAIN[1] / scale))
+        timed = replace(
+            frames,
+            times=timing.starts,
+            load=replace(load, packing=ranged, scale=scale),
+            period=pd.Timedelta(period),
+            mean_from_step=timing.mean_from_step,
+        )
+        yield timed.take(np.flatnonzero(timing.periods == period))
+
+
+def _child_of(role: str, described: str) -> str:
+    if role == "rain":
+        return next((child for child in RAIN_CHILDREN if child in described.lower()), "other")
+    return "images" if role in CHANNELS else role
+
+
+def _frames_of(dataset: xr.Dataset, match: Match, origin: Origin, asked_as: str) -> list[Found]:
+    name, data = match.name, dataset.variables[match.name]
+    place = placement(dataset, name)
+    clock = clock_of(dataset, name, (place.y_dim, place.x_dim), origin.path.name if origin.path else "")
+    position = match.position or {}
+    for dim, size in data.sizes.items():
+        if size != 1 and dim not in (clock.dim, place.y_dim, place.x_dim, *position):
+            raise InputError(f"{name} has {size} values along {dim}, which is neither time nor a map axis.")
+    load = _Loader(
+        origin.fetch(name), tuple(map(str, data.dims)), clock.dim, position, place, packing_of(data)
+    )
+    stated = {**origin.inherited, **dataset.attrs, **data.attrs}
+    attrs: dict[str, Any] = {
+        "source": str(stated.get("source", origin.product)),
+        "variable": name,
+        "asked_as": asked_as,
+        "stored_units": match.units or stated_units(data.attrs) or origin.units.get(match.role, ""),
+    }
+    if str(stated.get("simulated", 0)).lower() not in ("0", "false"):
+        attrs["simulated"] = 1
+    if "bbox" in dataset.attrs and origin.group and not place.grid.geographic:  # a saved scene
+        attrs["bbox"] = str(dataset.attrs["bbox"])
+    child = _child_of(match.role, origin.group or attrs["source"])
+    variable = match.role if child == "images" else "rain"
+    frames = Frames(child, variable, clock.times, place.grid, load, origin.label, attrs, rank=match.rank)
+    if child == "images":
+        return list(_images(dataset, match, frames, load, stated))
+    return list(_rain(dataset, match, frames, load, clock))
+
+
+def _rest(
+    dataset: xr.Dataset, matches: Sequence[Match], used: Sequence[Match], label: str
+) -> Iterator[Remark]:
+    """The account of the variables that have no role."""
+    for match in matches:
+        if match not in used and match.band and not match.role:
+            advice = f"To use it all the same: --variable ir105={match.name}."
+            yield Remark(label, f"{match.name} holds another channel ({match.band}). {advice}", "stray")
+    explained = {match.name for match in matches if match in used or (match.band and not match.role)}
+    rivals = [match.name for match in matches if match.role and match.name not in explained]
+    if rivals and used:
+        yield Remark(label, f"Another variable is used in place of {', '.join(rivals)}.", "stray")
+    if unknown := [name for name in fields_in(dataset) if name not in {match.name for match in matches}]:
+        advice = "If one is, name it: --variable ir105=NAME or --variable rain=NAME."
+        text = f"Not known as infrared or rain: {', '.join(unknown)}. {advice}"
+        yield Remark(label, text, "stray" if matches else "left out")
+    for name, data in dataset.variables.items():
+        if data.ndim == 1 and is_rain_name(str(name)):
+            yield Remark(
+                label, f"{name} is a series at a point, as from a gauge, not a grid.", "unusable rain"
+            )
+
+
+def read_dataset(dataset: xr.Dataset, origin: Origin, variables: Mapping[str, str]) -> list[Found]:
+    """The frames of each variable that has a role, and a remark on every other.
+
+    A fault in the images is an error. One in the rain is a remark, since a forecast may not need rain.
+    """
+    matches = matches_in(dataset, variables, words_in(origin.path) if origin.path else [])
+    found: list[Found] = []
+    used: list[Match] = []
+    for role in (*CHANNELS, *RAIN_ROLES):
+        try:
+            if match := best_match(matches, role):
+                used.append(match)
+                found += _frames_of(
+                    dataset, match, origin, variables.get(role, "") if not match.doubt else ""
+                )
+        except (InputError, LimitError) as error:
+            if role in CHANNELS:
+                raise
+            found.append(Remark(origin.label, str(error), "unusable rain"))
+    return [*found, *_rest(dataset, matches, used, origin.label)]

@@ -1,0 +1,52 @@
+"""xarray objects in memory, read and checked as files are."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from npm.readers.cf import read_variable
+from npm.readers.cf_fields import Origin, read_dataset
+from npm.readers.frames import RAIN_CHILDREN, Found, Frames
+from npm.support.errors import InputError
+
+InMemory = xr.Dataset | xr.DataArray | xr.DataTree
+
+
+def _digest(variable: xr.Variable) -> str:
+    digest = hashlib.sha256(str(variable.attrs).encode())
+    for index in range(variable.shape[0]):  # in parts, since it may be lazy and large
+        digest.update(np.ascontiguousarray(variable[index].to_numpy()).data)
+    return digest.hexdigest()
+
+
+def _read_node(dataset: xr.Dataset, variables: Mapping[str, str], **known: Any) -> Iterator[Found]:
+    origin = Origin(fetch=lambda name: partial(read_variable, dataset.variables[name]), **known)
+    try:
+        found = read_dataset(dataset, origin, variables)
+    except InputError as error:
+        raise InputError(f"{origin.label}: {error}") from error
+    for item in found:
+        if isinstance(item, Frames):
+            item = replace(item, content=partial(_digest, dataset.variables[item.attrs["variable"]]))
+        yield item
+
+
+def read(data: InMemory, variables: Mapping[str, str], **known: Any) -> Iterator[Found]:
+    """The frames of a Dataset, a DataArray, or every node of a DataTree. Values are not copied.
+
+    `known` sets fields of their `Origin`.
+    """
+    known = {"label": f"The {type(data).__name__}", "product": "xarray", **known}
+    if isinstance(data, xr.DataArray):
+        data = data.to_dataset(name=data.name or "data")
+    if isinstance(data, xr.Dataset):
+        yield from _read_node(data, variables, **known)
+        return
+    for node in data.subtree:
+        group = node.name if node.name in ("images", *RAIN_CHILDREN) else None
+        yield from _read_node(node.to_dataset(), variables, group=group, inherited=data.attrs, **known)

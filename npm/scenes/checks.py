@@ -1,0 +1,67 @@
+"""A tree that a user built or changed is checked as a file would be, before its values are trusted."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.readers.discovery import survey
+from npm.readers.frames import KELVIN_RANGE, RAIN_RANGE, check_not_celsius
+from npm.scenes.regions import Assembly
+from npm.scenes.stack import unread_stack
+from npm.support.errors import InputError
+from npm.support.quantities import CHANNELS, variable_attrs
+
+SAMPLE_SIDE = 24  # values along each dimension that are looked at
+
+
+def _is_laid_out(child: xr.Dataset, names: list[str]) -> bool:
+    """Whether a child has a scene's names, units and order. No units at all are taken as a scene's."""
+    for name in names:
+        units = variable_attrs(name)["units"]
+        if child[name].dims != ("time", "y", "x") or child[name].attrs.get("units", units) != units:
+            return False
+    axes = [child.indexes.get(dim) for dim in ("time", "y", "x")]
+    ascending = all(axis is not None and axis.is_monotonic_increasing and axis.is_unique for axis in axes)
+    return bool(names) and ascending and isinstance(axes[0], pd.DatetimeIndex) and axes[0].tz is None
+
+
+def _with_sound_values(field: xr.DataArray) -> xr.DataArray:
+    """Judged on a thin sample, so that the check costs little however often it is made."""
+    variable = field.variable
+    if unread_stack(variable):
+        return field
+    lattice = tuple(slice(None, None, size // SAMPLE_SIDE + 1) for size in variable.shape)
+    sample = (variable[lattice] if variable._in_memory else variable[:1][lattice]).to_numpy()
+    low, high = RAIN_RANGE if field.name == "rain" else KELVIN_RANGE
+    if field.name != "rain":
+        check_not_celsius(sample, str(field.name))
+    if np.any((sample < low) | (sample > high)):
+        return field.where((field >= low) & (field <= high))
+    return field
+
+
+def checked_child(scene: xr.DataTree, name: str) -> xr.Dataset:
+    """The child `name` in a scene's layout and units. One that is so already is returned as it is."""
+    child = scene.children[name].to_dataset()
+    names = [variable for variable in (CHANNELS if name == "images" else ["rain"]) if variable in child]
+    if _is_laid_out(child, names):
+        fields = {variable: child[variable] for variable in names}
+        masked = {
+            key: sound for key, field in fields.items() if (sound := _with_sound_values(field)) is not field
+        }
+        return child.assign(masked) if masked else child
+    stated = {key: child[key].assign_attrs({**variable_attrs(key), **child[key].attrs}) for key in names}
+    findings = survey(xr.DataTree.from_dict({name: _on_a_map(child.assign(stated))}))
+    findings.check({})
+    frames = [part for part in findings.frames if (part.child == "images") == (name == "images")]
+    if not frames:
+        raise InputError(f"The scene's {name} holds no {'channel' if name == 'images' else 'rain'}.")
+    (converted, *_) = Assembly(frames).scenes[0].children.values()
+    return converted.to_dataset().assign_attrs(child.attrs)
+
+
+def _on_a_map(child: xr.Dataset) -> xr.Dataset:
+    """In a scene, `x` and `y` with no `crs` are longitude and latitude."""
+    if "crs" in child.variables or not {"x", "y"} <= set(child.coords):
+        return child
+    return child.assign_coords(crs=xr.Variable((), 0, {"grid_mapping_name": "latitude_longitude"}))
