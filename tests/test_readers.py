@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import npm
 from npm.geo.grid import Box, Grid
 from npm.geo.regrid import regrid
-from npm.readers import packed
+from npm.readers import packed, probe
 from npm.readers.through_satpy import grid_of, open_band
 from npm.support.errors import InputError, LimitError, NowcastError
 
@@ -420,6 +420,13 @@ def read_or_refuse(path):
         assert path.name in str(error)
 
 
+@pytest.fixture(scope="module")
+def impatient():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(probe, "SECONDS", 1.0)
+        yield
+
+
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
 offsets = st.integers(0, 2**32).map(lambda seed: np.random.default_rng(seed).random() ** 3)  # headers mostly
 edits = st.lists(st.tuples(offsets, st.binary(min_size=1, max_size=8)), min_size=1, max_size=6)
@@ -428,7 +435,7 @@ edits = st.lists(st.tuples(offsets, st.binary(min_size=1, max_size=8)), min_size
 @pytest.mark.parametrize("name", ["gk2a-korea", "gk2a-disk", "kma", "odim"])
 @seeded
 @given(edits=edits, kept=st.one_of(st.just(1.0), st.just(1.0), st.floats(0, 1)))
-def test_damaged_bytes_only_give_a_nowcast_error(name, built, tmp_path_factory, edits, kept):
+def test_damaged_bytes_only_give_a_nowcast_error(name, built, tmp_path_factory, impatient, edits, kept):
     content = bytearray(built(name).read_bytes())
     for share, junk in edits:
         start = int(share * len(content))

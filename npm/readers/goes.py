@@ -23,6 +23,7 @@ NAME = re.compile(
     r"[A-Z]{2}_ABI-(?P<product>L1b-Rad|L2-CMIP|L2-MCMIP)(F|C|M1|M2)-M\d(?P<band>C\d\d)?_G(?P<number>\d\d)"
     r"_s(?P<start>\d{11})\d{3}_e\d{14}_c\d{14}"
 )
+_NOAA_LAYOUT = ("goes_imager_projection", "nominal_satellite_height")  # variables that satpy needs
 USABLE = 1  # the worst quality flag that is kept
 
 
@@ -62,10 +63,7 @@ def _bands_in(dataset: xr.Dataset, path: Path, name: re.Match[str], bands: Mappi
         variable = "Rad" if name["product"] == "L1b-Rad" else f"CMI{suffix}"
         stated = dataset.variables.get(f"band_id{suffix}")
         as_named = stated is None or number(stated.values) == int(band[1:])
-        if not (
-            as_named
-            and {variable, "goes_imager_projection", "nominal_satellite_height"} <= set(dataset.variables)
-        ):
+        if not (as_named and {variable, *_NOAA_LAYOUT} <= set(dataset.variables)):
             return []
         grid = placement(dataset, variable).grid
         flags = f"DQF{suffix}" if f"DQF{suffix}" in dataset else None

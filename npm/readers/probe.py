@@ -14,11 +14,11 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Any
+from typing import Any, NamedTuple
 
 from npm.support.errors import InputError, NowcastError
 
-SECONDS = 15.0  # that the helper may spend on one header
+SECONDS = 12.0  # that the helper may spend on one header
 
 
 class _Helper:
@@ -35,9 +35,7 @@ class _Helper:
         self.process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True)
         self.owner = os.getpid()
         if not (self.process.stdout and self.process.stdout.readline()):
-            raise NowcastError(
-                f"The process that checks files did not start. Run this to see why: {shlex.join(command)}"
-            )
+            raise NowcastError(f"The process that checks files did not start: {shlex.join(command)}")
 
     def _exchange(self, path: Path) -> dict[str, Any]:
         if self.process is None or self.owner != os.getpid() or self.process.poll() is not None:
@@ -53,8 +51,8 @@ class _Helper:
             with suppress(OSError):  # what it had not yet read
                 process.communicate()
 
-    def ask(self, path: Path) -> list[str] | None:
-        """The names at the file's root, or None if it killed the helper."""
+    def ask(self, path: Path) -> dict[str, Any]:
+        """The helper's reply, which is empty if the file killed it."""
         with self.lock:
             reply: dict[str, Any] = {}
             try:
@@ -62,19 +60,24 @@ class _Helper:
             finally:  # after Ctrl-C too, since a late reply would be taken for the next file's
                 if reply.get("spent", True):
                     self.stop()
-            return reply.get("names")
+            return reply
 
 
 _HELPER = _Helper()
 atexit.register(_HELPER.stop)
 
 
-def top_names(path: Path) -> list[str]:
-    """The variables and groups at the root of an HDF5 file. It is safe to open once this returns."""
-    names = _HELPER.ask(path)
-    if names is None:
+class Probed(NamedTuple):
+    names: list[str]  # of the variables and groups at the root
+    fault: str  # why the netCDF library cannot open it; "" if it can
+
+
+def probe(path: Path) -> Probed:
+    """Look at an HDF5 file. It is safe to open once this returns."""
+    reply = _HELPER.ask(path)
+    if not reply:
         raise InputError(
             f"It is damaged: the HDF5 library crashed on its header, or had not read it after {SECONDS:g} s. "
             "Get it again, or move it away."
         )
-    return names
+    return Probed(reply["names"], reply["fault"])

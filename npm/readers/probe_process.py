@@ -20,24 +20,39 @@ def _read_attributes(group: Any) -> None:
         _read_attributes(below)
 
 
-def _top_names(path: str) -> list[str]:
-    """Ordinary errors are left for the reader, which knows what they mean."""
-    with suppress(Exception), netCDF4.Dataset(path) as file:
+def _as_netcdf(path: str) -> list[str]:
+    with netCDF4.Dataset(path) as file:
         _read_attributes(file)
         return [*file.variables, *file.groups]
-    import h5py  # for HDF5 that is not NetCDF
+
+
+def _as_hdf5(path: str) -> list[str]:
+    import h5py
 
     def read_attributes(name: str, item: Any) -> None:
         for key in item.attrs:
             with suppress(Exception):
                 item.attrs[key]
 
-    with suppress(Exception), h5py.File(path) as plain:
+    with h5py.File(path) as plain:
         read_attributes("", plain)
         with suppress(Exception):
             plain.visititems(read_attributes)
         return list(map(str, plain))
-    return []
+
+
+def _look_at(path: str) -> dict[str, Any]:
+    """The names at the file's root, and why it is not sound NetCDF if it is not."""
+    try:
+        return {"names": _as_netcdf(path), "fault": ""}
+    except Exception as error:
+        fault = f"it is cut short, damaged or not NetCDF ({getattr(error, 'strerror', None) or error})"
+    try:
+        return {"names": _as_hdf5(path), "fault": fault}
+    except BlockingIOError:
+        return {"names": [], "fault": "a program has it open for writing"}
+    except Exception:
+        return {"names": [], "fault": fault}
 
 
 def _first_free_descriptor() -> int:
@@ -52,7 +67,7 @@ if __name__ == "__main__":
         path, seconds = json.loads(line)
         free = _first_free_descriptor()
         faulthandler.dump_traceback_later(seconds, exit=True)  # from a thread that needs no interpreter
-        names = _top_names(path)
+        reply = _look_at(path)
         faulthandler.cancel_dump_traceback_later()
         # The library may keep a file that it failed to open, and its lock, until this process ends.
-        print(json.dumps({"names": names, "spent": _first_free_descriptor() != free}), flush=True)
+        print(json.dumps({**reply, "spent": _first_free_descriptor() != free}), flush=True)

@@ -24,7 +24,7 @@ from npm.readers import (
     store,
 )
 from npm.readers.frames import Found, UnusedFileError
-from npm.readers.probe import top_names
+from npm.readers.probe import probe
 from npm.readers.remarks import LOG
 from npm.support.errors import InputError, PluginError
 from npm.support.plugins import group_of, load_plugin, plugin_names
@@ -154,7 +154,10 @@ class Readers:
         with path.open("rb") as file:
             start = file.read(2056)
         if any(start.startswith(HDF5_MAGIC, offset) for offset in (0, 512, 1024, 2048)):
-            marked = [_BY_CONTENT[name] for name in top_names(path) if name in _BY_CONTENT]
+            names, fault = probe(path)
+            marked = [_BY_CONTENT[name] for name in names if name in _BY_CONTENT]
+            if fault and not marked and named not in self.plugins:
+                raise InputError(f"Cannot read {path}: {fault}. Get it again, or move it away.")
             return named or next(iter(marked), _GENERAL)
         if start.startswith(CLASSIC_MAGIC) or named in self.plugins:
             return named or _GENERAL

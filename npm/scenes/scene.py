@@ -8,7 +8,7 @@ import xarray as xr
 from npm.geo.grid import Box, Grid
 from npm.readers.discovery import Findings, Inputs, survey
 from npm.readers.frames import RAIN_CHILDREN
-from npm.readers.remarks import summarise, warn_of
+from npm.readers.remarks import Remark, summarise, warn_of
 from npm.scenes.checks import checked_child
 from npm.scenes.regions import Assembly
 from npm.scenes.stack import FrameStack, unread_stack
@@ -78,7 +78,7 @@ def open_scenes(
     box = None if bbox is None else Box.parse(bbox)
     findings = survey(paths, variables, progress)
     findings.check(variables or {})
-    return _assembled(findings, box)
+    return _with_warnings(findings, box)
 
 
 def open_rain(
@@ -92,19 +92,25 @@ def open_rain(
     if not findings.frames:
         warn_of(findings.remarks)
         return []
-    return _assembled(findings, box)
+    return _with_warnings(findings, box)
 
 
-def _assembled(findings: Findings, box: Box | None) -> list[xr.DataTree]:
+def assemble(findings: Findings, box: Box | None) -> tuple[list[xr.DataTree], list[Remark]]:
+    """The scenes that some findings make, and every remark on them."""
     assembly = Assembly(findings.frames, box)
-    warn_of([*findings.remarks, *assembly.remarks])
-    unusable = summarise((remark for remark in findings.remarks if remark.kind == "unusable rain"), 2)
-    for scene in assembly.scenes:
-        if unusable:
+    if unusable := summarise((remark for remark in findings.remarks if remark.kind == "unusable rain"), 2):
+        for scene in assembly.scenes:
             scene.attrs[UNUSABLE_RAIN] = " ".join(unusable)
+    return assembly.scenes, [*findings.remarks, *assembly.remarks]
+
+
+def _with_warnings(findings: Findings, box: Box | None) -> list[xr.DataTree]:
+    scenes, remarks = assemble(findings, box)
+    warn_of(remarks)
+    for scene in scenes:
         for stack in stacks_of(scene):
             stack.compare_copies(COPIES_COMPARED)
-    return assembly.scenes
+    return scenes
 
 
 def stacks_of(scene: xr.DataTree) -> Iterator[FrameStack]:

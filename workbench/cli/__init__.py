@@ -9,6 +9,7 @@ from workbench.cli import (
     examples,
     fetch,
     forecast,
+    inspect,
     prepare,
     replay,
     report,
@@ -18,6 +19,7 @@ from workbench.cli import (
     train,
     verify,
 )
+from workbench.cli.interrupt import INTERRUPTED, end_promptly_on_ctrl_c
 
 app = typer.Typer(
     help="Six-hour rain forecasts from geostationary infrared images.",
@@ -28,6 +30,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 app.command()(forecast.forecast)
+app.command()(inspect.inspect)
 app.command()(verify.verify)
 app.command()(train.train)
 app.command()(study.study)
@@ -43,8 +46,14 @@ app.command()(examples.examples)
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # names that the terminal cannot show
+    end_promptly_on_ctrl_c()
     try:
         app(prog_name="nowcast")
     except NowcastError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    except MemoryError:
+        print("Error: There is not enough memory. Choose a smaller area, or fewer members.", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -2,22 +2,25 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import npm
 from npm.support.errors import InputError
 from npm.support.progress import reporting
-from workbench.cli.options import BBox, Device, Variables, check_suffix, protect_inputs
+from workbench.cli.options import BBox, Device, OptionalInputs, Variables, check_suffix, protect_inputs
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from npm.nowcasters.protocol import Nowcaster
 
 
 def forecast(
     output: Annotated[Path, typer.Option("--output", "-o", help="A .nc, .tif or .png file.")],
-    inputs: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[INPUT]...", help="Files, folders or globs; formats may be mixed."),
-    ] = None,
+    inputs: OptionalInputs = None,
     source: Annotated[
         str | None,
         typer.Option(
@@ -48,25 +51,20 @@ def forecast(
     if source and bbox is None:
         raise InputError("--source needs the area to forecast for: --bbox W,S,E,N.")
 
-    from npm.fetch import fetch_scene
-    from npm.fetch.run import now
-    from npm.fetch.wording import format_age
     from npm.forecasts.run import check_hours
-    from npm.nowcasters.protocol import needs_of
     from npm.readers.cf_names import parse_variables
     from npm.support.times import format_time, parse_time
 
     check_hours(hours)
     issued = None if time.strip().lower() == "latest" else parse_time(time)
+    if inputs:
+        protect_inputs(output, inputs)
+        scene = npm.open_scene(inputs, bbox, time=issued, variables=parse_variables(variable or []))
+    # After the files, whose faults are then known without waiting for torch.
     nowcaster = npm.load_model(model, device)
     if source and bbox:
-        with reporting(True, "Downloading") as progress:
-            say = partial(print, flush=True)
-            scene = fetch_scene(source, bbox, issued, needs_of(nowcaster), progress=progress, announce=say)
+        scene = _download(source, bbox, issued, nowcaster)
         issued = parse_time(scene.attrs["issue_time"])
-    else:
-        protect_inputs(output, inputs or [])
-        scene = npm.open_scene(inputs or [], bbox, time=issued, variables=parse_variables(variable or []))
     result = npm.forecast(
         scene, issued, nowcaster, hours, day, hour, fill_gaps=fill_gaps, members=members, seed=seed
     )
@@ -81,6 +79,18 @@ def forecast(
     last = parse_time(result["init_time"].values[()])
     print(f"{result.attrs['title']} by {result.attrs['model']} from {format_time(last)}: {output}")
     if source:
+        from npm.fetch.run import now
+        from npm.fetch.wording import format_age
+
         print(f"The last image, from {result.attrs['inputs']}, is {format_age(now() - last)} old.")
     for note in filter(None, (result.attrs["repairs"], result.attrs["limits"])):
         print(note)
+
+
+def _download(source: str, bbox: str, issued: "pd.Timestamp | None", nowcaster: "Nowcaster") -> "xr.DataTree":
+    from npm.fetch import fetch_scene
+    from npm.nowcasters.protocol import needs_of
+
+    with reporting(True, "Downloading") as progress:
+        say = partial(print, flush=True)
+        return fetch_scene(source, bbox, issued, needs_of(nowcaster), progress=progress, announce=say)

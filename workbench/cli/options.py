@@ -6,16 +6,29 @@ from typing import Annotated
 
 import typer
 
+from npm.readers.paths import expand
 from npm.support.errors import OutputError
 from npm.support.files import check_suffix as check_suffix
 
-Inputs = Annotated[
-    list[str], typer.Argument(metavar="INPUT...", help="Files, folders or globs; formats may be mixed.")
+
+def check_inputs(inputs: list[str] | None) -> list[str] | None:
+    """Refuse a mistyped path while the arguments are parsed, before anything slow is imported."""
+    for given in inputs or ():
+        expand(given)
+    return inputs
+
+
+_INPUTS_HELP = "Files, folders or globs; formats may be mixed."
+Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help=_INPUTS_HELP, callback=check_inputs)]
+OptionalInputs = Annotated[
+    list[str] | None, typer.Argument(metavar="[INPUT]...", help=_INPUTS_HELP, callback=check_inputs)
 ]
 BBox = Annotated[str | None, typer.Option(metavar="W,S,E,N", help="The area, in degrees. It may cross 180.")]
 Variables = Annotated[
     list[str] | None,
-    typer.Option("--variable", metavar="ROLE=NAME", help="Name a variable in your own file: ir105=temp11."),
+    typer.Option(
+        "--variable", metavar="ROLE=NAME[:UNITS]", help="Name a variable in your file: ir105=temp11."
+    ),
 ]
 Device = Annotated[str, typer.Option(help="Where networks run: auto, cpu, cuda, cuda:1 or mps.")]
 
@@ -23,7 +36,7 @@ Device = Annotated[str, typer.Option(help="Where networks run: auto, cpu, cuda, 
 def protect_inputs(output: Path, inputs: Sequence[str]) -> None:
     """Refuse to write over a data file among the inputs. An earlier forecast that lies with them may go."""
     from npm.forecasts.files import is_forecast
-    from npm.readers.discovery import list_files
+    from npm.readers.listing import list_files
 
     output = output.expanduser()
     if output.is_file() and any(map(output.samefile, list_files(inputs))) and not is_forecast(output):

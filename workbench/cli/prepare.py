@@ -33,7 +33,7 @@ def prepare(
 
     from npm.prepare import prepare as prepare_scene
     from npm.readers.cf_names import parse_variables
-    from npm.readers.discovery import list_files
+    from npm.readers.listing import list_files
 
     # The store may lie in the folder that it is made from.
     files = [path for path in list_files(inputs) if path.resolve() != output.expanduser().resolve()]

@@ -1,0 +1,77 @@
+"""`nowcast inspect`."""
+
+from typing import TYPE_CHECKING
+
+import npm
+from npm.support.errors import InputError, NowcastError
+from workbench.cli.options import BBox, Inputs, Variables
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+HOURS = 6  # of the forecasts that could be scored
+
+
+def _forecast_times(scene: "xr.DataTree") -> str:
+    from npm.forecasts.inputs import complete_issue_times, model_grid
+    from npm.nowcasters.protocol import Needs
+    from npm.scenes.account import describe_times
+    from npm.scenes.scene import images_of
+
+    images, needs = images_of(scene), Needs()
+    if absent := [name for name in needs.channels if name not in images]:
+        return f"never. The shipped model needs {', '.join(absent)}."
+    model_grid(images, needs)  # refuses an area that is too large
+    times = complete_issue_times(images, needs)
+    if times.empty:
+        return f"never. A forecast needs {needs.required} images, {needs.step_minutes} minutes apart."
+    return describe_times(times)
+
+
+def _scoring_times(scene: "xr.DataTree", truth: str | None) -> str:
+    import pandas as pd
+
+    from npm.scenes.account import describe_times
+    from npm.scenes.scene import truth_name
+    from npm.verification.plan import plan_regions
+
+    models = [npm.load_model("persistence")]
+    (plan,) = plan_regions(
+        [scene], models, truth_name(scene, truth), (pd.Timestamp.min, pd.Timestamp.max), HOURS
+    )
+    return describe_times(plan.issue_times)
+
+
+def _issue_times(scene: "xr.DataTree") -> list[str]:
+    from functools import partial
+
+    truths: list[str | None] = [name for name in scene.children if name != "images"]
+    questions = {"Can be forecast from": partial(_forecast_times, scene)}
+    for truth in truths or [None]:
+        questions[f"Can be scored against {truth or 'rain'} from"] = partial(_scoring_times, scene, truth)
+    lines = []
+    for question, answer in questions.items():
+        try:
+            lines.append(f"  {question}: {answer()}")
+        except NowcastError as error:
+            lines.append(f"  {question}: never. {' '.join(str(error).split())}")
+    return lines
+
+
+def inspect(inputs: Inputs, bbox: BBox = None, variable: Variables = None) -> None:
+    """Say what some files hold, what is left out and why, and which times can be forecast and scored."""
+    from npm.readers.cf_names import parse_variables
+    from npm.scenes.account import account_of, describe_remarks, describe_scene
+
+    account = account_of(inputs, bbox, variables=parse_variables(variable or []))
+    for number, scene in enumerate(account.scenes, 1):
+        print(
+            f"Region {number} of {len(account.scenes)}",
+            *describe_scene(scene),
+            *_issue_times(scene),
+            sep="\n",
+        )
+    for line in describe_remarks(account.remarks):
+        print(line)
+    if account.error:
+        raise InputError(f"Other commands cannot open this input. {account.error}")
