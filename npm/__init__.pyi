@@ -4,6 +4,7 @@ from . import nowcasters as nowcasters
 from . import prepare as prepare
 from . import totals as totals
 from . import verification as verification
+from .forecasts.explain import explain as explain
 from .forecasts.files import open_forecast as open_forecast
 from .forecasts.files import save_forecast as save_forecast
 from .forecasts.members import draw_members as draw_members

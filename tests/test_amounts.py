@@ -85,7 +85,7 @@ def test_a_seed_gives_the_same_members_in_any_box_and_from_a_saved_forecast(stor
         np.testing.assert_allclose(later[name], drawn[name].isel(part)[:2], rtol=1e-3, atol=1e-3)
     assert not np.allclose(npm.draw_members(forecast, 3, seed=6)["member_rain"], drawn["member_rain"])
     one_lead = npm.draw_members(forecast.isel(lead=4), 3, seed=5)
-    np.testing.assert_array_equal(one_lead["member_total"], drawn["member_total"][:, 4])
+    np.testing.assert_allclose(one_lead["member_total"], drawn["member_total"][:, 4], rtol=1e-4)
     assert len(list(members_of(drawn, 50))) == 3
 
 

@@ -4,7 +4,7 @@ Its white noise is tied to a lattice that covers the Earth, so a place has the s
 """
 
 import math
-from itertools import product
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,32 +20,89 @@ class Scale(NamedTuple):
 
 # Showers, storms and storm systems.
 SCALES = (Scale(0.12, 0.3, 0.35), Scale(0.4, 0.4, 0.7), Scale(1.2, 0.3, 0.9))
-TILE = 32  # nodes along the side of a square that has one random stream
 NODES_PER_SIGMA = 1.3  # noise is drawn no finer than this, and interpolated to the cells
 KERNEL_SIGMAS = 3
-TILE_OFFSET = 2**20  # seeds may not be negative
+BAND = 48  # cells that are smoothed by one matrix product
+STEPS_PER_HASH = 4  # 64 bits give four values of 16
 
 
-def _axis_weights(cells: range, sigma: float) -> tuple[range, np.ndarray]:
-    """The nodes that `cells` draw on, and weights (cell, node) that give every cell a variance of one."""
-    spacing = max(1, int(sigma / NODES_PER_SIGMA))
-    reach = KERNEL_SIGMAS * sigma
-    nodes = range(math.floor((cells[0] - reach) / spacing), math.ceil((cells[-1] + reach) / spacing) + 1)
-    apart = (np.array(cells)[:, None] - spacing * np.array(nodes)) / sigma
-    weights = np.where(np.abs(apart) <= KERNEL_SIGMAS, np.exp(-(apart**2) / 2), 0)
-    return nodes, (weights / np.linalg.norm(weights, axis=1, keepdims=True)).astype("f4")
+class _Smoothing:
+    """Gaussian weights along one axis, from nodes to `cells`, that give every cell a variance of one."""
+
+    def __init__(self, cells: range, sigma: float) -> None:
+        spacing = max(1, int(sigma / NODES_PER_SIGMA))
+        reach = KERNEL_SIGMAS * sigma
+
+        def nodes_of(some: range) -> range:
+            return range(math.floor((some[0] - reach) / spacing), math.ceil((some[-1] + reach) / spacing) + 1)
+
+        self.size = len(cells)
+        self.nodes = nodes_of(cells)
+        self.bands = []
+        for start in range(0, len(cells), BAND):
+            band = cells[start : start + BAND]
+            near = nodes_of(band)
+            apart = (np.array(band)[:, None] - spacing * np.array(near)) / sigma
+            weights = np.where(np.abs(apart) <= KERNEL_SIGMAS, np.exp(-(apart**2) / 2), 0)
+            weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+            taken = slice(near.start - self.nodes.start, near.stop - self.nodes.start)
+            self.bands.append((slice(start, start + BAND), taken, weights.astype("f4")))
+
+    def along_rows(self, values: np.ndarray) -> np.ndarray:
+        """(..., node, x) to (..., cell, x)."""
+        smooth = np.empty((*values.shape[:-2], self.size, values.shape[-1]), "f4")
+        for cells, nodes, weights in self.bands:
+            np.matmul(weights, values[..., nodes, :], out=smooth[..., cells, :])
+        return smooth
+
+    def along_columns(self, values: np.ndarray) -> np.ndarray:
+        """(..., node) to (..., cell)."""
+        smooth = np.empty((*values.shape[:-1], self.size), "f4")
+        for cells, nodes, weights in self.bands:
+            np.matmul(values[..., nodes], weights.T, out=smooth[..., cells])
+        return smooth
 
 
-def _white_noise(key: list[int], steps: int, rows: range, columns: range) -> np.ndarray:
-    """(row, column, step) at those nodes of the lattice."""
-    down, across = (range(nodes[0] // TILE, nodes[-1] // TILE + 1) for nodes in (rows, columns))
-    tiles = np.empty((len(down), len(across), steps, TILE, TILE), "f4")
-    for (i, row), (j, column) in product(enumerate(down), enumerate(across)):
-        random = np.random.default_rng([*key, row + TILE_OFFSET, column + TILE_OFFSET])
-        random.standard_normal(dtype="f4", out=tiles[i, j])
-    whole = tiles.transpose(0, 3, 1, 4, 2).reshape(len(down) * TILE, len(across) * TILE, steps)
-    top, left = rows[0] % TILE, columns[0] % TILE
-    return whole[top : top + len(rows), left : left + len(columns)]
+def _hashed(numbers: np.ndarray) -> np.ndarray:
+    """SplitMix64's mixing of unsigned 64-bit `numbers`. Unlike a stream, it can be asked for any node."""
+    mixed = numbers * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+@cache
+def _normal_quantiles() -> np.ndarray:
+    from scipy.special import ndtri
+
+    return ndtri((np.arange(2**16) + 0.5) / 2**16).astype("f4")
+
+
+class _Layer:
+    """The noise of one scale, over `rows` and `columns` of the lattice."""
+
+    def __init__(
+        self, scale: Scale, resolution: float, hours: np.ndarray, rows: range, columns: range
+    ) -> None:
+        sigma = max(scale.degrees / resolution, 0.3)
+        self.in_y, self.in_x = _Smoothing(rows, sigma), _Smoothing(columns, sigma)
+        self.memory = math.sqrt(scale.variance) * _memory(hours, scale.hourly_correlation)
+        # One number for each group of steps and each node. 24 bits hold any row or column on Earth.
+        groups = np.arange(math.ceil(len(hours) / STEPS_PER_HASH))
+        places = (
+            (groups[:, None, None] << 48)
+            + (np.array(self.in_y.nodes)[:, None] << 24)
+            + np.array(self.in_x.nodes)
+        )
+        self.places = places.view("u8")
+
+    def draw(self, key: np.uint64) -> np.ndarray:
+        bits = _hashed(self.places + key)[..., None].view("u2")
+        steps = len(self.memory)
+        white = _normal_quantiles().take(np.moveaxis(bits, -1, 1)).reshape(-1, self.places[0].size)[:steps]
+        lasting = (self.memory @ white).reshape(steps, *self.places.shape[1:])
+        return self.in_y.along_rows(self.in_x.along_columns(lasting))
 
 
 def _memory(hours: np.ndarray, hourly_correlation: float) -> np.ndarray:
@@ -60,38 +117,22 @@ class StormNoise:
     """
 
     def __init__(self, grid: Grid, hours: np.ndarray, motion: np.ndarray | None) -> None:
-        from scipy import sparse
-
         drift = np.zeros((2, *grid.shape)) if motion is None else np.nan_to_num(motion)
         # Where each cell's air was at the issue time, on the lattice. Whole cells keep the variance exact.
-        row, column = np.indices(grid.shape)
-        row = (
-            row + math.floor(grid.y0 / grid.dy + 1e-3) - np.rint(hours[:, None, None] * drift[1]).astype(int)
+        moved_x, moved_y = np.rint(hours[:, None, None] * drift[:, None]).astype(int)
+        first_row, first_column = (
+            math.floor(cells + 1e-3) for cells in (grid.y0 / grid.dy, grid.x0 / grid.dx)
         )
-        column = (
-            column
-            + math.floor(grid.x0 / grid.dx + 1e-3)
-            - np.rint(hours[:, None, None] * drift[0]).astype(int)
-        )
+        row = first_row + np.arange(grid.ny)[:, None] - moved_y
+        column = first_column + np.arange(grid.nx) - moved_x
         rows, columns = range(row.min(), row.max() + 1), range(column.min(), column.max() + 1)
         step = np.arange(len(hours))[:, None, None]
-        self.origins = ((row - rows[0]) * len(columns) + column - columns[0]) * len(hours) + step
-        self.layers = []
-        for scale in SCALES:
-            sigma = max(scale.degrees / grid.resolution, 0.3)
-            row_nodes, along_y = _axis_weights(rows, sigma)
-            column_nodes, along_x = _axis_weights(columns, sigma)
-            memory = math.sqrt(scale.variance) * _memory(hours, scale.hourly_correlation)
-            self.layers.append(
-                (row_nodes, column_nodes, sparse.csr_array(along_y), sparse.csr_array(along_x), memory)
-            )
+        self.origins = (step * len(rows) + row - rows[0]) * len(columns) + column - columns[0]
+        self.layers = [_Layer(scale, grid.resolution, hours, rows, columns) for scale in SCALES]
 
     def draw(self, seed: int, member: int) -> np.ndarray:
-        fields = []
-        for number, (rows, columns, along_y, along_x, memory) in enumerate(self.layers):
-            steps = len(memory)
-            nodes = _white_noise([seed, member, number], steps, rows, columns).swapaxes(0, 1)
-            lasting = nodes.reshape(-1, steps) @ memory.T
-            smooth_in_x = (along_x @ lasting.reshape(len(columns), -1)).reshape(-1, len(rows), steps)
-            fields.append(along_y @ smooth_in_x.swapaxes(0, 1).reshape(len(rows), -1))
-        return np.add.reduce(fields).take(self.origins)
+        keys = np.random.SeedSequence([seed, member]).generate_state(len(self.layers), np.uint64)
+        field = self.layers[0].draw(keys[0])
+        for layer, key in zip(self.layers[1:], keys[1:], strict=True):
+            field += layer.draw(key)
+        return field.take(self.origins)

@@ -101,3 +101,11 @@ def estimate_wind(frames: Tensor) -> Tensor:
         latest = pad_to_multiple(frames[:, -STEPS - 1 :, 0].float(), BLOCK)
         cloud = F.avg_pool2d(latest.clamp(max=WARMEST_CLOUD), COARSE)
         return enlarged(_refined(_matched(cloud), cloud), BLOCK)[..., :rows, :columns]
+
+
+def mirrored_wind(wind: Tensor | None, dims: tuple[int, ...]) -> Tensor | None:
+    """The wind of frames that are mirrored along `dims`, where -2 is y and -1 is x."""
+    if wind is None:
+        return None
+    signs = wind.new_tensor([-1 if -1 in dims else 1, -1 if -2 in dims else 1])
+    return wind.flip(dims) * signs[:, None, None]

@@ -15,6 +15,7 @@ from npm.networks.layers import ConvUnit, pad_to_multiple
 from npm.networks.runtime.memory import reusing_memory
 from npm.networks.stage1.st_block import STBlock
 from npm.networks.system import Ensemble, TwoStage
+from npm.networks.wind import mirrored_wind
 from npm.support.errors import ModelError
 
 MIRRORS = ((), (-2, -1), (-2,), (-1,))
@@ -88,13 +89,6 @@ def _spans(size: int, tile: int, overlap: int, stride: int) -> list[tuple[slice,
     return [(span, weight / total[span]) for span, weight in spans]
 
 
-def _mirrored(wind: Tensor | None, dims: tuple[int, ...]) -> Tensor | None:
-    if wind is None:
-        return None
-    signs = wind.new_tensor([-1 if -1 in dims else 1, -1 if -2 in dims else 1])
-    return wind.flip(dims) * signs[:, None, None]
-
-
 class Runner:
     """A system made ready for one device. Tensors go in and come out on the CPU, in float32."""
 
@@ -161,7 +155,7 @@ class Runner:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             sums = list(work(passes[0][0], frames, conditions, wind))
             for member, dims in passes[1:]:
-                parts = work(member, frames.flip(dims), conditions.flip(dims), _mirrored(wind, dims))
+                parts = work(member, frames.flip(dims), conditions.flip(dims), mirrored_wind(wind, dims))
                 for total, part in zip(sums, parts, strict=True):
                     total += part.flip(dims)
         return [(total.div_(len(passes)) if len(passes) > 1 else total).cpu() for total in sums]

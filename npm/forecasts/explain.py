@@ -1,0 +1,159 @@
+"""Why here? How much each input frame and cell drove a place's expected total."""
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor
+
+from npm.forecasts.amounts import running_totals
+from npm.forecasts.inputs import cut_to, issue_time, model_grid
+from npm.forecasts.run import ModelInputs
+from npm.geo.grid import Grid
+from npm.networks.conditions import Conditions
+from npm.networks.wind import estimate_wind, mirrored_wind
+from npm.nowcasters.network_input import NetworkInput
+from npm.nowcasters.neural import NeuralNowcaster
+from npm.nowcasters.protocol import name_of
+from npm.nowcasters.registry import ModelLike, load_model
+from npm.scenes.scene import is_simulated
+from npm.support.errors import InputError, ModelError
+from npm.support.times import TimeLike
+
+REACH = 96  # cells on each side of the place, which hold all but a trace of the influence
+PATH_STEPS = 12
+CLEAR_SKY = {"ir105": 290.0, "wv063": 240.0, "wv073": 258.0}  # K; colder than this counts as cloud
+
+
+def explain(
+    scene: xr.DataTree,
+    time: TimeLike | None = None,
+    *,
+    longitude: float,
+    latitude: float,
+    model: ModelLike = "npm",
+    hours: int = 6,
+) -> xr.DataArray:
+    """How many mm of a place's expected total are owed to the cloud in each input frame and cell.
+
+    The method is integrated gradients (Sundararajan and others, 2017): the cloud is faded in from a clear
+    sky, and each cell is credited with what it adds on the way. The wind is held as it was found.
+
+    Parameters
+    ----------
+    time
+        The issue time; None is the latest.
+    longitude, latitude
+        The place, in degrees.
+    model
+        One that gives odds.
+    hours
+        The total runs from the issue time to this lead, within the model's trained range.
+
+    Returns
+    -------
+    `influence(past, y, x)` in mm, on the forecast's cells. It is negative where cloud lowered the total,
+    and NaN where a frame has a hole. Its attributes are `total_mm`; `clear_sky_mm`, the total with no cloud;
+    and `outside_mm`, the influence of the margin around a box. The influences add up to about
+    `total_mm - clear_sky_mm`.
+    """
+    nowcaster = load_model(model, "cpu")
+    if not isinstance(nowcaster, NeuralNowcaster) or not nowcaster.card.calibration:
+        raise ModelError(f"{name_of(nowcaster)} cannot be explained: that needs a network that gives odds.")
+    needs, architecture = nowcaster.needs, nowcaster.card.architecture
+    if not 1 <= len(leads := needs.leads(hours)) <= architecture.leads:
+        trained = architecture.leads * architecture.step_minutes / 60
+        raise InputError(f"A total can be explained up to +{trained:g} h, the trained range, not {hours!r}.")
+    inputs = ModelInputs(scene)
+    box = model_grid(inputs.images, needs)
+    if _cell(box, longitude, latitude) is None:
+        raise InputError(
+            f"Longitude {longitude:g}, latitude {latitude:g} lies outside the scene, {box.bounds()}."
+        )
+    issued = issue_time(inputs.images, time)
+    past = inputs.past(nowcaster, issued)
+    row, column = _cell(Grid.of(past), longitude, latitude) or (0, 0)
+    near = {"y": slice(max(row - REACH, 0), row + REACH), "x": slice(max(column - REACH, 0), column + REACH)}
+    given = NetworkInput.build(past.isel(near), architecture, nowcaster.runner.stride)
+    row, column = row - near["y"].start, column - near["x"].start
+    if given.missing[:, row, column].any():
+        raise InputError("The images have a hole at that place, so it has no forecast to explain.")
+
+    # The hours that the rate at each step counts for, as in every total.
+    steps = np.eye(len(leads) + 1, dtype="f4")[:, None]
+    weights = torch.from_numpy(running_totals(steps[0], steps[1:], leads)[-1, 0])
+    total = _Total(nowcaster, given, given.conditions(nowcaster.told_time(issued)), weights, (row, column))
+    clear = torch.from_numpy(
+        architecture.normalise(np.array([[[CLEAR_SKY[name]]] for name in needs.channels], "f4"))
+    )
+    cloudless = torch.maximum(given.frames, clear)
+
+    influence = np.zeros(past[needs.channels[0]].shape, "f4")
+    influence[:, near["y"], near["x"]] = given.unpad(
+        _integrated_gradients(total, cloudless, given.frames).sum(2)
+    )
+    influence[np.isnan(past[needs.channels[0]].values)] = np.nan
+    coords = {"past": needs.offsets(), "init_time": issued, **Grid.of(past).coords()}
+    shown = cut_to(xr.Dataset({"influence": (("past", "y", "x"), influence)}, coords), box)["influence"]
+    with torch.no_grad():
+        return shown.assign_attrs(
+            units="mm",
+            long_name=f"Influence on the expected {hours:g}-hour total",
+            longitude=longitude,
+            latitude=latitude,
+            total_mm=float(total(given.frames)),
+            clear_sky_mm=float(total(cloudless)),
+            outside_mm=float(np.nansum(influence) - shown.sum()),
+            model=nowcaster.name,
+            simulated=int(is_simulated(scene)),
+        )
+
+
+def _cell(grid: Grid, longitude: float, latitude: float) -> tuple[int, int] | None:
+    row, column = np.floor(np.array(grid.locate(np.array(longitude), np.array(latitude))) + 0.5 + 1e-9)
+    return (int(row), int(column)) if 0 <= row < grid.ny and 0 <= column < grid.nx else None
+
+
+class _Total:
+    """One cell's expected total as a function of the input frames, through which gradients pass."""
+
+    def __init__(
+        self,
+        nowcaster: NeuralNowcaster,
+        given: NetworkInput,
+        conditions: Conditions,
+        hours: Tensor,
+        row: int,
+        column: int,
+    ) -> None:
+        card = model.card
+        self.passes = model.runner.passes
+        self.conditions = conditions
+        self.wind = estimate_wind(given.frames)
+        self.hours = hours
+        self.cell = (cell[0] + given.inner[0].start, cell[1] + given.inner[1].start)
+        self.slope = torch.tensor([lead.slope for lead in card.calibration[: len(hours)]])
+        self.offset = torch.tensor([lead.offset for lead in card.calibration[: len(hours)]])
+        self.class_steps = torch.tensor(np.diff(card.class_means, prepend=0), dtype=torch.float32)
+
+    def __call__(self, frames: Tensor) -> Tensor:
+        first = self.passes[0][0]
+        now = first.estimate(frames[:, -2:], self.conditions.terrain)[:, -1:]
+        later = [
+            member.by_patch(frames.flip(dims), self.conditions.flip(dims), mirrored_wind(self.wind, dims))[
+                1
+            ].flip(dims)
+            for member, dims in self.passes
+        ]
+        by_patch = torch.cat([now, torch.stack(later).mean(0)], 1)[:, : len(self.hours)]
+        logits = first.to_cells(by_patch, frames)[0, :, :, self.cell[0], self.cell[1]]
+        odds = (logits * self.slope + self.offset).cummin(1).values.sigmoid()
+        return self.hours @ odds @ self.class_steps
+
+
+def _integrated_gradients(total: _Total, start: Tensor, end: Tensor) -> Tensor:
+    gradients = torch.zeros_like(end)
+    with torch.enable_grad():
+        for share in (torch.arange(PATH_STEPS) + 0.5) / PATH_STEPS:
+            frames = torch.lerp(start, end, share).requires_grad_()
+            gradients += torch.autograd.grad(total(frames), frames)[0]
+    return gradients * (end - start) / PATH_STEPS
