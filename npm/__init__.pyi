@@ -7,6 +7,7 @@ from . import verification as verification
 from .forecasts.explain import explain as explain
 from .forecasts.files import open_forecast as open_forecast
 from .forecasts.files import save_forecast as save_forecast
+from .forecasts.hindcast import hindcast as hindcast
 from .forecasts.members import draw_members as draw_members
 from .forecasts.run import forecast as forecast
 from .networks.custom import Network as Network

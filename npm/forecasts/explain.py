@@ -118,12 +118,11 @@ class _Total:
 
     def __init__(
         self,
-        nowcaster: NeuralNowcaster,
+        model: NeuralNowcaster,
         given: NetworkInput,
         conditions: Conditions,
         hours: Tensor,
-        row: int,
-        column: int,
+        cell: tuple[int, int],
     ) -> None:
         card = model.card
         self.passes = model.runner.passes
