@@ -15,7 +15,9 @@ if __name__ == "__main__":
     source, target = (
         npm.open_scenes(Path(sys.argv[1]) / f"{name}_*.nc") for name in ("south-america", "west-africa")
     )
-    recipe = load_recipe("starter").changed(model={"members": 1}, schedule={"steps": 800})
+    recipe = load_recipe("starter").changed(
+        split={"train_on_validation": False}, distillation={"teachers": 0}, schedule={"steps": 800}
+    )
     with tempfile.TemporaryDirectory() as scratch:
         first, tuned = Path(scratch) / "south-america", Path(scratch) / "tuned"
         npm.train(recipe, source, first)

@@ -11,11 +11,12 @@ from itertools import islice
 from pathlib import Path
 
 import npm
-from npm.networks.runtime.memory import reusing_memory
+from npm.networks.runtime.memory import keep_freed_memory
 from npm.networks.system import TwoStage
 from npm.training import hardware
 from npm.training.archive import Archive
-from npm.training.loop import Stepper, plan_phases
+from npm.training.loop import Stepper
+from npm.training.phases import member_phases
 from npm.training.recipe import load_recipe
 from npm.training.sampling import Sampler
 
@@ -37,7 +38,7 @@ def main(folder):
     sampler = Sampler(
         [(archive, archive.windows(archive.days.train))], recipe.sampling, recipe.augmentation, [0]
     )
-    step = Stepper(hardware.launch("cpu", 1), plan_phases(TwoStage(recipe.model), recipe)[0], "auto")
+    step = Stepper(hardware.launch("cpu", 1), member_phases(TwoStage(recipe.model), recipe, [])[0], "auto")
     batches = sampler.batches(range(WARM_UP + ROUNDS * STEPS))
     step(list(islice(batches, WARM_UP))[-1], 0)  # fills the pool of blocks, as the start of a long run does
     lazy = held = 0.0
@@ -50,11 +51,10 @@ def main(folder):
         for batch in kept:
             step(batch, 0)
         lazy, held = lazy + halfway - started, held + time.perf_counter() - halfway
-    print(
-        f"From Zarr, the starter trains at {held / lazy:.0%} of the speed of batches held in memory (target 90%)"
-    )
+    print(f"From Zarr, the starter trains at {held / lazy:.0%} of the speed of batches held in memory")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, reusing_memory():
+    keep_freed_memory()
+    with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))

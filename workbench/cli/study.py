@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from npm.support.errors import InputError
-from workbench.cli.options import Device
+from workbench.cli.options import Device, check_inputs
 
 
 def study(
@@ -17,7 +17,9 @@ def study(
     data: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="INPUT", help="Images and observed rain. May be repeated. [default: the corpus]"
+            metavar="INPUT",
+            callback=check_inputs,
+            help="Images and observed rain. May be repeated. [default: the corpus]",
         ),
     ] = None,
     device: Device = "auto",
@@ -26,11 +28,13 @@ def study(
     import pandas as pd
 
     from npm.csv_files import write_csv
+    from npm.networks.runtime.memory import keep_freed_memory
     from npm.studies.run import run_study
     from npm.studies.study import load_study
     from npm.support.files import atomic_path, cache_folder, data_folder
     from workbench.study_report import save_study_plot, study_markdown
 
+    keep_freed_memory()
     corpora = [
         str(home / "corpus")
         for home in (data_folder(), cache_folder())

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import npm
-from workbench.cli.options import BBox, Device, Variables
+from workbench.cli.options import BBox, Device, Variables, check_inputs
 
 
 def _list_recipes(asked: bool) -> None:
@@ -22,7 +22,10 @@ def train(
     recipe: Annotated[str, typer.Argument(help="A name from --list, or a YAML file.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model folder.")],
     data: Annotated[
-        list[str] | None, typer.Option(metavar="INPUT", help="Images and observed rain. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="INPUT", callback=check_inputs, help="Images and observed rain. May be repeated."
+        ),
     ] = None,
     start_from: Annotated[
         str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")

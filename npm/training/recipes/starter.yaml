@@ -33,14 +33,14 @@ augmentation:
   turn: true
   drift: 0.5
   wind: 12
-  kelvin_offset: 2.5
+  kelvin_offset: 2
   hour_jitter: 0.7
   elevation_drop: 0.3
   day_jitter: 20
   day_drop: 0.9
   cold_ground: 0.09
 schedule:
-  steps: 1600  # for each teacher; three times as many overfitted the rain
+  steps: 1400  # for each teacher; without teachers, three times as many overfit the rain
   optimiser: muon
   learning_rate: 0.006
   decay: linear
@@ -48,7 +48,8 @@ schedule:
   weight_decay: 0.2
 distillation:
   teachers: 4
-  length: 2
+  length: 2.5
+rain_weight: 15
 fine_tune:
   steps: 300
   optimiser: muon
@@ -56,4 +57,4 @@ fine_tune:
   decay: linear
   warmup: 30
   weight_decay: 0.05
-save_every: 400
+save_every: 700

@@ -5,4 +5,6 @@ model:
   stage2: {rates: [0.25, 1, 2, 4, 8, 16]}
 split: {train_on_validation: false}
 augmentation: {wind: 0, kelvin_offset: 1, cold_ground: 0.07}
+schedule: {steps: 1600}
+rain_weight: 5
 distillation: {teachers: 0}

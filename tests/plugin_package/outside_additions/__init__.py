@@ -1,0 +1,1 @@
+"""A reader, a stage 2 and a page."""
