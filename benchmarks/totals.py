@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from exactextract import exact_extract
+from exactextract.raster import NumPyRasterSource
 
 import npm
 from npm.csv_files import write_csv
@@ -57,12 +58,13 @@ def polygons(folder):
     names = [f"basin {number}" for number in range(POLYGONS)]
     geopandas.GeoDataFrame({"name": names}, geometry=shapes, crs=4326).to_file(path := folder / "basins.gpkg")
     forecast = npm.open_forecast(folder / "forecast.nc")
-    npm.save_forecast(forecast, folder / "total.tif", field="total")
+    # In memory, which is exactextract's quickest way: from a GeoTIFF it reads a window for each polygon.
+    maps = [np.ascontiguousarray(total[::-1]) for total in forecast["total"].values]
+    rasters = [NumPyRasterSource(total, *BOX, name=f"hour{hour}") for hour, total in enumerate(maps, 1)]
 
     def exactextract():
-        table = exact_extract(
-            folder / "total.tif", geopandas.read_file(path), "mean", include_cols="name", output="pandas"
-        )
+        areas = geopandas.read_file(path)
+        table = exact_extract(rasters, areas, "mean", include_cols="name", output="pandas")
         table.to_csv(folder / "theirs.csv")
         return table
 

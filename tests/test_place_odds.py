@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import tiny
 import xarray as xr
 from typer.testing import CliRunner
 
@@ -99,6 +100,19 @@ def test_a_row_depends_on_neither_the_other_places_nor_the_other_leads(showery, 
         for leads in (slice(None), [2, 5], 5):
             row = last_row(forecast.isel(lead=leads), [GAUGE, FAR, GAUGE, BASIN])
             np.testing.assert_allclose(row, alone, atol=1e-3)
+
+
+def test_only_the_ground_around_far_places_is_drawn(monkeypatch):
+    scene = tiny.scene_of(np.full((6, 20, 400), 250.0), box=(0, 0, 40, 2))
+    forecast, drawn, members_of = npm.forecast(scene, model=Showery(), hours=1), [], odds.members_of
+
+    def noting(window, count, seed):
+        drawn.append(window.sizes["x"])
+        return members_of(window, count, seed)
+
+    monkeypatch.setattr(odds, "members_of", noting)
+    totals_table(forecast, [Place.around("", east, 1.05) for east in (0.55, 39.55, 1.05)], members=2)
+    assert drawn == [8, 3]
 
 
 def test_the_series_are_the_members_of_the_whole_forecast(showery):

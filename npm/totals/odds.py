@@ -11,8 +11,8 @@ from npm.totals.footprints import Footprints
 
 MEMBERS = 200  # a chance of 50% is then good to 3.5 points, and one of 10% to 2
 RANGE = (0.1, 0.9)
-TILE = 128  # cells; places in one tile are drawn together, so that the ground between far places is skipped
-VALUES_AT_ONCE = 30_000_000  # of members, leads and places
+VALUES_AT_ONCE = 64_000_000  # of members, leads and places: 256 MB
+OVERHEAD_CELLS = 75  # drawing a window takes as long as if it were this much wider and higher
 
 
 class Odds(NamedTuple):
@@ -53,7 +53,7 @@ def member_count(forecast: xr.Dataset, wanted: int) -> int:
 def member_totals(
     forecast: xr.Dataset, footprints: Footprints, count: int, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The indices of some places and their mm (lead, place, member), until all on the grid have come.
+    """The indices of some places and their mm (member, lead, place), until all on the grid have come.
 
     A member is the same storm in any window of the forecast. So only the ground around each group of places
     is drawn, and a place's totals do not depend on which others are listed.
@@ -64,7 +64,7 @@ def member_totals(
         totals = np.empty((count, leads, len(places)), "f4")
         for index, member in enumerate(members_of(forecast.isel(window), count, seed)):
             totals[index], _ = inside.mean(member.total)
-        yield places, np.ascontiguousarray(np.moveaxis(totals, 0, -1))
+        yield places, totals
 
 
 def odds_at(
@@ -76,23 +76,43 @@ def odds_at(
     if not count:
         return odds
     for places, totals in member_totals(forecast, footprints, count, seed):
-        low, high = likely_range(totals)
-        odds.low[:, places] = low
-        odds.high[:, places] = high
-        for index, amount in enumerate(amounts):
-            odds.chances[index][:, places] = np.where(np.isnan(low), np.nan, (totals >= amount).mean(axis=-1))
+        for lead in range(totals.shape[1]):
+            by_place = np.ascontiguousarray(totals[:, lead].T)
+            low, high = likely_range(by_place)
+            odds.low[lead, places] = low
+            odds.high[lead, places] = high
+            for index, amount in enumerate(amounts):
+                reached = np.count_nonzero(by_place >= amount, axis=-1)
+                odds.chances[index, lead, places] = np.where(np.isnan(low), np.nan, reached / count)
     return odds
 
 
-def _neighbours(footprints: Footprints, most: int) -> Iterator[np.ndarray]:
-    """The indices of the places on the grid, in groups of at most `most` that start in one tile."""
+def _neighbours(footprints: Footprints, most: int) -> list[np.ndarray]:
+    """The indices of the places on the grid, in the groups of at most `most` that are quickest to draw."""
     shares = footprints.shares
     on_grid = np.flatnonzero(np.diff(shares.indptr))
-    first_cell = shares.indices[shares.indptr[on_grid]]
-    rows = footprints.rows[first_cell]
-    columns = footprints.columns[first_cell]
-    tiles = (rows // TILE) * (columns.max(initial=0) + 1) + columns // TILE
-    for tile in np.unique(tiles):
-        in_tile = tiles == tile
-        south_first = on_grid[in_tile][np.argsort(rows[in_tile], kind="stable")]
-        yield from np.array_split(south_first, -(-len(south_first) // most))
+    if not len(on_grid):
+        return []
+    cells = np.column_stack([footprints.rows, footprints.columns])[shares.indices]
+    low = np.minimum.reduceat(cells, shares.indptr[on_grid])
+    high = np.maximum.reduceat(cells, shares.indptr[on_grid])
+
+    def cheapest(group: np.ndarray) -> tuple[float, list[np.ndarray]]:
+        """The cost and the parts of `group`: itself, or the best of its halves if that is less."""
+        sides = high[group].max(axis=0) - low[group].min(axis=0)
+        cost = float(np.prod(sides + OVERHEAD_CELLS))
+        spread = np.ptp(low[group], axis=0)
+        fits = len(group) <= most
+        if fits and spread.max() < OVERHEAD_CELLS:
+            return cost, [group]
+        along = low[group, spread.argmax()]
+        order = np.argsort(along, kind="stable")
+        # In the middle of the ground, so that far clusters part; or of the list, to halve the memory.
+        cut = np.count_nonzero(along < along.min() + spread.max() / 2) if fits else len(group) // 2
+        first_cost, first = cheapest(group[order[:cut]])
+        second_cost, second = cheapest(group[order[cut:]])
+        if fits and cost <= first_cost + second_cost:
+            return cost, [group]
+        return first_cost + second_cost, first + second
+
+    return [on_grid[group] for group in cheapest(np.arange(len(on_grid)))[1]]

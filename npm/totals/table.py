@@ -154,7 +154,7 @@ def _series(
     leads = forecast.indexes["lead"]
     totals = np.full((len(names), count, len(leads)), np.nan)
     for some, found in member_totals(forecast, footprints, count, seed):
-        totals[some] = np.moveaxis(found, 0, -1)
+        totals[some] = np.moveaxis(found, -1, 0)
     labels = forecast["member"].values if "member" in forecast.dims else np.arange(count)
     return pd.DataFrame(
         {
