@@ -296,7 +296,7 @@ def kma(folder, time, field, *, box=None):
             "<i2"
         )
 
-    values = _paint(field, (KOREA, -500 * 1121, 500, 2305, -500 * 1681, 500, 2881), box, 0, encode)
+    values = _paint(field, (KOREA, -500 * 1120, 500, 2305, -500 * 1680, 500, 2881), box, 0, encode)
     stamp = struct.pack("<h5B", *local.timetuple()[:6])
     header = bytes(3) + stamp + stamp + struct.pack("<3B4h", 10, 1, 0, 2305, 2881, 1, 500)
     path = _new(folder, f"RDR_CMP_HSP_PUB_{local:%Y%m%d%H%M}.bin.gz")
@@ -423,3 +423,11 @@ def sat2rdr(folder, time, field, *, whole=False, radar=False):
     path = _new(folder, f"{pd.Timestamp(time):%Y%m%d%H%M}.npy")
     np.save(path, values if radar else np.stack([(values - mean) / spread for mean, spread in scales]))
     return path
+
+
+def installed(folder, monkeypatch, group, **offers):
+    """Make it seem that a package with these entry points is installed."""
+    lines = "".join(f"{name} = {target}\n" for name, target in offers.items())
+    _new(Path(folder, "site", "outside-1.dist-info"), "entry_points.txt").write_text(f"[{group}]\n{lines}")
+    _new(Path(folder, "site", "outside-1.dist-info"), "METADATA").write_text("Name: outside\nVersion: 1\n")
+    monkeypatch.syspath_prepend(Path(folder, "site"))

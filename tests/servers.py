@@ -9,6 +9,7 @@ import json
 import re
 import socket
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -25,7 +26,7 @@ KEYS = {
     "EUMETSAT_CONSUMER_SECRET": SECRET,
 }
 ADDRESSES = (
-    "AWS_ENDPOINT_URL", "NOWCAST_EARTHDATA_URL", "NOWCAST_EUMETSAT_URL", "NOWCAST_KMA_URL",
+    "NOWCAST_S3_URL", "NOWCAST_EARTHDATA_URL", "NOWCAST_EUMETSAT_URL", "NOWCAST_KMA_URL",
     "NOWCAST_ORIGINALS_URL",
 )  # fmt: skip
 PAGE = 4  # entries in a page of any listing, so that every test turns pages
@@ -41,7 +42,7 @@ def point_at(monkeypatch, url, keys=True):
     """Send every service to `url`, with made-up keys or with none, and never with the user's own."""
     for name in ADDRESSES:
         monkeypatch.setenv(name, url)
-    for name in ("AWS_ENDPOINT_URL_S3", "EARTHDATA_TOKEN", *KEYS):
+    for name in ("EARTHDATA_TOKEN", *KEYS):
         monkeypatch.delenv(name, raising=False)
     for name in ("NETRC", "EUMDAC_CONFIG_DIR"):
         monkeypatch.setenv(name, str(Path(__file__).with_name("absent")))
@@ -166,6 +167,9 @@ class _Handler(BaseHTTPRequestHandler):
         path, query = unquote(url.path).strip("/"), dict(parse_qsl(url.query))
         self.server.requests.append((unquote(self.path), login))
         fault = self.server.next_fault(unquote(self.path))
+        self.server.delay()
+        if isinstance(fault, tuple):
+            return self._send(fault[1], fault[0])
         if fault == "page":
             return self._send(f"<html><body>Cannot serve {self.path} ({login})</body></html>".encode())
         if isinstance(fault, int):
@@ -207,7 +211,18 @@ class Server(ThreadingHTTPServer):
         self.files, self.ranges = {}, True
         self.requests = []  # (address, Authorization header)
         self.sent = []  # (file, first byte, count)
+        self.latency, self._waiting = 0.0, 0
+        self.company = []  # for each request, how many were waiting when it came, itself included
         self._faults, self._lock = {}, threading.Lock()
+
+    def delay(self):
+        """Wait as a distant server would, and note which requests wait together."""
+        with self._lock:
+            self._waiting += 1
+            self.company.append(self._waiting)
+        time.sleep(self.latency)
+        with self._lock:
+            self._waiting -= 1
 
     def handle_error(self, request, client_address):
         """A client that hangs up is no fault of the server's."""
@@ -217,7 +232,7 @@ class Server(ThreadingHTTPServer):
         self.files[key or home_of(name or Path(path).name)] = Path(path)
 
     def fail(self, pattern, *faults):
-        """Answer the next requests that match with these: a status, "drop", "page" (as 200), or None."""
+        """Give the next requests that match: a status, (status, body), "drop", "page" (as 200), or None."""
         self._faults[pattern] = list(faults)
 
     def next_fault(self, address):

@@ -273,7 +273,7 @@ def test_buckets_get_no_credentials(offers, server, tmp_path, monkeypatch):
 
 def test_the_proxy_variables_are_used(offers, server, monkeypatch):
     server.add(offers("mrms").path)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", servers.closed_port())
+    monkeypatch.setenv("NOWCAST_S3_URL", servers.closed_port())
     monkeypatch.setenv("http_proxy", server.url)
     monkeypatch.setenv("no_proxy", "")
     monkeypatch.delenv("NO_PROXY", raising=False)
@@ -330,7 +330,7 @@ def test_a_token_does_not_follow_a_redirect_to_another_host():
     [
         (("gk2a", TEXAS, T0, T1), InputError, "cannot see"),
         (("mrms", YALU, T0, T1), InputError, "outside mrms"),
-        (("gk2a", YALU, "2020-01-01", "2020-01-02"), InputError, "begins on 2023-02-01"),
+        (("gk2a", YALU, "2020-01-01", "2020-01-02"), InputError, "begins on 2023-02-16"),
         (("gk2a", YALU, T1, T0), InputError, "before it starts"),
         (("mergir", YALU, "2000-01-01", "2025-01-01"), LimitError, "slots"),
         (("gk2b", YALU, T0, T1), InputError, "Choose from auto, gk2a"),

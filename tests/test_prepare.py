@@ -136,3 +136,20 @@ def test_the_command_runs_on_a_cluster_and_beside_its_inputs(nowcast, tmp_path):
     assert "0 frames written, 6 already there" in nowcast(*command).stdout
     ours, theirs = (npm.open_scene(tmp_path / name) for name in ("scene.zarr", "merg*"))
     xr.testing.assert_allclose(npm.forecast(ours, model="advection"), npm.forecast(theirs, model="advection"))
+
+
+def test_corrected_files_are_noticed_and_a_resumed_run_says_so(store, tmp_path):
+    def write(hour, core):
+        builders.mergir(
+            tmp_path / "in", f"2020-01-01T0{hour}", builders.storm(1, 1, core=core), extent=(0, 0, 2, 2)
+        )
+
+    write(0, 200), write(1, 200)
+    told = []
+    prepare(npm.open_scene(tmp_path / "in"), store, announce=told.append)
+    assert told == []
+    write(1, 240)
+    zarr.open_group(store).attrs["unfinished"] = 1
+    assert prepare(npm.open_scene(tmp_path / "in"), store, announce=told.append) == (2, 2, 0)
+    assert told[0].startswith("Resuming") and told[1].startswith("2 frame(s)")
+    xr.testing.assert_allclose(npm.open_scene(store), npm.open_scene(tmp_path / "in"))

@@ -2,7 +2,7 @@
 
 from npm.fetch.live import fetch_scene
 from npm.fetch.registry import SOURCE_NAMES
-from npm.fetch.run import Fetched, cached, fetch
+from npm.fetch.run import Fetched, Plan, cached, fetch, plan
 from npm.support.errors import MissingKeyError
 
-__all__ = ["SOURCE_NAMES", "Fetched", "MissingKeyError", "cached", "fetch", "fetch_scene"]
+__all__ = ["SOURCE_NAMES", "Fetched", "MissingKeyError", "Plan", "cached", "fetch", "fetch_scene", "plan"]

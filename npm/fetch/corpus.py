@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.fetch.http.transfer import Progress
 from npm.fetch.providers.originals import fetch_originals, region_days
 from npm.geo.grid import Grid
 from npm.geo.regrid import sample_frames
@@ -17,6 +17,7 @@ from npm.scenes.scene import images_of, open_scene, rain_of
 from npm.support.errors import InputError
 from npm.support.files import PathLike, cache_folder
 from npm.support.netcdf import write_netcdf
+from npm.support.progress import Progress, reporting
 
 _PACKING = {"ir105": {"scale_factor": 0.5, "add_offset": 160.0}, "rain": {"scale_factor": 0.01}}
 _METHODS = {"ir105": "time: point", "rain": "time: mean"}
@@ -71,17 +72,17 @@ def fetch_corpus(
     first: date = date.min,
     last: date = date.max,
     *,
-    progress: Progress | None = None,
+    progress: Progress = None,
 ) -> list[Path]:
     """Build the days that `folder` lacks, by default in the cache. `progress` counts hundredths of a day."""
     files = corpus_files(folder, first, last)
-    for index, (target, (region, day)) in enumerate(files.items()):
+    with reporting(progress, "Building the corpus") as report:
 
-        def report(done: int, total: int, index: int = index) -> None:
-            if progress:
-                progress(100 * index + 100 * done // total, 100 * len(files))
+        def report_day(days_done: int, done: int, total: int) -> None:
+            report(100 * days_done + 100 * done // total, 100 * len(files))
 
-        if not target.exists():
-            write_day(fetch_originals(region, [day], progress=report), target)
-        report(1, 1)
+        for index, (target, (region, day)) in enumerate(files.items()):
+            if not target.exists():
+                write_day(fetch_originals(region, [day], progress=partial(report_day, index)), target)
+            report_day(index, 1, 1)
     return list(files)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 import xarray as xr
 
-from npm.fetch.http.transfer import Progress
 from npm.fetch.registry import SATELLITE_NAMES, find_source
 from npm.fetch.run import fetch, latest_hour, now
 from npm.geo.grid import Box
@@ -12,6 +11,7 @@ from npm.nowcasters.protocol import Needs
 from npm.scenes.scene import BoxLike, open_scene
 from npm.scenes.surroundings import MARGIN
 from npm.support.errors import InputError, MissingFrameError
+from npm.support.progress import Progress
 from npm.support.times import TimeLike, format_time, parse_time
 
 HOURS_BACK = 6
@@ -23,7 +23,7 @@ def fetch_scene(
     time: TimeLike | None = None,
     needs: Needs = Needs(),  # noqa: B008
     *,
-    progress: Progress | None = None,
+    progress: Progress = None,
     announce: Callable[[str], None] | None = None,
 ) -> xr.DataTree:
     """The images that a model needs, up to `time`, as a scene of `bbox` with its surroundings.
@@ -32,9 +32,10 @@ def fetch_scene(
     The scene's attribute `issue_time` is the slot to forecast from.
     """
     box, issued = Box.parse(bbox), None if time is None else parse_time(time)
-    if source.strip().lower() not in (names := ("auto", *SATELLITE_NAMES, "meteosat-iodc", "mergir")):
-        raise InputError(f"A forecast needs images. Choose a source from {', '.join(names)}, not {source!r}.")
     wide, chosen = box.widened(MARGIN), find_source(source, box, issued or now())
+    if not chosen.has_images:
+        names = ", ".join(["auto", *SATELLITE_NAMES, "mergir"])
+        raise InputError(f"A forecast needs images. Choose a source from {names}, not {source!r}.")
     channels: Sequence[str] = needs.channels
     if issued is None and (issued := latest_hour(chosen.name, wide, channels, HOURS_BACK)) is None:
         raise MissingFrameError(

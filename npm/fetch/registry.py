@@ -1,5 +1,7 @@
 """Sources by name, and the choice of a satellite for a place and a date."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,8 @@ from npm.fetch.providers.noaa import Gk2a, GoesEast, GoesWest, Himawari, Mrms
 from npm.fetch.source import Source
 from npm.geo.grid import Box
 from npm.geo.viewing import MAX_ZENITH, zenith_angle
-from npm.support.errors import InputError, MissingKeyError
+from npm.support.errors import InputError, PluginError
+from npm.support.plugins import group_of, load_plugin, plugin_names
 
 SATELLITE_NAMES = ("gk2a", "himawari", "goes-east", "goes-west", "meteosat")
 SOURCE_NAMES = (*SATELLITE_NAMES, "mrms", "imerg-early", "imerg-late", "imerg-final", "mergir", "kma")
@@ -22,12 +25,15 @@ def _zenith(satellite: Source, box: Box) -> float:
     return float(np.mean(zenith_angle(*box.lattice(11), satellite.longitude)))
 
 
-def _has_key(source: Source) -> bool:
-    try:
-        source.check_key()
-    except MissingKeyError:
-        return False
-    return True
+def _plugin(name: str) -> Source:
+    offered = load_plugin("sources", name)
+    if not (isinstance(offered, type) and issubclass(offered, Source)) or inspect.isabstract(offered):
+        raise PluginError(
+            f"{name!r} of {group_of('sources')} is not a complete subclass of npm.fetch.source.Source."
+        )
+    source = offered()
+    source.name = name  # by which it is found again, and its files are kept
+    return source
 
 
 def _by_view(satellites: list[Source], box: Box, when: pd.Timestamp) -> list[Source]:
@@ -42,7 +48,7 @@ def _best_view(satellites: list[Source], box: Box, when: pd.Timestamp) -> Source
             "degrees of the vertical. The source mergir covers 60S to 60N since 1998, a day late."
         )
     good_and_free = [view for view in views if not view.key_advice and _zenith(view, box) <= GOOD_ZENITH]
-    return next(iter(good_and_free or filter(_has_key, views)), views[0])
+    return next(iter(good_and_free or filter(Source.has_key, views)), views[0])
 
 
 def find_source(name: str, box: Box, when: pd.Timestamp) -> Source:
@@ -58,7 +64,11 @@ def find_source(name: str, box: Box, when: pd.Timestamp) -> Source:
         source = next(iter(_by_view(meteosats, box, when)), meteosats[0])
     elif name in named:
         source = named[name]
+    elif name in (plugins := {offered.lower(): offered for offered in plugin_names("sources")}):
+        source = _plugin(plugins[name])
     else:
-        raise InputError(f"There is no source {name!r}. Choose from auto, {', '.join(SOURCE_NAMES)}.")
+        raise InputError(
+            f"There is no source {name!r}. Choose from auto, {', '.join([*SOURCE_NAMES, *plugins])}."
+        )
     source.check_box(box)
     return source

@@ -17,6 +17,8 @@ from npm.support.errors import InputError, MissingKeyError
 WHOLE = ""  # the one part of a slot that comes as a single file
 CUT_MARGIN = 0.7  # degrees kept around a box, a little more than the parallax correction reads
 
+Piece = tuple[pd.Timestamp, str]  # a slot, and one of its parts
+
 
 class Remote(NamedTuple):
     name: str
@@ -25,34 +27,59 @@ class Remote(NamedTuple):
 
 
 class Source(ABC):
+    """A service that files are downloaded from.
+
+    Another package offers one under the entry-point group `npm_workbench.sources`, as a subclass that is
+    built with no arguments. Some reader must know the files that it saves.
+    """
+
     name: str
     minutes: int  # between slots
     first: pd.Timestamp
     cuts = False  # it saves only the part of each file that the box needs
     longitude: float | None = None  # of a satellite
     area = Box(-180, -90, 180, 90)
-    key_advice = ""
+    key_advice = ""  # how to get a key, if it needs one
+    has_images = True  # or else it has rain
+    typical_bytes = 2**20  # of a whole file, for a plan that is made with no network
 
     @abstractmethod
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
         """The slot and the part that a file's name stands for."""
 
     @abstractmethod
-    def search(self, client: Client, slots: pd.DatetimeIndex) -> Iterable[Remote]:
-        """The files of these slots, and perhaps others."""
+    def search(self, client: Client, slots: pd.DatetimeIndex, parts: set[str]) -> Iterable[Remote]:
+        """The files of these slots and parts, and perhaps others."""
 
     @abstractmethod
     def save(self, client: Client, remote: Remote, box: Box, target: Path) -> None:
         """Write `target` whole, or not at all."""
 
     def parts(self, box: Box, channels: Sequence[str]) -> set[str]:
+        """What `identify` calls the files of one slot that the box and the channels need."""
         return {WHOLE}
+
+    def pieces_in(self, name: str, parts: set[str]) -> set[Piece]:
+        """Which of `parts` a file holds, each with its slot."""
+        piece = self.identify(name)
+        return {piece} if piece and piece[1] in parts else set()
+
+    def why_absent(self, slots: Sequence[pd.Timestamp]) -> str:
+        """What is known of why the service lacks these slots, or ""."""
+        return ""
 
     def expected_bytes(self, remote: Remote, box: Box) -> int:
         return remote.size
 
     def check_key(self) -> None:  # noqa: B027
         """Raise `MissingKeyError` before any request is made."""
+
+    def has_key(self) -> bool:
+        try:
+            self.check_key()
+        except MissingKeyError:
+            return False
+        return True
 
     def check_box(self, box: Box) -> None:
         if not box.overlap(self.area):

@@ -103,8 +103,8 @@ def _standard_crs(text: str) -> str:
 
 
 @lru_cache(maxsize=32)
-def transformer(source: str, target: str) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+def transformer(original: str, target: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(original, target, always_xy=True)
 
 
 @dataclass(frozen=True)

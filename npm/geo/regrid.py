@@ -21,7 +21,7 @@ MAX_CELL_METRES = 2e6
 
 
 def _axis_weights(edges: np.ndarray, size: int, wraps: bool = False) -> "sparse.csr_array":
-    """The share of each target cell, between `edges` in source cells, that each source cell fills."""
+    """The share of each target cell, between `edges` in original cells, that each original cell fills."""
     from scipy import sparse
 
     low, high = edges[:-1, None], edges[1:, None]
@@ -37,8 +37,8 @@ def _span(indices: np.ndarray) -> slice:
     return slice(int(indices.min()), int(indices.max()) + 1) if len(indices) else slice(0, 1)
 
 
-def _sample_cells(source: Grid, target: Grid, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """The source row and column under `side` x `side` points of each target cell, as (cell, point).
+def _sample_cells(original: Grid, target: Grid, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The original row and column under `side` x `side` points of each target cell, as (cell, point).
 
     Projecting is the costly part, so only the corners are projected and the points lie between them.
     """
@@ -46,70 +46,70 @@ def _sample_cells(source: Grid, target: Grid, side: int) -> tuple[np.ndarray, np
     y = target.y0 + target.dy * (np.arange(target.ny + 1) - 0.5)
     row, column = (
         np.stack([at[:-1, :-1], at[:-1, 1:], at[1:, :-1], at[1:, 1:]]).reshape(4, -1).astype("f4")
-        for at in source.locate(*target.to_lonlat(*np.meshgrid(x, y)))
+        for at in original.locate(*target.to_lonlat(*np.meshgrid(x, y)))
     )
-    if source.geographic:
-        turn = 360 / source.dx
+    if original.geographic:
+        turn = 360 / original.dx
         column -= turn * np.rint((column - column[0]) / turn)
     else:
         # A cell across the projection's cut has corners at both ends of the map.
-        column[:, np.ptp(column, axis=0) * source.dx > MAX_CELL_METRES] = np.nan
+        column[:, np.ptp(column, axis=0) * original.dx > MAX_CELL_METRES] = np.nan
     steps = (np.arange(side, dtype="f4") + 0.5) / side
     blend = np.kron([1 - steps, steps], [1 - steps, steps])
     row, column = np.rint(row.T @ blend), np.rint(column.T @ blend)
-    return row, column % source.nx if source.encircles else column
+    return row, column % original.nx if original.encircles else column
 
 
 class Regridder:
-    """Weights between two grids. It reads only `source[rows, columns]`.
+    """Weights between two grids. It reads only `original[rows, columns]`.
 
     Overlaps are exact between grids of one projection. Otherwise each target cell is sampled on a
-    lattice finer than the source cells.
+    lattice finer than the original cells.
     """
 
-    def __init__(self, source: Grid, target: Grid) -> None:
+    def __init__(self, original: Grid, target: Grid) -> None:
         self.shape = target.shape
-        self.separable = source.same_projection(target)
+        self.separable = original.same_projection(target)
         if self.separable:
-            self._set_overlaps(source, target)
+            self._set_overlaps(original, target)
         else:
-            self._set_samples(source, target)
+            self._set_samples(original, target)
         window = (self.rows.stop - self.rows.start, self.columns.stop - self.columns.start)
         self._full_coverage = self._sum(np.ones(window, "f4"))
 
-    def _set_overlaps(self, source: Grid, target: Grid) -> None:
+    def _set_overlaps(self, original: Grid, target: Grid) -> None:
         x0 = target.x0
-        if source.geographic:
-            apart = source.x[[0, -1]].mean() - target.x[[0, -1]].mean()
+        if original.geographic:
+            apart = original.x[[0, -1]].mean() - target.x[[0, -1]].mean()
             x0 += 360 * round(apart / 360)
-        y_edges = (target.y0 + target.dy * (np.arange(target.ny + 1) - 0.5) - source.y0) / source.dy + 0.5
-        x_edges = (x0 + target.dx * (np.arange(target.nx + 1) - 0.5) - source.x0) / source.dx + 0.5
+        y_edges = (target.y0 + target.dy * (np.arange(target.ny + 1) - 0.5) - original.y0) / original.dy + 0.5
+        x_edges = (x0 + target.dx * (np.arange(target.nx + 1) - 0.5) - original.x0) / original.dx + 0.5
         along_y, along_x = (
-            _axis_weights(y_edges, source.ny),
-            _axis_weights(x_edges, source.nx, source.encircles),
+            _axis_weights(y_edges, original.ny),
+            _axis_weights(x_edges, original.nx, original.encircles),
         )
         self.rows, self.columns = _span(along_y.indices), _span(along_x.indices)
         self._along_y, self._along_x = along_y[:, self.rows], along_x[:, self.columns]
 
-    def _set_samples(self, source: Grid, target: Grid) -> None:
+    def _set_samples(self, original: Grid, target: Grid) -> None:
         from scipy import sparse
 
-        ratio = target.resolution / source.resolution
+        ratio = target.resolution / original.resolution
         side = min(MAX_SAMPLES_PER_SIDE, max(2, math.ceil(1.5 * ratio)))
         rows_at_once = max(1, POINTS_AT_ONCE // (target.nx * side**2))
         bands = []
         for start in range(0, target.ny, rows_at_once):
             band = target.subgrid(range(target.ny)[start : start + rows_at_once], range(target.nx))
-            row, column = _sample_cells(source, band, side)
-            inside = (row >= 0) & (row < source.ny) & (column >= 0) & (column < source.nx)
-            cells = row[inside].astype("i4") * source.nx + column[inside].astype("i4")
+            row, column = _sample_cells(original, band, side)
+            inside = (row >= 0) & (row < original.ny) & (column >= 0) & (column < original.nx)
+            cells = row[inside].astype("i4") * original.nx + column[inside].astype("i4")
             starts = np.concatenate([[0], inside.sum(axis=1).cumsum()]).astype("i4")
             shares = np.full(len(cells), 1 / side**2, "f4")
-            bands.append(sparse.csr_array((shares, cells, starts), (len(row), source.ny * source.nx)))
+            bands.append(sparse.csr_array((shares, cells, starts), (len(row), original.ny * original.nx)))
             bands[-1].sum_duplicates()
         whole = sparse.vstack(bands, format="csr")
         del bands
-        rows, columns = np.divmod(whole.indices, source.nx)
+        rows, columns = np.divmod(whole.indices, original.nx)
         self.rows, self.columns = _span(rows), _span(columns)
         high, wide = self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
         indices = (rows - self.rows.start) * wide + columns - self.columns.start
@@ -132,16 +132,16 @@ class Regridder:
 
 
 @lru_cache(maxsize=8)
-def regridder(source: Grid, target: Grid) -> Regridder:
-    return Regridder(source, target)
+def regridder(original: Grid, target: Grid) -> Regridder:
+    return Regridder(original, target)
 
 
 def regrid_values(field: xr.DataArray, target: Grid) -> np.ndarray:
     """The values of `field` (..., y, x) on `target`, read one frame at a time."""
-    source = Grid.of(field)
-    if source.same_as(target):
+    original = Grid.of(field)
+    if original.same_as(target):
         return field.to_numpy().astype("f4", copy=False)
-    weights = regridder(source, target)
+    weights = regridder(original, target)
     window = field.variable[..., weights.rows, weights.columns]
     values = np.empty((*field.shape[:-2], *target.shape), "f4")
     for index in np.ndindex(field.shape[:-2]):

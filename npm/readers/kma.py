@@ -18,14 +18,14 @@ KST = pd.Timedelta(hours=9)
 HEADER_BYTES = 1024
 ROWS, COLUMNS, METRES = 2881, 2305, 500
 FILE_BYTES = HEADER_BYTES + 2 * ROWS * COLUMNS
-ORIGIN_ROW, ORIGIN_COLUMN = 1681, 1121
+ORIGIN_ROW, ORIGIN_COLUMN = 1680, 1120  # of 38N 126E, counting from 0
 LAMBERT_MAP = 1
-DRY = -25000  # every other negative value is taken as no coverage
+DRY = (-25000, -20000)  # no echo, and less than is shown. Every other negative value is no coverage.
 
 
 def _load(path: Path, index: int, rows: slice, columns: slice) -> np.ndarray:
     stored = np.frombuffer(read_whole(path), "<i2", offset=HEADER_BYTES).reshape(ROWS, COLUMNS)[rows, columns]
-    return np.where(stored == DRY, 0, stored) / np.float32(100)
+    return np.where(np.isin(stored, DRY), 0, stored) / np.float32(100)
 
 
 def read(path: Path) -> Iterator[Frames]:

@@ -1,6 +1,8 @@
 """NOAA's MRMS rain rate: one GRIB2 message on a longitude-latitude grid, perhaps gzipped."""
 
+import gzip
 import struct
+import zlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -51,6 +53,16 @@ def _load(path: Path, shape: tuple[int, int], index: int, rows: slice, columns: 
         raise InputError("Its packed image is damaged.")
     scaled = counts[window][::-1].astype("f4") * 2.0 ** _signed(packing[15:17])
     return (reference + scaled) / 10.0 ** _signed(packing[17:19])
+
+
+def check_whole(path: Path) -> None:
+    """Unpack the file and measure it against its own header. NOAA has published some that are cut short."""
+    try:
+        message = read_whole(path)
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        message = b""
+    if int.from_bytes(message[8:16]) != len(message) or not message.endswith(b"7777"):
+        raise InputError("It is cut short.")
 
 
 def read(path: Path) -> Iterator[Frames]:

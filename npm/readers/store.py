@@ -2,7 +2,7 @@
 
 Each child is a group of CF arrays. Times are in the order of writing, and `has_NAME(time)` is set
 only once that frame of NAME is on disk, so a store that was cut off holds no half-written frame.
-Rain has `period(time)`, in seconds, which version 1 lacked.
+Rain has `period(time)`, in seconds, and `mark_NAME(time)` tells what a frame was made from. Version 1 had neither.
 """
 
 import json
@@ -54,7 +54,10 @@ def periods_of(group: Any) -> pd.TimedeltaIndex:
     return pd.to_timedelta(np.full(group["time"].shape, 1800 if imerg else 0), unit="s")
 
 
-def _load(array: Any, positions: np.ndarray, index: int, rows: slice, columns: slice) -> np.ndarray:
+def _load(
+    path: Path, array: Any, positions: np.ndarray, index: int, rows: slice, columns: slice
+) -> np.ndarray:
+    path.stat()  # Zarr gives fill values for a store that is gone
     return array[int(positions[index]), rows, columns]
 
 
@@ -69,7 +72,7 @@ def read(path: Path) -> Iterator[Frames]:
         attrs = {key: group.attrs[key] for key in CHILD_ATTRS if key in group.attrs}
         for name in (*CHANNELS, "rain"):
             if f"has_{name}" in group and len(positions := np.flatnonzero(group[f"has_{name}"][:])):
-                load = partial(_load, group[name], positions)
+                load = partial(_load, path, group[name], positions)
                 frames = Frames(child, name, times[positions], grid, load, str(path), attrs)
                 if child == "images":
                     yield from by_satellite(frames, group["satellite_longitude"][:][positions])

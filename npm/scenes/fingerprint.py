@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from npm.scenes.stack import Slot, unread_stack
-from npm.scenes.surroundings import SURROUNDINGS
+from npm.scenes.surroundings import slots_of
 
 
 def _marks_of(slots: list[Slot]) -> list[str]:
@@ -21,14 +21,9 @@ def frame_marks(field: xr.DataArray) -> Iterator[str]:
 
     A frame that is still on disk is known by the sizes and dates of its files, and is not read.
     """
-    around = field.encoding.get(SURROUNDINGS)
-    slots: list[Slot] = [()] * field.sizes["time"]
-    unread = False
-    if around is not None:
-        steps = around.times.get_indexer(field.indexes["time"])
-        slots = [around.slots[step] if step >= 0 else () for step in steps]
-        unread = unread_stack(field.variable) is not None and (steps >= 0).all()
-    for index, mark in enumerate(_marks_of(slots)):
+    slots = slots_of(field)
+    unread = slots is not None and unread_stack(field.variable) is not None
+    for index, mark in enumerate(_marks_of(slots or [()] * field.sizes["time"])):
         if unread:
             yield mark
         else:

@@ -35,6 +35,21 @@ class Surroundings:
         return self  # it never changes, and may list a whole archive
 
 
+def slots_of(field: xr.DataArray) -> list[Slot] | None:
+    """The frames of files that each time of `field` came from; None if it no longer fits its files."""
+    around = field.encoding.get(SURROUNDINGS)
+    if around is None or field.dims != ("time", "y", "x"):
+        return None
+    steps = around.times.get_indexer(field.indexes["time"])
+    return [around.slots[step] for step in steps] if (steps >= 0).all() else None
+
+
+def has_frames(field: xr.DataArray) -> np.ndarray:
+    """Whether `field` has a frame at each of its times. One channel may lack a time that another has."""
+    slots = slots_of(field)
+    return np.ones(field.sizes["time"], bool) if slots is None else np.array(list(map(bool, slots)), bool)
+
+
 def window_grid(grid: Grid, box: Box) -> Grid | None:
     """The cells of `grid` that `box` needs, or None if it takes less than two rows or columns."""
     window = grid.window(box)
@@ -76,18 +91,6 @@ class _Inset(FrameStack):
         return values
 
 
-def _remembered(child: xr.Dataset) -> dict[str, Surroundings]:
-    """The surroundings of every variable, or of none if any of them no longer fits its files."""
-    found = {str(name): data.encoding.get(SURROUNDINGS) for name, data in child.data_vars.items()}
-    fit = all(
-        around is not None
-        and child[name].dims == ("time", "y", "x")
-        and child.indexes["time"].isin(around.times).all()
-        for name, around in found.items()
-    )
-    return found if fit else {}  # type: ignore[return-value]
-
-
 def _reach(box: Box, slots: Sequence[Slot]) -> Box:
     """The part of `box` that every frame reaches, so that none of them looks half empty."""
     for tiles in {tuple(frames.grid for frames, _ in slot) for slot in slots if slot}:
@@ -98,20 +101,16 @@ def _reach(box: Box, slots: Sequence[Slot]) -> Box:
 
 
 def _widened(child: xr.Dataset, degrees: float) -> xr.Dataset:
-    remembered = _remembered(child)
-    if not remembered:
+    slots = {str(name): found for name in child.data_vars if (found := slots_of(child[name])) is not None}
+    if not slots or len(slots) < len(child.data_vars):
         return child
-    first = next(iter(remembered.values()))
+    first = child[next(iter(slots))].encoding[SURROUNDINGS]
     try:
         own = Grid.of(child)
     except InputError:
         return child  # whoever uses it will say what is wrong with its cells
     if own.offset_in(first.lattice) is None or (first.box is None and own.same_as(first.lattice)):
         return child
-    slots = {
-        name: [around.slots[step] for step in around.times.get_indexer(child.indexes["time"])]
-        for name, around in remembered.items()
-    }
     every_slot = [slot for listed in slots.values() for slot in listed]
     box = _reach(area_of(own, child.attrs).widened(degrees), every_slot)
     grid = (window_grid(first.lattice, box) or own).including(own)

@@ -28,7 +28,11 @@ def parse_time(value: TimeLike) -> pd.Timestamp:
         if not isinstance(value, dt.date | np.datetime64) or pd.isna(value):
             raise ValueError
         time = pd.Timestamp(value)
+        if not 1678 <= time.year <= 2261:
+            raise pd.errors.OutOfBoundsDatetime
         return (time.tz_convert(None) if time.tzinfo else time).as_unit("ns")
+    except pd.errors.OutOfBoundsDatetime:
+        raise InputError(f"The time {value} lies outside the years 1678 to 2261.") from None
     except ValueError:
         raise InputError(
             f"Cannot read {value!r} as a time. Write it as 2016-08-04T17:00 for UTC, "

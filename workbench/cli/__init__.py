@@ -9,6 +9,7 @@ from workbench.cli import (
     examples,
     fetch,
     forecast,
+    hindcast,
     inspect,
     prepare,
     replay,
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 app.command()(forecast.forecast)
+app.command()(hindcast.hindcast)
 app.command()(inspect.inspect)
 app.command()(verify.verify)
 app.command()(train.train)

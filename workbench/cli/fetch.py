@@ -44,16 +44,13 @@ def _corpus(folder: Path | None, start: str | None, end: str | None) -> None:
     days = sum(not path.exists() for path in corpus_files(folder, *period))
     megabytes = days * MEGABYTES_A_DAY
     _say(f"corpus: {days} day(s) to build, from up to about {megabytes} MB of downloads.")
-    with reporting(True, "Building the corpus") as progress:
-        paths = fetch_corpus(folder, *period, progress=progress)
-    _report(paths)
+    _report(fetch_corpus(folder, *period, progress=True))
 
 
 def _terrain(bbox: str) -> None:
     from npm.fetch.providers.terrain import fetch_terrain
 
-    with reporting(True, "Downloading") as progress:
-        fetched = fetch_terrain(bbox, progress=progress, announce=_say)
+    fetched = fetch_terrain(bbox, progress=True, announce=_say)
     if fetched.missing:
         _say(f"Not on the server, so left to the offline terrain: {', '.join(fetched.missing)}")
     _report(fetched.paths)
@@ -65,11 +62,17 @@ def _period(
     import npm.fetch
 
     names = [name.strip().lower() for listed in channels for name in listed.split(",")]
-    with reporting(True, "Downloading") as progress:
-        fetched = npm.fetch.fetch(
-            source, bbox, start, end, channels=names, step_minutes=step, folder=folder,
-            progress=progress, announce=_say,
-        )  # fmt: skip
+    fetched = npm.fetch.fetch(
+        source,
+        bbox,
+        start,
+        end,
+        channels=names,
+        step_minutes=step,
+        folder=folder,
+        progress=True,
+        announce=_say,
+    )
     if not fetched.paths:
         raise DownloadError(f"{source} has no file for that period.")
     _report(fetched.paths)

@@ -8,7 +8,6 @@ import typer
 
 import npm
 from npm.support.errors import InputError
-from npm.support.progress import reporting
 from workbench.cli.options import BBox, Device, OptionalInputs, Variables, check_suffix, protect_inputs
 
 if TYPE_CHECKING:
@@ -91,6 +90,6 @@ def _download(source: str, bbox: str, issued: "pd.Timestamp | None", nowcaster: 
     from npm.fetch import fetch_scene
     from npm.nowcasters.protocol import needs_of
 
-    with reporting(True, "Downloading") as progress:
-        say = partial(print, flush=True)
-        return fetch_scene(source, bbox, issued, needs_of(nowcaster), progress=progress, announce=say)
+    return fetch_scene(
+        source, bbox, issued, needs_of(nowcaster), progress=True, announce=partial(print, flush=True)
+    )

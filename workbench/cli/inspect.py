@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import npm
 from npm.support.errors import InputError, NowcastError
 from workbench.cli.options import BBox, Inputs, Variables
 
@@ -33,9 +32,10 @@ def _scoring_times(scene: "xr.DataTree", truth: str | None) -> str:
 
     from npm.scenes.account import describe_times
     from npm.scenes.scene import truth_name
+    from npm.verification.candidates import LiveModel
     from npm.verification.plan import plan_regions
 
-    models = [npm.load_model("persistence")]
+    models = [LiveModel("persistence", "cpu")]
     (plan,) = plan_regions(
         [scene], models, truth_name(scene, truth), (pd.Timestamp.min, pd.Timestamp.max), HOURS
     )

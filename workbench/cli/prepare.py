@@ -1,6 +1,7 @@
 """`nowcast prepare`."""
 
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,6 @@ import typer
 import npm
 from npm.support.cluster import connect
 from npm.support.errors import InputError
-from npm.support.progress import reporting
 from workbench.cli.options import BBox, Inputs, Variables, check_suffix
 
 
@@ -39,9 +39,11 @@ def prepare(
     files = [path for path in list_files(inputs) if path.resolve() != output.expanduser().resolve()]
     if not files:
         raise InputError(f"{output} is the only input. Choose another name for the output.")
-    print(f"Reading the headers of {len(files):,} file(s).", flush=True)
     scene = npm.open_scene(files, bbox, variables=parse_variables(variable or []))
     cluster = connect(scheduler) if scheduler else nullcontext()
-    with cluster as client, reporting(True, "Preparing") as progress:
-        done = prepare_scene(scene, output, resolution, workers=workers, client=client, progress=progress)
+    with cluster as client:
+        say = partial(print, flush=True)
+        done = prepare_scene(
+            scene, output, resolution, workers=workers, client=client, progress=True, announce=say
+        )
     print(f"{output}: {done.written:,} frames written, {done.kept:,} already there, {done.empty:,} empty.")

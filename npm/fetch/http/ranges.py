@@ -3,11 +3,14 @@
 import io
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from npm.fetch.http.transfer import Client
 
 BLOCK = 2**16  # the least that is asked for, and the widest gap that is bridged
+MOST_RESTARTS = 60  # after which a scattered header is read by waiting
+
+Result = TypeVar("Result")
 
 
 class RemoteFile(io.RawIOBase):
@@ -18,6 +21,7 @@ class RemoteFile(io.RawIOBase):
     def __init__(self, client: Client, url: str, magic: bytes, headers: Callable[[], dict] = dict) -> None:
         self._client, self._url, self._magic, self._headers = client, url, magic, headers
         self._extents: list[tuple[int, bytes]] = []
+        self._lacking: list[tuple[int, int]] | None = None  # None while a read may wait for the network
         self._position = self.size = 0
         self._fetch(0, BLOCK)
 
@@ -58,7 +62,31 @@ class RemoteFile(io.RawIOBase):
             self._fetch(start, max(stop, start + BLOCK))
         return self._held(start, stop) or memoryview(b"")
 
+    def without_waiting(self, job: Callable[[], Result]) -> Result:
+        """Run `job`, which reads this file, so that it never waits for the network.
+
+        h5py holds one lock for all threads while it reads, so downloads that waited inside it would run one
+        at a time. A read of bytes that are not here fails instead; they are fetched, and `job` starts again.
+        """
+        for _ in range(MOST_RESTARTS):
+            self._lacking = []
+            try:
+                result = job()
+                if not self._lacking:  # else a library has swallowed the failure
+                    return result
+            except Exception:
+                if not self._lacking:
+                    raise
+            finally:
+                lacking, self._lacking = self._lacking, None
+            self.between(*lacking[0])
+        return job()
+
     def readinto(self, buffer: Any) -> int:
+        span = (self._position, min(self._position + len(buffer), self.size))
+        if self._lacking is not None and span[0] < span[1] and self._held(*span) is None:
+            self._lacking.append(span)
+            raise OSError("These bytes have not been fetched yet.")
         part = self.between(self._position, self._position + len(buffer))
         memoryview(buffer).cast("B")[: len(part)] = part
         self._position += len(part)

@@ -10,7 +10,8 @@ from npm.fetch.source import Remote
 
 
 def bucket_url(bucket: str, region: str = "us-east-1") -> str:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    # Not AWS_ENDPOINT_URL, which people set for a store of their own that has none of these buckets.
+    endpoint = os.environ.get("NOWCAST_S3_URL")
     return f"{endpoint.rstrip('/')}/{bucket}" if endpoint else f"https://{bucket}.s3.{region}.amazonaws.com"
 
 

@@ -2,7 +2,9 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -48,17 +50,26 @@ def _compact(indices: np.ndarray) -> slice | np.ndarray:
     return slice(indices[0], indices[-1] + 1) if indices[-1] - indices[0] == len(indices) - 1 else indices
 
 
-def save_subset(remote: RemoteFile, target: Path, select: Selector, group: str | None = None) -> None:
-    """Write the selection as NetCDF with the original's names, packing and attributes."""
-    with (
-        h5py.File(remote) as file,
-        xr.open_dataset(remote, engine="h5netcdf", group=group, decode_cf=False, phony_dims="access") as raw,
-    ):
+def _cut(remote: RemoteFile, select: Selector, group: str | None) -> tuple[xr.Dataset, list[str]]:
+    """The selection in memory, and the names of its variables that lie on the map."""
+    remote.seek(0)
+    options: dict[str, Any] = {"group": group, "decode_cf": False, "phony_dims": "access", "lock": False}
+    with h5py.File(remote) as file, ExitStack() as stack:
+        # h5netcdf asks for this before it is able to close itself, so any failure must come here.
+        file.attrs.get("_nc3_strict")
+        raw = stack.enter_context(xr.open_dataset(remote, engine="h5netcdf", **options))
         kept, window = select(raw)
-        fields = [name for name, data in kept.variables.items() if set(window) <= set(data.dims)]
-        # h5py holds one lock for all threads while it reads, so the bulk is fetched outside it.
+        fields = [str(name) for name, data in kept.variables.items() if set(window) <= set(data.dims)]
+        # The bulk comes in a few large requests, made outside h5py.
         remote.prefetch(
             [span for name in fields for span in _spans(file[group or "/"][name], kept[name].dims, window)]
         )
-        cut = kept.isel({dim: _compact(indices) for dim, indices in window.items()}).drop_encoding().load()
+        return kept.isel(
+            {dim: _compact(indices) for dim, indices in window.items()}
+        ).drop_encoding().load(), fields
+
+
+def save_subset(remote: RemoteFile, target: Path, select: Selector, group: str | None = None) -> None:
+    """Write the selection as NetCDF with the original's names, packing and attributes."""
+    cut, fields = remote.without_waiting(lambda: _cut(remote, select, group))
     write_netcdf(cut, target, {name: {"zlib": True, "complevel": 1} for name in fields})

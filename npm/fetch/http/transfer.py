@@ -1,9 +1,11 @@
 """HTTP with time-outs and retries. A message names a host and a path, never a query, which may hold a key."""
 
+import json
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
@@ -17,12 +19,12 @@ from npm.support.files import atomic_path
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Progress = Callable[[int, int], None]  # done so far, and the total
 
 LOG = logging.getLogger("npm.fetch")
 TIMEOUT = (3.05, 30.0)  # seconds to connect, and between bytes
 PAUSES = (0.3, 1.0, 3.0, 6.0)  # seconds before each new try
-MAX_RETRY_AFTER = 30.0
+THROTTLED_PAUSES = (10.0, 20.0, 40.0, 60.0)  # the same, after "too many requests" with no time to wait for
+LONGEST_WAIT = 900.0  # seconds that a server may ask for
 MAX_REPLY_BYTES = 300 * 2**20  # held in memory: a whole Meteosat file, from a server that ignores ranges
 MAX_FILE_BYTES = 2**30
 WORKERS = 6
@@ -32,12 +34,16 @@ class NotFoundError(DownloadError):
     """The server has no such file."""
 
 
+class LicenceError(DownloadError):
+    """The key is good, but its licence does not cover this file."""
+
+
 class BadReplyError(DownloadError):
     """The server is busy, or sent something other than what was asked for. It is worth another try."""
 
-    def __init__(self, message: str, wait: float = 0.0) -> None:
+    def __init__(self, message: str, wait: float | None = 0.0) -> None:
         super().__init__(message)
-        self.wait = wait
+        self.wait = wait  # seconds; None if the server wants a long pause and does not say how long
 
 
 class _Session(requests.Session):
@@ -53,15 +59,39 @@ def _shown(url: str) -> str:
     return parts.netloc.rpartition("@")[2] + parts.path
 
 
+def _start_of_body(response: requests.Response) -> bytes:
+    return next(response.iter_content(4096), b"")
+
+
+def _wait_asked(response: requests.Response) -> float | None:
+    """Seconds, from the standard header or from EUMETSAT's body."""
+    if (stated := response.headers.get("Retry-After", "")).isdigit():
+        return float(stated)
+    with suppress(ValueError, LookupError, TypeError):
+        until = float(json.loads(_start_of_body(response))["message"]["retryAfter"])
+        # It is a time, in milliseconds since 1970. A small number can only be a count of seconds.
+        return max(until / 1000 - time.time(), 0.0) if until > 1e9 else until
+    return None if response.status_code == 429 else 0.0
+
+
 def _check_status(response: requests.Response, key_advice: str) -> None:
     status = response.status_code
     if status == 404:
         raise NotFoundError(f"{_shown(response.url)} does not exist (HTTP 404).")
+    if status == 403 and b"nrtlicense" in _start_of_body(response).lower().replace(b" ", b""):
+        raise LicenceError(
+            f"{_shown(response.url)} needs EUMETSAT's near-real-time licence (NRTLicense). Without it, a slot "
+            "off the hour can be had only once it is an hour old."
+        )
     if status in (401, 403) and key_advice:
         raise MissingKeyError(f"{_shown(response.url)} refused the key (HTTP {status}). {key_advice}")
     if status in (408, 429) or status >= 500:
-        wait = response.headers.get("Retry-After", "")
-        raise BadReplyError(f"HTTP {status}", min(float(wait), MAX_RETRY_AFTER) if wait.isdigit() else 0.0)
+        wait = _wait_asked(response)
+        if wait and wait > LONGEST_WAIT:
+            raise DownloadError(
+                f"{_shown(response.url)} asks for a wait of {wait / 60:,.0f} minutes (HTTP {status})."
+            )
+        raise BadReplyError(f"HTTP {status}", wait)
     if status not in (200, 206):
         raise DownloadError(f"{_shown(response.url)} refused the request (HTTP {status}).")
 
@@ -102,7 +132,10 @@ class Client:
                     ) from None
             if pause is None or self._stopped.is_set():
                 break
-            time.sleep(max(pause, wait))
+            seconds = THROTTLED_PAUSES[tries - 1] if wait is None else max(pause, wait)
+            if seconds >= THROTTLED_PAUSES[0]:
+                LOG.warning("%s is busy (%s). Waiting %.0f s.", _shown(url).partition("/")[0], cause, seconds)
+            self._stopped.wait(seconds)
         raise DownloadError(f"Could not get {_shown(url)} in {tries} tries ({cause}). Try again later.")
 
     def _open(self, url: str, method: str = "GET", **options: Any) -> requests.Response:

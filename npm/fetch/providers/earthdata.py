@@ -8,7 +8,7 @@ import json
 import netrc
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -24,6 +24,7 @@ from npm.geo.grid import Box, Grid
 
 LOGIN_HOST = "urs.earthdata.nasa.gov"
 PAGE_SIZE = 2000
+LAST_DAY_OF_V07_FINAL = pd.Timestamp("2025-09-30")
 
 
 def _netrc_login() -> tuple[str, str]:
@@ -55,7 +56,8 @@ class _Earthdata(Source):
         f"Register free at https://{LOGIN_HOST}, approve the application NASA GESDISC DATA ARCHIVE, and set "
         "EARTHDATA_TOKEN, or EARTHDATA_USERNAME and EARTHDATA_PASSWORD, or put the login in ~/.netrc."
     )
-    collection: tuple[str, str]  # short name and version
+    collection: str  # its short name
+    versions: tuple[str, ...]  # the newest first
     group: str | None = None
     variable: str
 
@@ -81,11 +83,20 @@ class _Earthdata(Source):
             )
         return {"Authorization": f"Bearer {self._token}"}
 
-    def search(self, client: Client, slots: pd.DatetimeIndex) -> Iterator[Remote]:
+    def search(self, client: Client, slots: pd.DatetimeIndex, parts: set[str]) -> Iterator[Remote]:
+        """Each slot from the newest version that has it."""
+        absent = set(slots)
+        for version in self.versions:
+            listed = self._search_version(client, pd.DatetimeIndex(sorted(absent)), version) if absent else ()
+            slot_of = {remote: piece[0] for remote in listed if (piece := self.identify(remote.name))}
+            yield from (remote for remote, slot in slot_of.items() if slot in absent)
+            absent -= set(slot_of.values())
+
+    def _search_version(self, client: Client, slots: pd.DatetimeIndex, version: str) -> Iterator[Remote]:
         url = address("NOWCAST_EARTHDATA_URL", "https://cmr.earthdata.nasa.gov") + "/search/granules.umm_json"
         query = {
-            "short_name": self.collection[0],
-            "version": self.collection[1],
+            "short_name": self.collection,
+            "version": version,
             "temporal": f"{slots[0]:%Y-%m-%dT%H:%M:00Z},{slots[-1]:%Y-%m-%dT%H:%M:59Z}",
             "page_size": PAGE_SIZE,
         }
@@ -108,13 +119,21 @@ class _Earthdata(Source):
 
 class Imerg(_Earthdata):
     minutes, first, group, variable = 30, pd.Timestamp("1998-01-01"), "Grid", "precipitation"
+    has_images = False
+    versions = ("08", "07")
+    typical_bytes = 8_000_000
 
     def __init__(self, run: str) -> None:
         super().__init__()
         self.name = f"imerg-{run}"
-        self.collection = (
-            {"early": "GPM_3IMERGHHE", "late": "GPM_3IMERGHHL", "final": "GPM_3IMERGHH"}[run],
-            "07",
+        self.collection = {"early": "GPM_3IMERGHHE", "late": "GPM_3IMERGHHL", "final": "GPM_3IMERGHH"}[run]
+
+    def why_absent(self, slots: Sequence[pd.Timestamp]) -> str:
+        if self.name != "imerg-final" or slots[-1].floor("D") <= LAST_DAY_OF_V07_FINAL:
+            return ""
+        return (
+            f"IMERG Final V07 ends on {LAST_DAY_OF_V07_FINAL:%Y-%m-%d}, and V08 does not have these slots yet. "
+            "The source imerg-late goes on to yesterday."
         )
 
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
@@ -128,7 +147,8 @@ class Imerg(_Earthdata):
 
 class Mergir(_Earthdata):
     name, minutes, first, area = "mergir", 60, pd.Timestamp("1998-01-01"), Box(-180, -60, 180, 60)
-    collection, variable = ("GPM_MERGIR", "1"), "Tb"
+    collection, versions, variable = "GPM_MERGIR", ("1",), "Tb"
+    typical_bytes = 30_000_000
 
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
         match = re.fullmatch(r"merg_(\d{10})_4km-pixel\.nc4", name)

@@ -48,6 +48,7 @@ def _restate(header: bytes, name: str, value: int) -> bytes:
 class Meteosat(Source):
     minutes, cuts = 15, True
     longitude: float
+    typical_bytes = FILE_BYTES
     key_advice = (
         "Register free at https://user.eumetsat.int, copy the key and secret from "
         "https://api.eumetsat.int/api-key, and set EUMETSAT_CONSUMER_KEY and EUMETSAT_CONSUMER_SECRET, "
@@ -100,7 +101,7 @@ class Meteosat(Source):
             if not page or len(products) >= total:
                 return products
 
-    def search(self, client: Client, slots: pd.DatetimeIndex) -> Iterator[Remote]:
+    def search(self, client: Client, slots: pd.DatetimeIndex, parts: set[str]) -> Iterator[Remote]:
         base = f"{self._api}/data/download/1.0.0/collections/{quote(self.collection)}/products"
         for day in slots.groupby(slots.floor("D")).values():
             for product in map(quote, self._search_day(client, pd.DatetimeIndex(day))):

@@ -15,8 +15,6 @@ from npm.readers.kma import FILE_BYTES, KST
 from npm.support.errors import MissingKeyError
 from npm.support.files import atomic_path
 
-TYPICAL_BYTES = 2**20  # a guess: the service lists no sizes
-
 
 def _hide_key(record: logging.LogRecord) -> bool:
     record.msg, record.args = re.sub(r"authKey=[^&\s]+", "authKey=...", record.getMessage()), ()
@@ -25,7 +23,12 @@ def _hide_key(record: logging.LogRecord) -> bool:
 
 class Kma(Source):
     name, minutes, first, area = "kma", 5, pd.Timestamp("2016-01-01"), Box(118, 30, 134, 44)
-    key_advice = "Register at https://apihub.kma.go.kr, apply for the radar composite, and set KMA_API_KEY."
+    has_images = False
+    typical_bytes = 2**20  # a guess: the service lists no sizes
+    key_advice = (
+        "Register at https://apihub.kma.go.kr, apply for the radar composite, and set KMA_API_KEY. "
+        "A good key is refused too once its quota for the day is spent."
+    )
 
     def check_key(self) -> None:
         self._key = self.clean_key(os.environ.get("KMA_API_KEY"))
@@ -37,11 +40,11 @@ class Kma(Source):
         match = re.fullmatch(r"RDR_CMP_HSP_PUB_(\d{12})\.bin\.gz", name)
         return (pd.Timestamp(match[1]) - KST, WHOLE) if match else None
 
-    def search(self, client: Client, slots: pd.DatetimeIndex) -> Iterator[Remote]:
+    def search(self, client: Client, slots: pd.DatetimeIndex, parts: set[str]) -> Iterator[Remote]:
         url = address("NOWCAST_KMA_URL", "https://apihub.kma.go.kr") + "/api/typ04/url/rdr_cmp_file.php"
         for stamp in (slots + KST).strftime("%Y%m%d%H%M"):
             yield Remote(
-                f"RDR_CMP_HSP_PUB_{stamp}.bin.gz", f"{url}?tm={stamp}&data=bin&cmp=hsp", TYPICAL_BYTES
+                f"RDR_CMP_HSP_PUB_{stamp}.bin.gz", f"{url}?tm={stamp}&data=bin&cmp=hsp", self.typical_bytes
             )
 
     def _composite(self, body: bytes, headers: Mapping[str, str]) -> bytes:

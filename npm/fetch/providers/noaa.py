@@ -14,9 +14,9 @@ from npm.fetch.http.ranges import BLOCK, RemoteFile
 from npm.fetch.http.s3 import list_objects
 from npm.fetch.http.subset import HDF5, Window, cf_window, save_subset
 from npm.fetch.http.transfer import Client
-from npm.fetch.source import WHOLE, Remote, Source, chunk_share, cut_window, full_disk
+from npm.fetch.source import WHOLE, Piece, Remote, Source, chunk_share, cut_window, full_disk
 from npm.geo.grid import Box
-from npm.readers import gk2a, goes, himawari
+from npm.readers import gk2a, goes, himawari, mrms
 from npm.readers.attributes import number
 
 
@@ -28,32 +28,40 @@ class _Bucket(Source):
     def buckets(self, slot: pd.Timestamp) -> Sequence[str]:
         """The satellite in service, then one that may have stood in for it."""
 
-    def _search_prefix(self, client: Client, slots: pd.DatetimeIndex) -> list[Remote]:
+    def _search_prefix(self, client: Client, parts: set[str], slots: pd.DatetimeIndex) -> list[Remote]:
+        """The stand-in is asked for whatever the satellite in service lacks, be it one band of one slot."""
         found: list[Remote] = []
-        absent = set(slots)
+        absent = {(slot, part) for slot in slots for part in parts}
         for bucket in self.buckets(slots[0]):
             listed = list_objects(client, bucket, slots[0].strftime(self.prefix)) if absent else ()
-            slot_of = {remote: known[0] for remote in listed if (known := self.identify(remote.name))}
-            found += [remote for remote, slot in slot_of.items() if slot in absent]
-            absent -= set(slot_of.values())
+            holds = {remote: self.pieces_in(remote.name, parts) & absent for remote in listed}
+            found += [remote for remote, pieces in holds.items() if pieces]
+            absent = absent.difference(*holds.values())
         return found
 
-    def search(self, client: Client, slots: pd.DatetimeIndex) -> Iterable[Remote]:
+    def search(self, client: Client, slots: pd.DatetimeIndex, parts: set[str]) -> Iterable[Remote]:
         groups = slots.groupby(slots.strftime(self.prefix)).values()
-        listings = client.each(partial(self._search_prefix, client), map(pd.DatetimeIndex, groups))
+        listings = client.each(partial(self._search_prefix, client, parts), map(pd.DatetimeIndex, groups))
         return [remote for listing in listings for remote in listing]
 
     def save(self, client: Client, remote: Remote, box: Box, target: Path) -> None:
         def is_whole(path: Path) -> bool:
             with path.open("rb") as file:
-                return path.stat().st_size == remote.size and file.read(len(self.magic)) == self.magic
+                arrived = path.stat().st_size == remote.size and file.read(len(self.magic)) == self.magic
+            if arrived:
+                self.check_content(path)
+            return arrived
 
         client.download(remote.url, target, is_whole)
 
+    def check_content(self, path: Path) -> None:
+        """Raise `InputError` if a file that arrived whole was already unsound in the bucket."""
+
 
 class Gk2a(_Bucket):
-    name, minutes, first, cuts = "gk2a", 10, pd.Timestamp("2023-02-01"), True
+    name, minutes, first, cuts = "gk2a", 10, pd.Timestamp("2023-02-16"), True
     longitude, prefix = gk2a.LONGITUDE, "AMI/L1B/FD/%Y%m/%d/%H/"
+    typical_bytes = 35_000_000
 
     def buckets(self, slot: pd.Timestamp) -> Sequence[str]:
         return ["noaa-gk2a-pds"]
@@ -91,9 +99,12 @@ class Gk2a(_Bucket):
 class Himawari(_Bucket):
     name, minutes, first = "himawari", 10, pd.Timestamp("2015-07-07")
     longitude, prefix, magic = 140.7, "AHI-L1b-FLDK/%Y/%m/%d/%H%M/", b"BZh"
+    typical_bytes = 2_500_000
 
     def buckets(self, slot: pd.Timestamp) -> Sequence[str]:
-        return ["noaa-himawari8", "noaa-himawari9"][:: -1 if slot >= pd.Timestamp("2022-12-13") else 1]
+        if slot >= pd.Timestamp("2022-12-13"):
+            return ["noaa-himawari9", "noaa-himawari8"]
+        return ["noaa-himawari8", "noaa-himawari9"]
 
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
         match = himawari.NAME.fullmatch(name.removesuffix(".DAT.bz2"))
@@ -106,9 +117,17 @@ class Himawari(_Bucket):
         strips = {10 - row // 550 for row in rows}
         return {f"{himawari.BANDS[channel]} {strip:02}10" for channel in channels for strip in strips}
 
+    def pieces_in(self, name: str, parts: set[str]) -> set[Piece]:
+        """Until about 2020 the bucket has one whole disk for each band, which holds all of its strips."""
+        piece = self.identify(name)
+        if piece is None or not piece[1].endswith(" 0101"):
+            return super().pieces_in(name, parts)
+        return {(piece[0], part) for part in parts if part.split()[0] == piece[1].split()[0]}
+
 
 class Goes(_Bucket):
     cuts, prefix = True, "ABI-L1b-RadF/%Y/%j/%H/"
+    typical_bytes = 26_000_000
     longitude: float
     satellites: tuple[int, int]
     handover: pd.Timestamp
@@ -117,7 +136,8 @@ class Goes(_Bucket):
         self.minutes = 10 if when >= pd.Timestamp("2019-04-02") else 15
 
     def buckets(self, slot: pd.Timestamp) -> Sequence[str]:
-        return [f"noaa-goes{number}" for number in self.satellites][:: -1 if slot >= self.handover else 1]
+        older, newer = (f"noaa-goes{number}" for number in self.satellites)
+        return [newer, older] if slot >= self.handover else [older, newer]
 
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
         match = goes.NAME.fullmatch(name.removesuffix(".nc"))
@@ -149,6 +169,7 @@ class GoesWest(Goes):
 class Mrms(_Bucket):
     name, minutes, first, area = "mrms", 2, pd.Timestamp("2020-10-14"), Box(-130, 20, -60, 55)
     prefix, magic = "CONUS/PrecipRate_00.00/%Y%m%d/", b"\x1f\x8b"
+    has_images = False
 
     def buckets(self, slot: pd.Timestamp) -> Sequence[str]:
         return ["noaa-mrms-pds"]
@@ -156,3 +177,6 @@ class Mrms(_Bucket):
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:
         match = re.fullmatch(r"MRMS_PrecipRate_00\.00_(\d{8})-(\d{4})\d\d\.grib2\.gz", name)
         return (pd.Timestamp(match[1] + match[2]).floor("2min"), WHOLE) if match else None
+
+    def check_content(self, path: Path) -> None:
+        mrms.check_whole(path)

@@ -11,9 +11,10 @@ from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
-from npm.fetch.http.transfer import LOG, Client, Progress
+from npm.fetch.http.transfer import LOG, Client
 from npm.support.errors import InputError
 from npm.support.files import cache_folder, data_folder
+from npm.support.progress import Progress, reporting
 
 MEGABYTES_A_DAY = 32
 _GITHUB = "https://raw.githubusercontent.com"
@@ -81,7 +82,7 @@ def find_originals(region: str, days: Sequence[date]) -> list[Path] | None:
     return list(filter(None, paths)) if all(paths) else None
 
 
-def fetch_originals(region: str, days: Sequence[date], *, progress: Progress | None = None) -> list[Path]:
+def fetch_originals(region: str, days: Sequence[date], *, progress: Progress = None) -> list[Path]:
     """Like `find_originals`, downloading what is absent. `progress` counts files.
 
     `NOWCAST_ORIGINALS_URL` names a mirror, which holds MERGIR under `tb/` and IMERG under `p/`.
@@ -96,10 +97,9 @@ def fetch_originals(region: str, days: Sequence[date], *, progress: Progress | N
             client.download(item.url, path, item.matches)
         with counting:
             done.append(path)
-            if progress:
-                progress(len(done), len(wanted))
+            report(len(done), len(wanted))
         return path
 
     LOG.info("%s: up to %d files to download, about %d MB.", region, len(wanted), len(days) * MEGABYTES_A_DAY)
-    with Client() as client:
+    with Client() as client, reporting(progress, "Downloading") as report:
         return client.each(obtain, wanted)

@@ -9,7 +9,7 @@ import numpy as np
 
 from npm.fetch.http.ranges import BLOCK, RemoteFile
 from npm.fetch.http.s3 import bucket_url
-from npm.fetch.http.transfer import Client, NotFoundError, Progress
+from npm.fetch.http.transfer import Client, NotFoundError
 from npm.fetch.wording import format_bytes
 from npm.geo.grid import Box, Grid
 from npm.geo.terrain import TILE_CELLS, Tile, offline_terrain, tile_name, tile_path, tiles_of
@@ -17,6 +17,7 @@ from npm.scenes.scene import BoxLike
 from npm.support.errors import LimitError, blaming
 from npm.support.extras import require
 from npm.support.files import atomic_path
+from npm.support.progress import Progress, reporting
 
 MAX_TILES = 4000
 TYPICAL_BYTES = 350_000  # the coarsest overview, 300 x 300 floats
@@ -65,7 +66,7 @@ def _save_tile(client: Client, tile: Tile) -> bool:
 
 
 def fetch_terrain(
-    bbox: BoxLike, *, progress: Progress | None = None, announce: Callable[[str], None] | None = None
+    bbox: BoxLike, *, progress: Progress = None, announce: Callable[[str], None] | None = None
 ) -> FetchedTerrain:
     """Download the 1-degree tiles of a box that the cache lacks. `progress` counts tiles."""
     tiles = tiles_of(Box.parse(bbox))
@@ -83,10 +84,9 @@ def fetch_terrain(
 
     def save(tile: Tile) -> bool:
         done.append(saved := _save_tile(client, tile))
-        if progress:
-            progress(len(done), len(wanted))
+        report(len(done), len(wanted))
         return saved
 
-    with Client() as client:
+    with Client() as client, reporting(progress, "Downloading") as report:
         missing = [tile for tile, saved in zip(wanted, client.each(save, wanted), strict=True) if not saved]
     return FetchedTerrain([tile_path(t) for t in tiles if t not in missing], list(map(tile_name, missing)))
