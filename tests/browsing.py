@@ -21,8 +21,21 @@ NOWCAST = [sys.executable, "-m", "workbench.cli"]
 
 # The views of all plots with a given name, in the order of the page.
 PLOTS = "(name) => [...Bokeh.index.query((view) => view.model.type == 'Plot' && view.model.name == name)]"
-HAS_FRAME = """(v) => v.has_finished()
-    && v.model.renderers.find((r) => r.data_source.name == 'frame').data_source._step != null"""
+STEP_SHOWN = "(v) => v.model.renderers.find((r) => r.data_source.name == 'frame').data_source._step"
+HAS_FRAME = f"(v) => v.has_finished() && ({STEP_SHOWN})(v) != null"
+
+# Whatever reaches past the right edge, or lies on its neighbour in a row of labels. Shadow roots are searched too.
+MISFITS = """() => {
+  const all = (root) => [...root.querySelectorAll('*')].flatMap((e) => [e, ...(e.shadowRoot ? all(e.shadowRoot) : [])])
+  const shown = all(document).filter((e) => e.checkVisibility({visibilityProperty: true}) && e.offsetWidth)
+  const name = (e) => `${e.localName}.${e.className}: ${e.textContent.slice(0, 40)}`
+  const outside = shown.filter((e) => e.getBoundingClientRect().right > innerWidth + 1)
+  const boxes = shown.filter((e) => e.matches('.bar span, span.major, span.minor, nav a'))
+    .map((e) => [e, e.getBoundingClientRect()])
+  const overprinted = boxes.filter(([, a], i) => boxes.slice(i + 1).some(([, b]) =>
+    a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 1 && b.top < a.bottom - 1))
+  return [...outside, ...overprinted.map(([e]) => e)].map(name)
+}"""
 
 
 def free_port():
@@ -92,7 +105,9 @@ class Tab:
     """A page the size of a projector. `faults` lists script errors and requests that would leave loopback."""
 
     def __init__(self, browser, url):
-        self.page, self.faults = browser.new_page(viewport={"width": 1366, "height": 768}), []
+        """`browser` may be a context, whose tabs share one cache of scripts."""
+        self.page, self.faults = browser.new_page(), []
+        self.page.set_viewport_size({"width": 1366, "height": 768})
         self.page.set_default_timeout(1000 * PATIENCE)
         self.page.on("pageerror", lambda error: self.faults.append(f"script: {error}"))
         self.page.on(
@@ -113,6 +128,7 @@ class Tab:
         """Wait until no part of the page is at work, and every plot is painted."""
         expect(self.page.locator(".title, .chart-title, .status, .error").first).to_be_visible()
         expect(self.page.locator(".pn-loading")).to_have_count(0)
+        expect(self.page.locator("progress")).to_have_count(0)
         return self.painted()
 
     def painted(self, maps=0):
@@ -143,3 +159,19 @@ class Tab:
         return self.page.evaluate(
             "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"
         ) == [1366, 768]
+
+    def fits_a_phone(self):
+        """Narrow the window, and wait until nothing runs off it or overprints."""
+        self.page.set_viewport_size({"width": 390, "height": 844})
+        deadline = time.monotonic() + PATIENCE / 4
+        while (misfits := self.page.evaluate(MISFITS)) and time.monotonic() < deadline:
+            self.page.wait_for_timeout(200)
+        assert misfits == []
+        assert all(width > 300 for width in self.maps("(v) => v.el.offsetWidth"))
+        self.page.set_viewport_size({"width": 1366, "height": 768})
+
+
+def shared_cache(tmp_path_factory):
+    """One cache for all the processes of a test run, so that West Africa is replayed only once."""
+    own = tmp_path_factory.getbasetemp()
+    return (own.parent if os.environ.get("PYTEST_XDIST_WORKER") else own) / "shared-cache"

@@ -1,44 +1,64 @@
 """The pages in Chromium. Every tab is also checked for script errors and for requests that leave loopback."""
 
+import json
 import re
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
-from browsing import NOWCAST, Tab, chromium, running
-from floods import publish
+import shapely
+from browsing import NOWCAST, STEP_SHOWN, Tab, chromium, running, shared_cache
+from floods import RATE, publish
 from playwright.sync_api import expect
 from servers import serving
 
 import npm
-from npm.totals import forecast_totals
-from workbench.cases import load_case, open_case
+from npm.totals import Place, totals_table
+from workbench.cases import ReplayRun, load_case, open_case, replay_case
+from workbench.cases.case import Window
+from workbench.cli.examples import examples
 from workbench.report import write_report
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 SIMULATED = "case=simulated&model=advection"
+CHARTS = "() => [...Bokeh.index.query((view) => view.model.name == 'chart')]"
+BASIN = shapely.box(68, -4, 71, -1)
 
 
 @pytest.fixture(scope="module")
 def browser():
     with chromium() as started:
-        yield started
+        yield started.new_context()
 
 
 @pytest.fixture(scope="module")
 def provider():
-    with pytest.MonkeyPatch.context() as patch, serving(patch, keys=False) as server:
+    with pytest.MonkeyPatch.context() as patch, serving(patch) as server:
         yield server
 
 
 @pytest.fixture(scope="module")
-def site(provider, tmp_path_factory):
-    with running(
-        *NOWCAST, "serve", env={"NOWCAST_DATA": "", "NOWCAST_CACHE": str(tmp_path_factory.mktemp("site"))}
-    ) as service:
+def site_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("site")
+
+
+@pytest.fixture(scope="module")
+def site(provider, site_cache):
+    basin = {
+        "type": "Feature",
+        "properties": {"name": "Our basin"},
+        "geometry": shapely.geometry.mapping(BASIN),
+    }
+    (site_cache / "basins.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [basin]}))
+    env = {"NOWCAST_DATA": "", "NOWCAST_CACHE": str(site_cache)}
+    with running(*NOWCAST, "serve", "--areas", site_cache / "basins.geojson", env=env) as service:
         yield service
         assert "Traceback" not in service.log, service.log
 
@@ -54,7 +74,7 @@ def visit(browser):
     yield open_tab
     for tab in tabs:
         tab.page.close()
-        assert tab.faults == []
+    assert [fault for tab in tabs for fault in tab.faults] == []
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +82,27 @@ def flood():
     case = load_case("simulated")
     scene = open_case(case)
     return scene, npm.forecast(scene, case.issue_time, "advection")
+
+
+def check_readout(tab, table, issued):
+    """The numbers beside a replay's maps are those of `table`, a replay.csv, for this issue time."""
+    rows = table[pd.to_datetime(table["issued"]) == issued]
+    expect(tab.page.locator(".readout h2")).to_contain_text(f"from {pd.Timestamp(issued):%H:%M} UTC")
+    truths = [column for column in ("imerg_mm", "radar_mm") if column in table]
+    for shown, row in zip(tab.page.locator(".readout tbody tr").all(), rows.to_dict("records"), strict=True):
+        wanted = [
+            row["forecast_mm"],
+            row["low_mm"],
+            row["high_mm"],
+            100 * row["chance"],
+            *map(row.get, truths),
+        ]
+        numbers = list(map(float, re.findall(r"[\d.]+", shown.inner_text())))
+        assert shown.inner_text().startswith(row["place"])
+        assert numbers[:3] + numbers[4:] == pytest.approx(
+            [x for x in wanted[:3] + wanted[4:] if x == x], abs=0.051
+        )
+        assert numbers[3] == pytest.approx(wanted[3], abs=0.51)
 
 
 def scrub(tab, key="ArrowRight"):
@@ -79,6 +120,19 @@ def test_with_no_data_the_front_page_is_the_explorer_on_labelled_simulated_storm
     assert tab.fits()
     wide, high = tab.maps("(v) => [v.frame.bbox.width, v.frame.bbox.height]")[0]
     assert wide / high == pytest.approx(16 / 11 * np.cos(np.radians(5.5)), rel=0.01)
+    tab.fits_a_phone()
+
+    tab.page.get_by_role("button", name="Member").click()
+    expect(tab.page.locator(".title b").nth(2)).to_have_text("Member 1")
+    before = tab.settle().pixels()
+    tab.page.get_by_role("button", name="Next").click()
+    expect(tab.page.locator(".title b").nth(2)).to_have_text("Member 2")
+    assert [old == new for old, new in zip(before, tab.painted().pixels(), strict=True)] == [
+        True,
+        True,
+        False,
+        True,
+    ]
 
 
 def test_the_timeline_steps_scrubs_and_plays(visit, site):
@@ -100,22 +154,58 @@ def test_the_timeline_steps_scrubs_and_plays(visit, site):
     expect(tab.page.get_by_role("button", name="Play")).to_be_visible()
 
 
-def test_a_click_and_the_pointer_give_the_values_in_the_data(visit, site, flood):
+def test_a_change_during_play_keeps_the_step_and_leaves_no_timer(visit, site):
+    tab = visit(f"{site.url}/explorer?{SIMULATED}&maps=rain&lead=-5").settle()
+    tab.page.evaluate("""() => {
+        const [set, clear] = [setInterval, clearInterval]
+        window.timers = new Set()
+        window.setInterval = (...given) => { const id = set(...given); timers.add(id); return id }
+        window.clearInterval = (id) => { timers.delete(id); clear(id) }
+        window.slider = Bokeh.documents[0].get_model_by_name('timeline')
+    }""")
+    tab.page.get_by_role("button", name="Play").click()
+    tab.page.wait_for_function("slider.value > 0 && timers.size == 1")
+    tab.page.get_by_label("Model").select_option("gpi")
+    expect(tab.page.get_by_text("model gpi")).to_be_visible()
+    assert tab.settle().maps(STEP_SHOWN) == [tab.page.evaluate("slider.value")]
+    assert tab.page.evaluate("timers.size") == 0
+
+
+def test_the_pointer_and_a_click_give_the_values_of_a_cell_a_town_or_a_basin(visit, site, flood):
     scene, forecast = flood
-    tab = visit(f"{site.url}/explorer?{SIMULATED}&maps=rain&zoom=63,67,-5.5,-2.75").settle()
-    here = {"x": 64.65, "y": -3.95}
-    rate, total = forecast["rain"].sel(here).values[2], forecast_totals(forecast).sel(here).values[-1]
-    fell = np.trapezoid(
-        scene["imerg"]["rain"].sel(here).sel(time=slice("2030-07-15T12:00", "2030-07-15T18:00")), dx=0.5
-    )
-    assert rate > 1
+    tab = visit(f"{site.url}/explorer?{SIMULATED}&maps=rain&zoom=62,70,-7,-1.5").settle()
+    away_from_towns = forecast["rain"].sel(x=slice(64.5, 67.5), y=slice(-6.5, -2))[2]
+    wettest = away_from_towns.isel(away_from_towns.argmax(...))
+    here = {axis: round(wettest[axis].item(), 2) for axis in "xy"}
+    observed = {"imerg": scene["imerg/rain"]}
+
+    def shows(place):
+        last = totals_table(forecast, [place], observed=observed).iloc[-1]
+        expected = [f"{last['rain_mm']:.1f} mm", f"{last['imerg_mm']:.1f} mm"]
+        tab.until(lambda: tab.page.locator(".point b").all_inner_texts()[:2] == expected, place.name)
+
+    assert wettest > 1
     tab.page.mouse.move(*tab.spot(**here), steps=3)
     tooltip = tab.page.locator(".bk-tooltip-content")
-    expect(tooltip).to_contain_text(re.compile(r"3\.9\d°S 64\.6\d°E"))
-    assert float(tooltip.inner_text().split()[0]) == pytest.approx(rate, rel=0.06)
+    expect(tooltip).to_contain_text(re.compile(rf"{str(-here['y'])[:3]}\d°S {str(here['x'])[:4]}\d°E"))
+    assert float(tooltip.inner_text().split()[0]) == pytest.approx(wettest.item(), rel=0.06)
     tab.page.mouse.click(*tab.spot(**here))
-    expect(tab.page.locator(".point")).to_contain_text("3.95°S 64.65°E")
-    assert tab.page.locator(".point b").all_inner_texts()[:2] == [f"{total:.1f} mm", f"{fell:.1f} mm"]
+    expect(tab.page.locator(".point")).to_contain_text(f"{-here['y']:.2f}°S {here['x']:.2f}°E")
+    shows(Place.around("the cell", here["x"], here["y"]))
+
+    x, y = tab.spot(63.9, -4.2)
+    tab.page.mouse.click(x + 9, y - 6)  # more than a cell from the town
+    expect(tab.page.get_by_label("Place")).to_have_value("Fiction Island")
+    shows(load_case("simulated").marks[0].place)
+    tab.page.mouse.click(*tab.spot(69, -3))
+    expect(tab.page.get_by_label("Place")).to_have_value("Our basin")
+    shows(Place("the basin", BASIN))
+
+    point_of_chart = f"""() => {{ const view = ({CHARTS})().at(-1), box = view.el.getBoundingClientRect()
+        return [box.left + view.frame.x_scale.compute(0), box.top + view.frame.y_scale.compute(0)] }}"""
+    tab.settle().page.mouse.move(*tab.page.evaluate(point_of_chart), steps=3)
+    expect(tooltip.filter(has_text="Forecast 0")).to_be_visible()
+    expect(tab.page.get_by_text("???")).to_have_count(0)
 
 
 def test_a_link_reopens_the_view_and_other_tabs_stay_as_they_were(visit, site):
@@ -132,6 +222,14 @@ def test_a_link_reopens_the_view_and_other_tabs_stay_as_they_were(visit, site):
     again = visit(first.page.url).settle()
     expect(again.page.locator(".bk-slider-value")).to_contain_text("+4 h · 2030-07-15 13:00 UTC")
     assert again.maps(spans)[0] == pytest.approx(first.maps(spans)[0], abs=1e-3)
+    again.page.get_by_label("Place").select_option("Pretend Atoll")
+    expect(again.page).to_have_url(re.compile("place=Pretend"))
+    again.page.evaluate("history.replaceState(null, '', location.search + '&threshold=4')")
+    again.page.locator("nav").get_by_role("link", name="Compare").click()
+    expect(again.page.get_by_text("advection: outcome at 4 mm/h")).to_be_visible()
+    expect(again.settle().page.locator(".bk-slider-value")).to_contain_text("+4 h · 2030-07-15 13:00 UTC")
+    expect(again.page.get_by_label("Place")).to_have_value("Pretend Atoll")
+    assert again.maps(spans)[0] == pytest.approx(first.maps(spans)[0], abs=1e-3)
     again.page.get_by_role("button", name="Whole map").click()
     again.until(
         lambda: again.maps(spans)[1] == pytest.approx([58, 74]) and "zoom" not in again.page.url,
@@ -141,22 +239,25 @@ def test_a_link_reopens_the_view_and_other_tabs_stay_as_they_were(visit, site):
     expect(other.page.get_by_label("Issue time")).to_have_value(re.compile("12:00"))
 
 
-def test_the_downloads_are_the_forecast_and_a_figure(visit, site, flood):
+def test_downloads_work_and_an_error_takes_their_place_and_the_maps_until_it_is_put_right(
+    visit, site, flood, tmp_path
+):
     tab = visit(f"{site.url}/explorer?{SIMULATED}").settle()
     saved = {}
-    for name in ("NetCDF", "Figure"):
+    for name in ("Data", "Figure"):
         with tab.page.expect_download() as download:
             tab.page.get_by_role("button", name=name).click()
-        saved[name] = download.value.path()
-    np.testing.assert_allclose(npm.open_forecast(saved["NetCDF"])["rain"], flood[1]["rain"], atol=1e-3)
-    assert saved["Figure"].read_bytes().startswith(b"\x89PNG")
+        saved[download.value.suggested_filename] = download.value.path()
+    name = "simulated_advection_20300715T1200Z"
+    forecast = zipfile.ZipFile(saved[f"{name}.zip"]).extract("forecast.nc", tmp_path)
+    np.testing.assert_allclose(npm.open_forecast(forecast)["rain"], flood[1]["rain"], atol=1e-3)
+    assert saved[f"{name}.png"].read_bytes().startswith(b"\x89PNG")
 
-
-def test_an_error_takes_the_place_of_the_maps_until_it_is_put_right(visit, site):
-    tab = visit(f"{site.url}/explorer?{SIMULATED}").settle()
-    tab.page.get_by_label("Case").select_option(label="Yalu River flood, July 2024")
-    expect(tab.page.get_by_role("alert").first).to_contain_text("nowcast fetch north-korea-2024")
+    tab.page.get_by_label("Case").select_option(label="South America, 30-31 December 2019")
+    expect(tab.page.get_by_role("alert").first).to_contain_text("nowcast fetch south-america-2019")
     assert tab.settle().pixels() == []
+    tab.page.get_by_role("button", name="Figure").click()
+    expect(tab.page.get_by_role("alert").first).to_contain_text("The download failed. The data of")
     tab.page.get_by_label("Case").select_option(label="A fictional flood (simulated)")
     expect(tab.page.get_by_role("alert")).to_have_count(0)
     assert len(tab.settle().pixels()) == 3
@@ -172,7 +273,7 @@ def test_a_link_cannot_name_a_path_or_carry_markup(visit, site):
 
 def test_compare_shows_both_truths_the_radar_edge_and_the_rivals(visit, site):
     tab = visit(f"{site.url}/compare?{SIMULATED}").settle()
-    titles = ["Forecast by advection", "IMERG-like truth", "Radar", "Outcome at 1 mm/h"]
+    titles = ["Forecast by advection", "IMERG-like truth", "Simulated radar", "advection: outcome at 1 mm/h"]
     expect(tab.page.locator(".title b")).to_have_text(titles)
     assert tab.maps("(v) => v.model.renderers.some((r) => r.data_source.name == 'coverage edge')")[2]
     expect(tab.page.locator("tbody tr")).to_have_count(3)
@@ -181,12 +282,16 @@ def test_compare_shows_both_truths_the_radar_edge_and_the_rivals(visit, site):
     tab.page.get_by_label("Second model").select_option("gpi")
     expect(tab.page.locator(".title b").nth(1)).to_have_text("Forecast by gpi")
     expect(tab.page.locator("tbody tr")).to_have_count(4)
+    tab.settle().fits_a_phone()
 
 
-def test_the_day_swap_opens_on_the_demo_and_a_new_date_changes_only_its_own_maps(visit, site):
-    tab = visit(f"{site.url}/day_swap").settle()
+def test_the_day_swap_offers_the_demo_and_a_new_date_changes_only_its_own_maps(visit, site):
+    tab = visit(f"{site.url}/day_swap?model=gpi")
+    expect(tab.page.get_by_role("alert").first).to_contain_text("no day or hour embedding")
+    tab.page.get_by_role("button", name="simulated demo").click()
     expect(tab.page.get_by_text("seasonal-demo was trained on simulated years")).to_be_visible()
-    assert tab.fits()
+    expect(tab.page.get_by_role("alert")).to_have_count(0)
+    assert tab.settle().fits()
     before = tab.pixels()
     assert before[4] != before[5]
     tab.page.locator("input.bk-input:visible").last.click()
@@ -194,9 +299,10 @@ def test_the_day_swap_opens_on_the_demo_and_a_new_date_changes_only_its_own_maps
     expect(tab.page.get_by_text("31 Jan · 12:00 UTC").first).to_be_visible()
     after = tab.settle().pixels()
     assert [after[index] == before[index] for index in (0, 1, 3, 4, 5, 7)] == [True, False, True] * 2
-    tab.page.get_by_role("button", name="Chosen case").click()
+    tab.fits_a_phone()
+    tab.page.get_by_label("Model").select_option("npm")
     expect(tab.page.get_by_text("is no seasonal effect")).to_be_visible()
-    expect(tab.settle().page.get_by_text("model npm")).to_be_visible()
+    expect(tab.page.get_by_text("model npm")).to_be_visible()
 
 
 def test_skill_draws_the_shipped_scores(visit, site):
@@ -205,60 +311,117 @@ def test_skill_draws_the_shipped_scores(visit, site):
     assert tab.fits()
     tab.page.get_by_role("button", name="8", exact=True).click()
     expect(tab.page.get_by_text("CSI at 8 mm/h, by lead")).to_be_visible()
+    tab.settle().fits_a_phone()
 
 
 def test_the_gallery_fetches_a_case_and_then_opens_it(visit, site, provider, tmp_path):
     tab = visit(f"{site.url}/cases").settle()
     expect(tab.page.locator("img.picture")).to_have_count(6)
     assert tab.fits()
+    tab.fits_a_phone()
     texas, fetch = tab.page.locator(".status").last, tab.page.get_by_role("button", name="Fetch").last
     fetch.click()
-    expect(texas).to_contain_text("Not on disk. goes-east has no file")
+    expect(texas).to_contain_text(re.compile("Not on disk.*goes-east has no file"))
     publish(provider, tmp_path, "texas-2025", truth=False)
     fetch.click()
-    expect(texas).to_contain_text("On disk. Truth from mrms is absent.")
+    expect(texas).to_contain_text(re.compile("Partly on disk.*Truth from mrms is absent."))
     tab.page.get_by_role("link", name="Compare").last.click()
-    expect(tab.page.get_by_text("Radar is absent for this case")).to_be_visible()
     expect(tab.page.get_by_text("No scores")).to_be_visible()
+    expect(tab.settle().page.get_by_text("Truth from mrms is absent")).to_be_visible()
+    expect(tab.page.locator(".title b")).to_have_text(["Forecast by npm", "Member 1"])
 
 
-def test_panel_serve_runs_every_app_from_the_copied_examples(visit, provider, nowcast, tmp_path):
-    assert nowcast("examples", tmp_path).returncode == 0
+@pytest.mark.parametrize(("name", "from_the_end"), [("north-korea-2024", 3), ("papua-new-guinea-2024", 2)])
+def test_a_flood_is_fetched_and_replayed_from_its_card(
+    name, from_the_end, visit, site, site_cache, provider, monkeypatch, tmp_path
+):
+    publish(provider, tmp_path / "provider", name)
+    tab, case = visit(f"{site.url}/cases").settle(), load_case(name)
+    tab.page.get_by_role("button", name="Fetch").nth(-from_the_end).click()
+    tab.page.locator(f'a.open[href="./replay?case={name}"]').click()
+    expect(tab.page.locator(".verdicts")).to_contain_text("Only 1 of")
+
+    # A model that is an object is never taken from the cache, so this is worked out afresh.
+    monkeypatch.setenv("NOWCAST_CACHE", str(site_cache))
+    replay = replay_case(case, model=npm.load_model("npm"))
+    replay.save(tmp_path)
+    table = pd.read_csv(tmp_path / "replay.csv")
+    check_readout(tab.settle(), table, case.issue_time)
+    assert table["imerg_mm"].max() == pytest.approx(6 * RATE, rel=0.01)
+    expect(tab.page.locator(".verdicts .words")).to_have_text([said for _, said in replay.verdicts()])
+    if case.published:
+        expect(tab.page.locator(".published")).to_contain_text(re.compile("Forecast by npm.*46.49.*27.45"))
+    else:
+        expect(tab.page.locator(".verdicts .words").first).to_contain_text("No forecast could be made")
+    tab.page.keyboard.press("ArrowLeft")
+    expect(tab.page.get_by_text("No forecast: an input image is missing").first).to_be_visible()
+
+
+def test_panel_serve_runs_every_app_from_the_copied_examples_and_its_end_is_announced(
+    visit, provider, tmp_path
+):
+    examples(tmp_path)
     apps = sorted((tmp_path / "apps").glob("*.py"))
-    with running(
-        sys.executable,
-        "-m",
-        "panel",
-        "serve",
-        *apps,
-        "--address",
-        "127.0.0.1",
-        env={"NOWCAST_DATA": "", "BOKEH_ALLOW_WS_ORIGIN": "127.0.0.1:*"},
-    ) as service:
-        tab = visit(f"{service.url}/explorer?{SIMULATED}").settle()
+    env = {"NOWCAST_DATA": "", "BOKEH_ALLOW_WS_ORIGIN": "127.0.0.1:*"}
+    with running(sys.executable, "-m", "panel", "serve", *apps, "--address", "127.0.0.1", env=env) as service:
+        tab = visit(f"{service.url}/explorer?case=simulated&model=seasonal-demo").settle()
         scrub(tab)
-        for name in ("Compare", "Day swap", "Skill", "Cases"):
+        for name in ("Compare", "Skill", "Replay", "Day swap", "Cases"):
             tab.page.locator("nav").get_by_role("link", name=name).click()
             expect(tab.page).to_have_title(f"{name} · NPM Workbench")
-            expect(tab.settle().page.get_by_role("alert")).to_have_count(0)
-        tab.page.goto("about:blank")
+            expect(tab.page.locator(".title, .chart-title, .status").first).to_be_visible()
+            expect(tab.page.get_by_role("alert")).to_have_count(0)
+    expect(tab.page.get_by_role("alert")).to_contain_text("The connection to the server is lost")
+    assert tab.page.evaluate("document.querySelector(':modal') != null")
+    tab.faults[:] = [fault for fault in tab.faults if not re.search("(?i)websocket|connect", fault)]
 
 
-def test_the_demo_serves_the_real_case(visit, data, provider, tmp_path):
-    with running(*NOWCAST, "demo", "--output", tmp_path, env={"NOWCAST_DATA": str(data)}) as service:
+def test_the_demo_serves_the_real_case_and_replays_it(
+    visit, data, provider, monkeypatch, tmp_path_factory, tmp_path
+):
+    monkeypatch.setenv("NOWCAST_DATA", str(data))
+    monkeypatch.setenv("NOWCAST_CACHE", str(shared_cache(tmp_path_factory)))
+    with running(*NOWCAST, "demo", "--output", tmp_path) as service:
         tab = visit(service.url).settle()
         expect(tab.page.get_by_text("Issued 2016-08-04 17:00 UTC")).to_be_visible()
         assert tab.fits()
         scrub(tab)
+        tab.page.goto(f"{service.url}/cases")
+        tab.page.locator("a.open", has_text="Replay").first.click()
+        expect(tab.page.locator(".verdicts")).to_contain_text("Maiduguri")
+        assert tab.settle().fits()
+        replay_case("west-africa-2016").save(tmp_path)
+        table = pd.read_csv(tmp_path / "replay.csv")
+        for hour in (17, 16):
+            check_readout(tab, table, pd.Timestamp(2016, 8, 4, hour))
+            scrub(tab, "ArrowLeft")
+        expect(tab.page).to_have_url(re.compile("time=2016-08-04T15:00"))
+        tab.fits_a_phone()
+        tab.page.get_by_label("Hold the valid time").select_option("2016-08-04 18:00 UTC")
+        expect(tab.page.get_by_text("made 3 h ahead")).to_be_visible()
+        before = tab.settle().pixels()
+        tab.page.locator(".noUi-handle").press("ArrowRight")
+        expect(tab.page.get_by_text("made 2 h ahead")).to_be_visible()
+        assert [old == new for old, new in zip(before, tab.painted().pixels(), strict=True)] == [False, True]
         tab.page.goto("about:blank")
     assert npm.open_forecast(tmp_path / "forecast.nc").attrs["simulated"] == 0
 
 
-def test_the_briefing_scrubs_from_a_file(visit, flood, tmp_path):
-    write_report(flood[1], tmp_path / "briefing.html", flood[0], load_case("simulated"))
+def test_the_briefing_scrubs_leads_and_issue_times_from_a_file_and_fits_a_phone(visit, flood, tmp_path):
+    scene, forecast = flood
+    case = load_case("simulated")
+    case = case.model_copy(update={"windows": (Window(start="2030-07-15T11:00", end="2030-07-15T12:00"),)})
+    run = ReplayRun(case, scene, "advection")
+    run.finish()
+    write_report(forecast, tmp_path / "briefing.html", scene, case, replay=run)
     tab = visit((tmp_path / "briefing.html").as_uri())
-    tab.painted(5)
-    scrub(tab)
+    before = tab.painted(8).pixels()
+    tab.page.keyboard.press("ArrowRight")
+    tab.until(lambda: tab.maps(STEP_SHOWN) == [9] * 5 + [1] * 3, "the next lead")
+    assert all(old != new for old, new in zip(before[:5], tab.painted().pixels(), strict=False))
+    tab.page.locator(".noUi-handle").last.press("ArrowLeft")
+    expect(tab.page.locator(".readout h2")).to_contain_text("from 11:00 UTC")
+    tab.fits_a_phone()
 
 
 def test_the_explorer_is_live_in_jupyterlab_with_no_network(visit, provider, tmp_path):
@@ -298,5 +461,5 @@ def test_the_explorer_is_live_in_jupyterlab_with_no_network(visit, provider, tmp
         tab.painted(3)
         tab.page.locator(".title").first.evaluate("(title) => title.scrollIntoView()")
         tab.page.mouse.click(*tab.spot(66, -6))
-        expect(tab.page.locator(".point")).to_contain_text("This cell")
+        expect(tab.page.locator(".point")).to_contain_text("the cell at")
         tab.page.goto("about:blank")

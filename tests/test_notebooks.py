@@ -1,8 +1,11 @@
-"""Every notebook through papermill, from a folder that is not the checkout."""
+"""Every notebook with papermill's parameters, from a folder that is not the checkout."""
 
+import ast
 import base64
+import contextlib
 import datetime as dt
 import io
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -11,33 +14,70 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 import yaml
+from browsing import shared_cache
 from floods import RATE, publish
+from IPython.core.formatters import DisplayFormatter
+from papermill.iorw import load_notebook_node
+from papermill.parameterize import parameterize_notebook
 from PIL import Image
-from servers import closed_port, point_at, serving
+from servers import closed_port, fresh_cache, point_at, serving
 
 import npm
 from npm.verification.files import open_scores
 from workbench import notebook
+from workbench.cases import MissingDataError
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 CASE_FILES = {"forecast.nc", "scores.csv", "replay.csv", "warnings.csv", "briefing.html", "replay.png"}
+LAKE_CHAD = """\
+title: Lake Chad
+box: [12, 10, 16, 14]
+issue_time: 2016-08-04T17:00
+windows: {start: 2016-08-04T17:00, end: 2016-08-04T17:00}
+sources: {files: [day.nc]}
+warning_mm: 20
+places: {name: Maiduguri, latitude: 11.85, longitude: 13.15}
+"""
+
+
+def in_a_kernel(path, parameters):
+    """The outputs of the papermill command, which only live views need: a kernel takes long to start."""
+    command = [sys.executable, "-m", "papermill", path, "run.ipynb", "-y", yaml.safe_dump(parameters)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=1800)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return [output for cell in nbformat.read("run.ipynb", 4).cells for output in cell.get("outputs", [])]
+
+
+def in_this_process(path, parameters):
+    """The same outputs: what the cells print, and how IPython shows the last expression of each."""
+    as_the_command_reads_them = json.loads(json.dumps(parameters, default=str))
+    book = parameterize_notebook(
+        load_notebook_node(str(path)), as_the_command_reads_them, kernel_name="python3"
+    )
+    names, outputs, printed = {}, [], io.StringIO()
+    with contextlib.redirect_stdout(printed):
+        for cell in (ast.parse(cell.source) for cell in book.cells if cell.cell_type == "code"):
+            last = cell.body.pop().value if isinstance(cell.body[-1], ast.Expr) else ast.Constant(None)
+            exec(compile(cell, path, "exec"), names)
+            shown, _ = DisplayFormatter().format(eval(ast.unparse(last), names))
+            if "image/png" in shown:
+                shown["image/png"] = base64.b64encode(shown["image/png"]).decode()
+            outputs.append({"data": shown})
+    return [*outputs, {"text": printed.getvalue()}]
 
 
 class Run:
-    def __init__(self, name, folder, **parameters):
+    def __init__(self, name, folder, run=in_this_process, **parameters):
         self.output = folder / "out"
-        given = yaml.safe_dump({"output": "out", **parameters})
-        command = [sys.executable, "-m", "papermill", NOTEBOOKS / f"{name}.ipynb", "run.ipynb", "-y", given]
-        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=1800)
-        assert result.returncode == 0, result.stderr[-3000:]
-        book = nbformat.read(folder / "run.ipynb", 4)
-        self.outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
+        with contextlib.chdir(folder):
+            self.outputs = run(NOTEBOOKS / f"{name}.ipynb", {"output": "out", **parameters})
         self.text = "".join(o.get("text", "") + o.get("data", {}).get("text/html", "") for o in self.outputs)
         self.figures = [
             base64.b64decode(o["data"]["image/png"]) for o in self.outputs if "image/png" in o.get("data", {})
         ]
-        assert (folder / "run.ipynb").stat().st_size < 10_000_000 or self.shows("holoviews_exec")
+        assert len(json.dumps(self.outputs)) < 10_000_000 or self.shows("holoviews_exec")
         assert all(np.asarray(Image.open(io.BytesIO(png)).convert("L")).std() > 5 for png in self.figures)
 
     def shows(self, kind):
@@ -53,11 +93,12 @@ class Run:
 def offline(monkeypatch, tmp_path):
     point_at(monkeypatch, closed_port(), keys=False)
     monkeypatch.setenv("NOWCAST_DATA", "")
-    monkeypatch.setenv("NOWCAST_CACHE", str(tmp_path / "cache"))
+    fresh_cache(monkeypatch, tmp_path)
 
 
 @pytest.fixture
-def real(data, offline, monkeypatch):
+def real(data, offline, monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("NOWCAST_CACHE", str(shared_cache(tmp_path_factory)))
     monkeypatch.setenv("NOWCAST_DATA", str(data))
     return data
 
@@ -90,13 +131,15 @@ def test_a_flag_given_as_text_is_not_simply_true():
         notebook.flag("maybe")
 
 
+@pytest.mark.slow
 def test_quickstart_with_no_data_and_no_network_runs_live_on_labelled_simulated_storms(tmp_path):
-    run = Run("quickstart", tmp_path)
+    run = Run("quickstart", tmp_path, in_a_kernel)
     assert "Running the case `simulated` instead" in run.text
     assert npm.open_forecast(run.output / "forecast.nc").attrs["simulated"] == 1
     assert run.figures and run.shows("holoviews_exec") and run.shows("jupyter.widget")
 
 
+@pytest.mark.slow
 def test_quickstart_on_the_real_case(real, tmp_path):
     run = Run("quickstart", tmp_path, interactive="false", time=dt.datetime(2016, 8, 4, 15))
     assert npm.open_forecast(run.output / "forecast.nc")["init_time"] == np.datetime64("2016-08-04T15:00")
@@ -104,21 +147,24 @@ def test_quickstart_on_the_real_case(real, tmp_path):
     assert run.figures and not run.shows("holoviews_exec")
 
 
+@pytest.mark.slow
 def test_case_study_of_the_simulated_flood(tmp_path):
     run = Run("case_study", tmp_path, case="simulated")
     forecast, replay = run.check_case()
     assert forecast.attrs["simulated"] == 1 and replay["simulated"].all()
-    assert "Fiction Island: 30 mm was first forecast at" in run.text
+    assert "Fiction Island: Issued 2030-07-15 05:00 to 17:00 UTC. First warning at" in run.text
 
 
+@pytest.mark.slow
 def test_case_study_of_the_real_case(real, tmp_path):
     forecast, replay = Run("case_study", tmp_path).check_case()
     assert forecast.attrs["simulated"] == 0
-    assert len(replay) == 13 * 3 and replay[["forecast_mm", "heavy_chance", "imerg_mm"]].notna().all(
-        axis=None
-    )
+    assert len(replay) == 13 * 3 and replay[
+        ["forecast_mm", "low_mm", "chance", "heavy_chance", "imerg_mm"]
+    ].notna().all(axis=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "case", "keys", "truths"),
     [
@@ -142,29 +188,40 @@ def test_a_flood_is_fetched_and_replayed(name, case, keys, truths, monkeypatch, 
         assert all(text in run.text for text in ("46.49", "27.45", "from another model"))
 
 
+@pytest.mark.slow
 def test_a_flood_with_no_data_and_no_network_stops_and_names_the_command(tmp_path):
-    with pytest.raises(AssertionError, match="nowcast fetch north-korea-2024"):
+    with pytest.raises(MissingDataError, match="nowcast fetch north-korea-2024"):
         Run("north_korea_flood", tmp_path)
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_day_embedding_shows_a_wetter_july_and_takes_a_date_and_an_hour(tmp_path):
-    run = Run("day_embedding", tmp_path, day=dt.date(2031, 1, 2), hour=23, interactive=True)
+    run = Run("day_embedding", tmp_path, in_a_kernel, day=20310102, hour=23, interactive=True)
     swapped, year = (
         npm.open_forecast(run.output / "swapped.nc"),
         pd.read_csv(run.output / "year.csv", index_col=0),
     )
     assert (swapped.attrs["conditioned_day"], swapped.attrs["conditioned_hour"]) == ("2031-01-02", 23)
     assert year["rain"][7] > 1.5 * year["rain"][1]
-    assert len(run.figures) == 2 and run.shows("holoviews_exec")
+    assert len(run.figures) == 3 and run.shows("holoviews_exec")
 
 
-def test_day_embedding_on_the_real_case_says_that_it_shows_no_season(real, tmp_path):
-    run = Run("day_embedding", tmp_path, case="west-africa-2016", model="npm", day=20170102)
+@pytest.mark.slow
+def test_day_embedding_on_real_weather_says_that_it_shows_no_season_and_an_hour_leaves_the_date(
+    real, tmp_path
+):
+    day = xr.load_dataset(real / "corpus" / "west-africa_20160804.nc")
+    day.sel(lon=slice(12, 16), lat=slice(10, 14)).to_netcdf(tmp_path / "day.nc")
+    (tmp_path / "lake.yaml").write_text(LAKE_CHAD)
+    run = Run("day_embedding", tmp_path, case="lake.yaml", model="npm", hour=5)
+    swapped = npm.open_forecast(run.output / "swapped.nc")
     assert "no seasonal effect" in run.text
-    assert npm.open_forecast(run.output / "swapped.nc").attrs["conditioned_day"] == "2017-01-02"
+    assert (swapped.attrs["conditioned_day"], swapped.attrs["conditioned_hour"]) == ("2016-08-04", 5)
+    assert len(pd.read_csv(run.output / "hours.csv")) == 24
 
 
+@pytest.mark.slow
 def test_verification_with_no_data_is_marked_simulated(tmp_path):
     run = Run(
         "verification",
@@ -174,9 +231,10 @@ def test_verification_with_no_data_is_marked_simulated(tmp_path):
         end=dt.date(2030, 7, 15),
     )
     scores = open_scores(run.output / "scores.nc")
-    assert (scores.attrs["forecasts"], scores.attrs["simulated"], len(run.figures)) == (6, 1, 3)
+    assert (scores.attrs["forecasts"], scores.attrs["simulated"], len(run.figures)) == (6, 1, 4)
 
 
+@pytest.mark.slow
 def test_verification_on_real_files(real, tmp_path):
     run = Run(
         "verification",
@@ -188,6 +246,7 @@ def test_verification_on_real_files(real, tmp_path):
     assert len(table) == 3 * 6 * 3 and (table["forecasts"] == 2).all() and not table["simulated"].any()
 
 
+@pytest.mark.slow
 def test_train_your_region_on_simulated_storms(tmp_path):
     run = Run("train_your_region", tmp_path, steps=4, bbox="60,-8,65,-3")
     scores = open_scores(run.output / "scores.nc")
@@ -195,6 +254,7 @@ def test_train_your_region_on_simulated_storms(tmp_path):
     assert npm.open_forecast(run.output / "forecast.nc").attrs["model"] == "tuned" and len(run.figures) == 2
 
 
+@pytest.mark.slow
 def test_train_your_region_on_real_days_never_trains_on_the_test_day(real, tmp_path):
     run = Run(
         "train_your_region",

@@ -1,48 +1,43 @@
-"""The pages and their parts, driven through the state with no browser."""
+"""The pages, driven through the state with no browser."""
 
-import gc
+import asyncio
+import base64
+import datetime as dt
+import io
+import re
+import shutil
 import socket
-import weakref
-import zlib
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import panel as pn
 import pytest
+import shapely
 import xarray as xr
-from bokeh.models import Slider
+from floods import publish
+from servers import closed_port, fresh_cache, point_at, serving
+from test_display import FIJI, KOREA
+from typer.testing import CliRunner
+from valley import CASE, Hedges, Warns, load, markup_of, text_of, titles_of, valley_scene
 
 import npm
-from npm.geo.grid import Box, Grid
 from npm.nowcasters.protocol import Needs
-from npm.support.errors import InputError
-from npm.verification.files import save_scores
+from npm.support.errors import PluginError
+from npm.totals import Place
+from npm.verification.files import open_scores, save_scores
+from npm.verification.one_case import case_scores
 from workbench import day_swap, figures, layers
-from workbench.cache import BoundedCache
+from workbench.cases import load_case
 from workbench.catalogue import Catalogue
-from workbench.comparison import case_scores, pooled
-from workbench.display import geography, scales
-from workbench.display.charts.chart import Chart, Line
-from workbench.display.overlays import overlays
-from workbench.player.frames import pack_layers
-from workbench.player.frames import pooled as pooled_codes
+from workbench.cli import app
+from workbench.comparison import pooled
 from workbench.state import State
-from workbench.views import Compare, DaySwap, Explorer, Skill
-from workbench.views.plots import chart_card
+from workbench.views import Compare, DaySwap, Explorer, Page, Skill, compare, explorer, pages, registry
+from workbench.views.gallery import CaseCard
 
 ISSUED = "2030-07-15T12:00"
-KOREA = Grid(
-    -449e3, -449e3, 1e4, 1e4, 80, 90, "+proj=lcc +lat_1=30 +lat_2=60 +lat_0=38 +lon_0=126 +ellps=WGS84"
-)
-FIJI = Grid.covering(Box(176, -20, 183, -15), 0.1)
-
-
-def text_of(section):
-    return " ".join(pane.object for pane in section.box.select(pn.pane.HTML))
-
-
-def player_of(section):
-    return section.box.select(pn.pane.Bokeh)[0].object
 
 
 @pytest.fixture(scope="module")
@@ -50,118 +45,165 @@ def forecast(storms):
     return npm.forecast(storms, ISSUED, "advection")
 
 
-@pytest.mark.parametrize("scale", [scales.RAIN, scales.TOTAL, scales.CHANCE, scales.RAIN_CHANGE])
-def test_a_value_on_a_bound_takes_the_colour_above_it_and_missing_is_unlike_any(scale):
-    inner = np.array(scale.bounds[1:-1], "f4")
-    colours = scale.palette()[scale.encode(np.array([inner - 1e-3, inner + 1e-6, inner + 1e-2]))]
-    assert (colours[1] == colours[2]).all() and (colours[0] != colours[1]).any(axis=1).all()
-    codes = scale.encode(np.array([np.nan, 0, 1e6], "f4"))
-    assert scale.palette()[codes][:, 3].tolist() == [0, 255, 255] and scale.readings()[codes[0]] == "no data"
+def in_the_valley(*models, time="2030-01-01T05:00", places=(), **choices):
+    return State(Catalogue([valley_scene()], models, time=time, places=places), **choices)
 
 
-def test_the_pointer_reads_rain_to_two_percent_and_clouds_to_a_kelvin():
-    for scale, values, error in (
-        (scales.RAIN, np.geomspace(0.5, 127, 200), lambda v: 0.02 * v + 0.051),
-        (scales.INFRARED, np.linspace(181, 319, 200), lambda v: 1),
-    ):
-        read = [float(scale.readings()[code].split()[0]) for code in scale.encode(values.astype("f4"))]
-        assert (np.abs(read - values) <= error(values)).all()
+def widget(page, label):
+    return next(item for item in page.layout.select(pn.widgets.Widget) if item.label == label)
 
 
-def test_the_rain_scale_only_darkens():
-    lightness = scales.RAIN.palette()[:-1, :3] @ [0.2126, 0.7152, 0.0722]
-    assert (np.diff(lightness) <= 0).all()
+def download(page, label):
+    """The name and the bytes that the button sends to the browser."""
+    widget(page, label).clicks += 1
+    name, content, _ = page.downloads.carrier.tags
+    return name, base64.b64decode(content)
 
 
-def test_frames_past_the_limit_are_pooled_and_keep_their_peaks():
-    codes = np.array([[1, 9, 255], [255, 3, 255]], "u1")
-    assert pooled_codes(codes, 2, coldest=False).tolist() == [[9, 255]]
-    assert pooled_codes(codes, 2, coldest=True).tolist() == [[1, 255]]
-    noise = np.random.default_rng(0).uniform(0, 30, (2, 90, 70)).astype("f4")
-    (frames,) = pack_layers([layers.Layer("", scales.RAIN, noise, ["", ""])], 0, max_bytes=3000)
-    assert frames.pooling > 1 and sum(blob.size for blob in frames.packed) <= 3000
-    assert max(zlib.decompress(frames.packed[0])) == scales.RAIN.encode(noise[0]).max()
-
-
-def test_the_cache_computes_once_and_stays_within_its_bound():
-    cache, runs = BoundedCache(max_bytes=250), []
-    for key in "ababcab":
-        cache.get(key, lambda key=key: runs.append(key) or np.zeros(100, "u1"))
-    assert runs == list("abcab") and cache.nbytes == 200
-
-
-@pytest.mark.parametrize(("grid", "shore"), [(KOREA, (126.6, 37.47)), (FIJI, (-179.85, -16.8))])
-def test_coasts_fall_in_place_on_a_projected_grid_and_across_180_degrees(grid, shore):
-    coasts = overlays(grid).coasts
-    assert np.nanmin(np.hypot(*(coasts - geography.to_map(grid, *shore)).T)) < grid.dx
-    assert np.nanmax(np.hypot(*np.diff(coasts, axis=0).T)) < 6 * grid.dx
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("grid", [KOREA, FIJI])
-def test_pages_and_figures_draw_on_such_grids(grid):
+def test_pages_and_figures_draw_on_a_projected_grid_and_across_180_degrees(grid):
     times = pd.date_range(end=ISSUED, periods=6, freq="h")
     cloud = np.broadcast_to(np.where(np.arange(grid.nx) < 20, 200, 290).astype("f4"), (6, *grid.shape))
     scene = xr.DataTree.from_dict(
         {"images": xr.Dataset({"ir105": (("time", "y", "x"), cloud)}, {"time": times, **grid.coords()})}
     )
     page = Explorer(State(Catalogue([scene], ["gpi"])))
-    assert "18.0 mm" in text_of(page.point) and "error" not in text_of(page.maps)
+    assert "18.0 mm" in text_of(page.point) and "error" not in markup_of(page.maps)
     assert figures.forecast_figure(page.state.forecast()).png().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_outcomes_and_scores_agree_with_verify(storms, forecast):
     ours = case_scores({"advection": forecast}, storms["imerg"].to_dataset()["rain"])
     theirs = npm.verify(storms, ["advection"], "imerg", start=ISSUED, end=ISSUED)
     np.testing.assert_allclose(ours["csi"], theirs["csi"].values.ravel())
     outcomes = layers.outcome_layer(
-        layers.rain_layer(forecast), layers.observed_layer(forecast, storms, "imerg"), 4
+        layers.rain_layer(forecast), layers.observed_layer(forecast, storms, "imerg"), 1
     )
     hits, misses, false_alarms = ((outcomes.values[6:] == code).sum() for code in (1, 2, 3))
-    assert (
-        hits == theirs["hits"].sel(threshold=4).sum() > 0
-        and misses == theirs["misses"].sel(threshold=4).sum()
-    )
-    assert pooled(ours, 4)["far"].item() == pytest.approx(false_alarms / (hits + false_alarms))
+    assert hits == theirs["hits"].sel(threshold=1).sum() > 0
+    assert misses == theirs["misses"].sel(threshold=1).sum()
+    assert pooled(ours, 1)["far"].item() == pytest.approx(false_alarms / (hits + false_alarms))
 
 
-def test_a_link_holds_every_choice_and_nonsense_in_it_is_ignored():
-    chosen = State(
-        case="simulated", lead=-2.0, threshold=4.0, point="64.5,-4", day_b="2031-01-02", field="total"
-    )
-    reopened = State()
-    reopened.read_query(dict(pair.split("=") for pair in chosen.query().split("&")))
-    assert reopened.choices() == chosen.choices()
-    reopened.read_query({"lead": "nan", "threshold": "3", "catalogue": "x", "name": "x", "zoom": "5,1,0,inf"})
-    assert (reopened.lead, reopened.threshold, reopened.extent) == (-2, 4, None)
-
-
-def test_a_model_folder_cannot_be_named_unless_the_server_offers_it():
-    folder = str(npm.nowcasters.registry.SHIPPED["npm"])
-    with pytest.raises(InputError, match="There is no model"):
-        State(case="simulated", model=folder).forecast()
-    assert State(Catalogue(models=[folder]), case="simulated").model_name == "starter"
-
-
+@pytest.mark.slow
 def test_python_can_move_the_timeline_and_the_browser_does_so_without_a_rebuild():
-    page = Explorer(case="simulated", model="gpi")
-    player = player_of(page.maps)
-    page.state.report(lead=1.0)
-    assert player_of(page.maps) is player
-    page.state.lead = -5.0
-    assert player_of(page.maps).select_one({"type": Slider}).value == 0
+    page = Explorer(in_the_valley(Hedges()))
+    player = page.maps.content.player
+    page.state.report(lead=1.0, point=(10.3, 0.3))
+    assert page.maps.content.player is player and list(player.shared.chosen_dot.data["y"]) == [
+        pytest.approx(0.35)
+    ]
+    page.state.lead = 2.0
+    assert page.maps.content.player.timeline.slider.value == 2
 
 
-def test_a_saved_forecast_is_shown_as_saved_beside_truth_from_other_files(storms, forecast, tmp_path):
-    npm.save_forecast(
-        forecast.assign(rain=forecast["rain"] * 0 + 2).drop_vars("past_rain"), tmp_path / "mine.nc"
+@pytest.mark.slow
+def test_the_explorer_gives_a_total_with_its_range_and_chance_and_flips_through_members():
+    page = Explorer(in_the_valley(Hedges(), maps=["member", "total", "exceed"], amount=15, member=5))
+    assert "Forecast 9.0 mm 10-90% range 0.0 to 18.0 Chance of 15 mm 50% IMERG 12.5 mm" in text_of(page.point)
+    assert [layer.values[-1, 0, 0] for layer in explorer.explorer_layers(page.state)] == [3, 9, 50]
+    widget(page, "Next").clicks += 1
+    assert titles_of(page) == ["Member 6", "Expected total", "Chance of 15 mm"]
+    assert explorer.explorer_layers(page.state)[0].values[-1, 0, 0] == 0
+
+
+@pytest.mark.slow
+def test_the_map_of_why_shows_the_influence_over_the_cloud_or_says_that_there_is_none(storms):
+    small = storms.sel(x=slice(62, 65.2), y=slice(-7.2, -4))
+    state = State(Catalogue([small], time=ISSUED), maps=["why"])
+    mark, (layer,) = state.chosen_mark(), explorer.explorer_layers(state)
+    influence = state.influence()
+    assert (influence.attrs["longitude"], influence.attrs["latitude"]) == (mark.longitude, mark.latitude)
+    assert layer.notes[5] == f"this image: {influence[-1].sum():+.1f} mm"
+    assert layer.values[:6].argmax() == influence.values.argmax() and np.abs(layer.values[:6]).max() == 100
+    faint = np.abs(layer.values[5]) < 1
+    assert np.corrcoef(layer.codes(5)[faint], state.forecast()["past_ir105"][-1].values[faint])[0, 1] < -0.9
+    assert "cannot be explained" in explorer.explorer_layers(state.copy(model="gpi"))[0].notes[0]
+
+
+@pytest.mark.slow
+def test_a_basin_is_drawn_listed_and_summed():
+    class West(Warns):
+        def forecast(self, past, leads):
+            return super().forecast(past, leads).where(xr.DataArray(np.arange(10) < 5, dims="x"), 0)
+
+    basins = [
+        Place(name, shapely.box(west, 0.2, west + 0.4, 0.8))
+        for name, west in (("Wet", 10), ("<i>Half", 10.3), ("Far", 50))
+    ]
+    page = Explorer(in_the_valley(West(5), places=basins))
+    assert widget(page, "Place").options == ["Wet", "<i>Half"] and "18.0 mm" in text_of(page.point)
+    widget(page, "Place").value = "<i>Half"
+    assert "Forecast 9.0 mm" in text_of(page.point) and "the mean over 2,9" in text_of(page.point)
+    assert np.nanmin(page.maps.content.player.shared.chosen_area.data["x"]) == pytest.approx(10.3)
+
+
+@pytest.mark.slow
+def test_the_download_holds_what_the_page_shows_and_is_named_for_it(tmp_path):
+    page = Explorer(in_the_valley(Hedges(), maps=["member", "exceed", "observed"], amount=15))
+    name, content = download(page, "Data")
+    zipfile.ZipFile(io.BytesIO(content)).extractall(tmp_path)
+    assert name == "files_Hedges_20300101T0500Z.zip"
+    assert npm.open_forecast(tmp_path / "forecast.nc")["total"].max() == 9
+    last = xr.load_dataset(tmp_path / "maps.nc").sel(time="2030-01-01T11:00").mean()
+    assert [last[name] for name in ("member_1", "chance_of_15_mm", "imerg")] == [3, 50, 10]
+    place = pd.read_csv(tmp_path / "place.csv").iloc[-1]
+    assert place[["rain_mm", "high_mm", "chance_15mm", "imerg_mm"]].tolist() == [9, 18, 0.5, 12.5]
+    assert set(pd.read_csv(tmp_path / "charts.csv")["series"]) == {"Expected", "Forecast", "IMERG"}
+
+
+@pytest.mark.slow
+def test_a_download_that_fails_says_why():
+    page = Explorer(in_the_valley(model="absent"))
+    widget(page, "Figure").clicks += 1
+    assert (
+        page.downloads.failure.visible
+        and "The download failed. There is no model" in page.downloads.failure.object
     )
+
+
+def test_a_figure_keeps_the_zoom():
+    sheet = explorer.figure(in_the_valley(Warns(5), maps=["rain"], zoom=(10.5, 10.9, 0.1, 0.3)))
+    axes = sheet.axes[0]
+    assert (np.ptp(axes.get_xlim()), *axes.get_ylim()) == pytest.approx((0.4, 0.1, 0.3))
+    assert axes.bbox.width / axes.bbox.height == pytest.approx(2, rel=0.01)
+
+
+@pytest.mark.slow
+def test_a_page_opens_on_a_lead_at_which_its_maps_have_something():
+    page = Explorer(in_the_valley(Warns(), time="2030-01-01T16:00", maps=["rain", "observed"]))
+    assert page.maps.content.player.timeline.slider.value == 1  # the rain ends an hour after the issue time
+
+
+@pytest.mark.slow
+def test_a_saved_forecast_is_shown_as_saved_beside_truth_from_other_files(storms, forecast, tmp_path):
+    npm.save_forecast(forecast.assign(total=forecast["total"] * 0 + 12), tmp_path / "mine.nc")
     storms["radar"].to_dataset().assign_attrs(source="radar").to_netcdf(tmp_path / "radar.nc")
-    state = State(Catalogue([tmp_path / "mine.nc", tmp_path / "radar.nc"]))
-    assert "12.0 mm" in text_of(Explorer(state).point)
-    scores = text_of(Compare(state).scores)
-    assert all(name in scores for name in ("against Radar", "advection, as saved", "persistence"))
+    page = Compare(State(Catalogue([tmp_path / "mine.nc", tmp_path / "radar.nc"])))
+    assert "12.0 mm" in text_of(page.point)
+    scores = text_of(page.scores)
+    assert all(name in scores for name in ("against Simulated radar", "advection, as saved", "persistence"))
 
 
+@pytest.mark.slow
+def test_compare_maps_the_difference_names_each_outcome_bolds_the_best_and_gives_no_radar_a_panel():
+    class Fine(Warns):
+        needs = Needs(resolution=0.05, step_minutes=30, frames=2, required=2)
+
+    page = Compare(in_the_valley(Warns(), Fine(8), time="2030-01-01T08:00", second="Fine", field="total"))
+    assert titles_of(page) == [
+        *("Forecast by Warns", "Forecast by Fine", "Fine minus Warns", "IMERG"),
+        *("Warns: outcome at 1 mm/h", "Fine: outcome at 1 mm/h"),
+    ]
+    np.testing.assert_allclose(compare.compare_layers(page.state)[2].values[-1], 18)
+    scores = markup_of(page.scores)
+    assert "<td>Warns</td><td>0.00</td>" in scores and '<td>Fine</td><td class="best">0.67</td>' in scores
+    assert "pools the counts of all leads" in scores
+
+
+@pytest.mark.slow
 def test_the_skill_page_opens_saved_scores_and_marks_them(storms, tmp_path):
     save_scores(
         npm.verify(storms, ["gpi", "observed-persistence"], start=ISSUED, end=ISSUED), tmp_path / "ours.nc"
@@ -170,42 +212,149 @@ def test_the_skill_page_opens_saved_scores_and_marks_them(storms, tmp_path):
     assert all(
         words in text for words in ("Simulated data", "(reference)", "None of these models gives chances")
     )
+    assert "against IMERG, on 2030-07-15" in text
 
 
-def test_a_second_model_on_another_grid_and_clock_takes_a_panel(storms):
-    class Fine:
-        needs = Needs(resolution=0.05, step_minutes=30, frames=2, required=2)
+@pytest.mark.slow
+def test_the_skill_page_bolds_the_best_of_the_chosen_score_and_shows_the_odds():
+    period = {"start": "2030-01-01T05:00", "end": "2030-01-01T09:00"}
+    scores = npm.verify(valley_scene(), [Warns(9), Hedges()], thresholds=[0.5, 2], **period)
+    page = Skill(State(Catalogue([scores.fillna(0)])), score="pod", threshold=2)  # no rain fell at some leads
 
-        def forecast(self, past, leads):
-            return xr.Dataset(
-                {"rain": (("lead", "y", "x"), np.ones((len(leads), *past["ir105"].shape[1:]), "f4"))}
-            )
+    def best():
+        return re.findall(r'</i>(\w+)</td><td class="best">', markup_of(page.charts))
 
-    page = Compare(State(Catalogue([storms], ["gpi", Fine()], time=ISSUED), second="Fine"))
-    assert "Fine" in text_of(page.scores) and len(list(player_of(page.maps).select({"name": "map"}))) == 5
-
-
-def test_the_day_swap_gives_way_to_the_demo_unless_the_model_has_seen_a_year():
-    assert day_swap.shows_demo(State(case="simulated")) and day_swap.shows_demo(
-        State(case="simulated", model="gpi")
+    assert best() == ["Hedges"] and "Detection (POD) at 2 mm/h, mean over leads" in text_of(page.charts)
+    page.state.score = "far"
+    assert best() == ["Warns"]
+    page.state.topic = "totals"
+    titles = (
+        "CRPS of the total",
+        "Ranks of the 6-hour total",
+        "What fell, by size",
+        "inside the 10-90% range",
     )
-    assert not day_swap.shows_demo(State(case="simulated", model="seasonal-demo"))
-    assert [f"{day:%F}" for day in day_swap.dates(State(case="simulated"))] == ["2030-07-15", "2031-01-15"]
-    assert "no day or hour embedding" in text_of(
-        DaySwap(case="simulated", model="gpi", weather="chosen").maps
+    assert [title for title in titles if title not in text_of(page.charts)] == []
+    archive = zipfile.ZipFile(io.BytesIO(download(page, "Data")[1]))
+    charts = pd.read_csv(io.BytesIO(archive.read("charts.csv"))).set_index(["chart", "series"])
+    drawn = charts.sort_index().loc[("CRPS of the rate in a cell, mm/h", "Hedges"), "value"]
+    np.testing.assert_allclose(drawn, scores["crps"].sel(model="Hedges"), rtol=1e-5)
+    assert download(page, "Figure")[1].startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_the_skill_page_opens_scores_of_release_0_1_0_and_scores_of_clouds_alone(storms, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "format-1.zip", tmp_path)
+    page = Skill(State(Catalogue([open_scores(tmp_path / "scores.nc")])))
+    assert "CSI at 1 mm/h, by lead" in text_of(page.charts)
+    page.state.topic = "totals"
+    assert "saved by release 0.1.0" in text_of(page.charts)
+    clouds = npm.verify(storms.drop_nodes(["imerg", "radar"]), ["persistence"], start=ISSUED, end=ISSUED)
+    text = text_of(Skill(State(Catalogue([clouds]))).charts)
+    assert "RMSE by lead" in text and f"persistence {clouds['mean_rmse'].item():.3f}" in text
+    assert figures.lead_figure(clouds).png()
+
+
+class Diurnal:
+    """Its rate is the hour that it is told, plus a hundredth of the month."""
+
+    needs = Needs(frames=1, required=1)
+
+    def __init__(self, day=None, hour=None):
+        self.day, self.hour = day, hour
+
+    def swapped(self, day, hour):
+        return Diurnal(day, hour)
+
+    def forecast(self, past, leads):
+        true = past.indexes["time"][-1]
+        rate = (true.hour if self.hour is None else self.hour) + (self.day or true).month / 100
+        return xr.Dataset({"rain": (("lead", "y", "x"), np.full((len(leads), 10, 10), rate, "f4"))})
+
+
+@pytest.mark.parametrize(
+    ("choices", "rate", "title"),
+    [
+        ({}, 17.01, "two hours"),
+        ({"hour_b": 0}, 0.01, "two hours"),
+        ({"day_b": "2030-07-01"}, 5.07, "two dates"),
+        ({"day_b": "2030-07-01", "hour_b": 9}, 9.07, "two dates and two hours"),
+        ({"hour_b": 5}, 5.01, "told the same twice"),
+    ],
+)
+def test_the_swap_changes_only_what_was_chosen_and_is_titled_by_it(choices, rate, title):
+    state = in_the_valley(Diurnal(), **choices)
+    assert [forecast["rain"].values.max() for forecast in day_swap.swapped(state)] == pytest.approx(
+        [5.01, rate]
     )
+    assert day_swap.title(state) == f"One input, {title}"
 
 
-def test_a_busy_port_gets_a_message(nowcast, storms, forecast, tmp_path):
+@pytest.mark.slow
+def test_the_swap_page_has_both_curves_and_lists_the_hours_by_the_clock():
+    page = DaySwap(in_the_valley(Diurnal()))
+    assert day_swap.hour_curve(page.state)["rain"].tolist() == pytest.approx(np.arange(24) + 0.01)
+    assert "Mean rain by hour" in text_of(page.hours) and "Mean rain by month" in text_of(page.year)
+    assert [widget(page, f"Hour {letter}, UTC").value for letter in "AB"] == ["05:00 (true)", "17:00"]
+    widget(page, "Date B").value = dt.date(2030, 3, 1)
+    assert "two dates and two hours" in text_of(page.heading)
+
+
+@pytest.mark.slow
+def test_the_swap_stays_on_the_chosen_case_and_offers_the_demo_unless_the_model_has_seen_a_year():
+    state = State(case="simulated")
+    assert "no seasonal effect" in day_swap.training_days(state) and day_swap.title(state).endswith(
+        "two hours"
+    )
+    demo = state.copy(model="seasonal-demo")
+    assert [f"{time.day}" for time in day_swap.told(demo)] == ["2030-07-15", "2031-01-15"]
+    page = DaySwap(in_the_valley("gpi"))
+    assert "no day or hour embedding" in text_of(page.maps) and page.state.subject.name == "files"
+    assert widget(page, "See seasons in the simulated demo").visible
+
+
+@pytest.mark.slow
+def test_a_card_says_what_it_will_fetch_and_then_what_is_missing(monkeypatch, tmp_path):
+    fresh_cache(monkeypatch, tmp_path)
+    monkeypatch.setenv("NOWCAST_DATA", "")
+    point_at(monkeypatch, closed_port(), keys=False)
+    card = CaseCard("north-korea-2024", load_case("north-korea-2024"))
+    assert re.search(r"Not on disk.*gk2a: 48 files, about [\d.]+ .B, no key needed", card.status.object)
+    assert re.search(r"kma: \d+ files.*needs a key, which is not set.*KMA_API_KEY", card.status.object)
+    asyncio.run(card.fetch())
+    assert re.search("Not on disk.*The download failed", card.status.object)
+    with serving(monkeypatch, keys=False) as server:
+        publish(server, tmp_path / "provider", "north-korea-2024", truth=False)
+        asyncio.run(card.fetch())
+    assert re.search("Partly on disk.*gk2a: 42 of 48 files.*imerg-late is absent", card.status.object)
+    asyncio.run(card.fetch())  # the server has gone
+    assert "On disk" not in card.status.object and "The download failed" in card.status.object
+
+
+def test_a_card_does_not_call_a_folder_that_is_not_there_on_disk(tmp_path):
+    status = CaseCard("valley", load(tmp_path, CASE.replace("rain.nc", "nowhere/"))).status.object
+    assert "cannot be found" in status and "nowhere" in status and "On disk" not in status
+
+
+def test_another_package_adds_a_page_and_a_faulty_one_is_named(monkeypatch):
+    class Tides(Page):
+        label = "Tides"
+
+        def body(self):
+            return f"Issued {self.state.issued:%H:%M}"
+
+    offered = {"tides": Tides}
+    monkeypatch.setattr(registry, "plugin_names", lambda kind: list(offered))
+    monkeypatch.setattr(registry, "load_plugin", lambda kind, name: offered[name])
+    assert list(pages())[-2:] == ["cases", "tides"]
+    assert pages()["tides"](in_the_valley()).layout.select(pn.pane.Markdown)[0].object == "Issued 05:00"
+    for offered in ({"tides": dict}, {"skill": Tides}):
+        with pytest.raises(PluginError, match=f"{next(iter(offered))}.*npm_workbench.pages"):
+            pages()
+
+
+def test_a_busy_port_gets_a_message(forecast, tmp_path):
     npm.save_forecast(forecast, tmp_path / "mine.nc")
-    with socket.create_server(("127.0.0.1", 0)) as busy:
-        result = nowcast("serve", tmp_path / "mine.nc", "--port", busy.getsockname()[1])
-    assert result.returncode == 1 and "--port" in result.stderr and "Traceback" not in result.stderr
-
-
-def test_a_chart_that_is_no_longer_shown_is_freed():
-    card = chart_card(Chart("ours", [Line("a", [1, 2], [3, 4], "red")]), "100px")
-    plot = weakref.ref(card.select(pn.pane.Bokeh)[0].object)
-    del card
-    gc.collect()
-    assert plot() is None
+    with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(npm.NowcastError, match="--port"):
+        arguments = ["serve", str(tmp_path / "mine.nc"), "--port", str(busy.getsockname()[1])]
+        CliRunner().invoke(app, arguments, catch_exceptions=False)

@@ -1,95 +1,137 @@
-"""One input, told that it is two different dates: the paper's Figure 6."""
+"""One input, told that it is another date or hour: the paper's Figure 6."""
 
+import datetime as dt
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.nowcasters.card import ModelCard
-from npm.support.errors import InputError, ModelError
-from npm.support.times import parse_time
+from npm.nowcasters.protocol import Swappable
+from npm.support.errors import ModelError
+from npm.support.times import HOUR
 from workbench import layers
 from workbench.display.charts.chart import MONTH_TICKS, Chart, Line
 from workbench.display.scales import ACCENT, WARM
 from workbench.layers import Layer
 from workbench.state import State
 
-DEMO = {"case": "simulated", "model": "seasonal-demo"}
+DEMO_CASE, DEMO_MODEL = "simulated", "seasonal-demo"
 DAYS_A_MONTH = 365.25 / 12
 
 
-def shows_demo(state: State) -> bool:
-    """Unless the choice was made, a model that has not seen a whole year gives way to the demo."""
-    if state.weather:
-        return state.weather == "demo"
+class Told(NamedTuple):
+    """What the network is told of the issue time."""
+
+    day: dt.date
+    hour: float  # UTC
+
+    def __str__(self) -> str:
+        time = pd.Timestamp(self.day) + self.hour * HOUR
+        return f"{time.day} {time:%b} · {time.round('min'):%H:%M} UTC"
+
+
+def true_time(state: State) -> Told:
+    return Told(state.issued.date(), (state.issued - state.issued.normalize()) / HOUR)
+
+
+def six_months_on(true: Told) -> dt.date:
+    return (pd.Timestamp(true.day) + pd.DateOffset(months=6)).date()
+
+
+def twelve_hours_on(true: Told) -> float:
+    return (true.hour + 12) % 24
+
+
+def knows_seasons(state: State) -> bool:
     card = state.card()
-    return card is None or not card.whole_year
+    return card is not None and card.whole_year
 
 
-def effective(state: State) -> State:
-    """The state that the swap runs on."""
-    if not shows_demo(state):
-        return state
-    same_case = state.subject.name == DEMO["case"]
-    return state.copy(**DEMO, **({} if same_case else {"time": "", "zoom": ""}))
+def told(state: State) -> tuple[Told, Told]:
+    """What forecasts A and B are told. Whatever was not chosen stays true.
+
+    If nothing was chosen, B is six months on; or twelve hours on, for a model that has seen no seasons.
+    """
+    true = true_time(state)
+    chosen = [(state.day_a, state.hour_a), (state.day_b, state.hour_b)]
+    if chosen == [(None, None)] * 2:
+        if knows_seasons(state):
+            return true, true._replace(day=six_months_on(true))
+        return true, true._replace(hour=twelve_hours_on(true))
+    first, second = (Told(day or true.day, true.hour if hour is None else hour) for day, hour in chosen)
+    return first, second
 
 
-def dates(state: State) -> tuple[pd.Timestamp, pd.Timestamp]:
-    """By default, the true date and six months on."""
-    true = state.issued.normalize()
-    return parse_time(state.day_a or true), parse_time(state.day_b or true + pd.DateOffset(months=6))
+def title(state: State) -> str:
+    """It names what differs between the two forecasts."""
+    first, second = told(state)
+    changes = [
+        name for name, ours, theirs in zip(("dates", "hours"), first, second, strict=True) if ours != theirs
+    ]
+    return f"One input, two {' and two '.join(changes)}" if changes else "One input, told the same twice"
 
 
-def _hour(text: str) -> float | None:
-    try:
-        return float(text) if text else None
-    except ValueError:
-        raise InputError(f"The hour is a number from 0 to 23, in UTC, not {text!r}.") from None
+def _check_swappable(state: State) -> None:
+    model = state.nowcaster()
+    if model is not None and not isinstance(model, Swappable):
+        raise ModelError(f"{state.model_name} has no day or hour embedding to swap.")
+
+
+def _run(state: State, time: Told) -> xr.Dataset:
+    """Only what is untrue is swapped, so that a model with one of the two embeddings can swap that one."""
+    _check_swappable(state)
+    true = true_time(state)
+    return state.run(
+        None if time.day == true.day else time.day, None if time.hour == true.hour else time.hour
+    )
 
 
 def swapped(state: State) -> tuple[xr.Dataset, xr.Dataset]:
-    def run(day: pd.Timestamp, hour: float | None) -> xr.Dataset:
-        return state.cached(("swap", day, hour), lambda: state.run(day, hour))
-
-    first, second = dates(state)
-    return run(first, _hour(state.hour_a)), run(second, _hour(state.hour_b))
-
-
-def told(forecast: xr.Dataset) -> str:
-    time = pd.Timestamp(forecast.attrs["conditioned_day"]) + pd.Timedelta(
-        hours=forecast.attrs["conditioned_hour"]
-    )
-    return f"{time.day} {time:%b} · {time:%H:%M} UTC"
+    """Forecasts A and B."""
+    first, second = (state.cached(("swap", time), partial(_run, state, time)) for time in told(state))
+    return first, second
 
 
 def swap_layers(state: State) -> list[Layer]:
-    """Two rows, clouds and rain: each date, their difference, and the truth."""
-    pair = swapped(state)
+    """Two rows, clouds and rain: A, B, their difference, and the truth."""
     truths = layers.truths_of(state.scene())
     shown = []
     for name, build, truth in (
         ("Cloud", layers.cloud_layer, state.observed("images", "ir105")),
-        ("Rain", layers.rain_layer, state.observed(truths[0] if truths else "imerg")),
+        ("Rain", layers.rain_layer, state.observed(truths[0] if truths else "other")),
     ):
         first, second = (
-            build(forecast).titled(f"{name} {letter}").noted(told(forecast))
-            for letter, forecast in zip("AB", pair, strict=True)
+            build(forecast).titled(f"{name} {letter}").noted(str(time))
+            for letter, forecast, time in zip("AB", swapped(state), told(state), strict=True)
         )
         shown += [first, second, layers.difference_layer(first, second, f"{name}, B minus A"), truth]
     return shown
 
 
+def _curve(state: State, times: Sequence[Told], index: pd.Index) -> pd.DataFrame:
+    def means(time: Told) -> tuple[float, float]:
+        forecast = _run(state, time)
+        cloud = float(forecast["ir105"].mean()) if "ir105" in forecast else np.nan
+        return float(forecast["mean_rain"].mean()), cloud
+
+    rows = [state.cached(("means", time), partial(means, time)) for time in times]
+    return pd.DataFrame(rows, index, ["rain", "ir105"])
+
+
 def year_curve(state: State) -> pd.DataFrame:
-    """Mean forecast rain (mm/h) and cloud temperature (K), with the input told the 15th of each month."""
+    """Mean expected rain (mm/h) and cloud temperature (K), with the input told the 15th of each month."""
+    hour, months = told(state)[0].hour, pd.RangeIndex(1, 13, name="month")
+    return _curve(state, [Told(dt.date(2001, month, 15), hour) for month in months], months)
 
-    def means(month: int) -> tuple[float, float]:
-        forecast = state.run(pd.Timestamp(2001, month, 15), hour)
-        return float(forecast["rain"].mean()), float(forecast["ir105"].mean())
 
-    hour, months = _hour(state.hour_a), range(1, 13)
-    rows = [state.cached(("month", month, hour), lambda month=month: means(month)) for month in months]  # type: ignore[misc]
-    return pd.DataFrame(rows, pd.Index(months, name="month"), ["rain", "ir105"])
+def hour_curve(state: State) -> pd.DataFrame:
+    """The same means, with the input told each hour of the day, in UTC."""
+    day, hours = told(state)[0].day, pd.RangeIndex(24, name="hour")
+    return _curve(state, [Told(day, float(hour)) for hour in hours], hours)
 
 
 def _runs(days: Sequence[int]) -> list[tuple[int, int]]:
@@ -98,44 +140,50 @@ def _runs(days: Sequence[int]) -> list[tuple[int, int]]:
     return [(int(part[0]), int(part[-1])) for part in parts]
 
 
-def _card(state: State) -> ModelCard:
-    if (card := state.card()) is None:
-        raise ModelError(f"{state.model_name} has no day or hour embedding to swap.")
-    return card
-
-
 def training_days(state: State) -> str:
     """Which days the model learnt from, and what follows for the swap."""
-    card = _card(state)
+    _check_swappable(state)
+    if (card := state.card()) is None:
+        return f"It is not known which days {state.model_name} learnt from."
     if card.whole_year:
         weather = "simulated years with a planted cycle" if card.simulated else "every season"
         return f"{state.model_name} was trained on {weather}: {len(card.days_of_year)} days of the year."
     days = sorted({day for region in card.regions for day in region.days})
-    runs = [map(pd.Timestamp.fromordinal, run) for run in _runs([day.toordinal() for day in days])]
+    runs = [map(dt.date.fromordinal, run) for run in _runs([day.toordinal() for day in days])]
     spans = [f"{first.day} {first:%b} to {last.day} {last:%b %Y}" for first, last in runs]
     listed = " and ".join(spans) if len(spans) <= 3 else f"{len(days)} days"
-    return f"{state.model_name} was trained on {listed} only, so a difference between dates is no seasonal effect."
+    return (
+        f"{state.model_name} was trained on {listed} only, so a difference between dates is no seasonal "
+        "effect. It has seen every hour of the day."
+    )
+
+
+def _charts(curve: pd.DataFrame, like: Chart) -> list[Chart]:
+    """The rain and the cloud of `curve`, each with the axis and the marks of `like`."""
+    middle, reach = curve["ir105"].mean(), max(1.0, np.ptp(curve["ir105"]))
+    rain = Line("Rain", curve.index, curve["rain"], ACCENT)
+    cloud = Line("Cloud", curve.index, curve["ir105"], WARM)
+    return [
+        replace(like, title=f"Mean rain {like.title}, mm/h", lines=[rain]),
+        replace(
+            like, title=f"Mean cloud {like.title}, K", lines=[cloud], y_range=(middle - reach, middle + reach)
+        ),
+    ]
 
 
 def year_charts(state: State) -> list[Chart]:
-    spans = [
+    card = state.card()
+    trained = [
         (0.5 + (first - 1) / DAYS_A_MONTH, 0.5 + last / DAYS_A_MONTH)
-        for first, last in _runs(_card(state).days_of_year)
+        for first, last in (_runs(card.days_of_year) if card else ())
     ]
-    curve, label = year_curve(state), "Date told; shaded days were trained on"
-    middle, reach = curve["ir105"].mean(), max(1.0, np.ptp(curve["ir105"]))
-    rain, cloud = (
-        Line("Rain", curve.index, curve["rain"], ACCENT),
-        Line("Cloud", curve.index, curve["ir105"], WARM),
+    like = Chart("by month", [], "Date told; shaded days were trained on", MONTH_TICKS, shaded=trained)
+    return _charts(year_curve(state), like)
+
+
+def hour_charts(state: State) -> list[Chart]:
+    ticks = [(hour, f"{hour:02}") for hour in range(0, 24, 3)]
+    like = Chart(
+        "by hour", [], "Hour told, UTC; the line is the true one", ticks, cursor=true_time(state).hour
     )
-    return [
-        Chart("Mean rain, mm/h", [rain], label, MONTH_TICKS, shaded=spans),
-        Chart(
-            "Mean cloud temperature, K",
-            [cloud],
-            label,
-            MONTH_TICKS,
-            (middle - reach, middle + reach),
-            shaded=spans,
-        ),
-    ]
+    return _charts(hour_curve(state), like)

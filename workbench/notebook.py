@@ -72,7 +72,7 @@ class Live:
             pn.extension(inline=True)  # the scripts come with the output, not from the network
 
     def page(self, name: str, state: State) -> Any:
-        """One of Explorer, Compare, DaySwap, Skill and Gallery."""
+        """One of Explorer, Compare, Replay, DaySwap, Skill and Gallery."""
         if not self.on:
             return None
         from workbench import views

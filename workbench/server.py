@@ -9,21 +9,21 @@ from panel.io.server import get_server
 from npm.support.errors import InputError
 from workbench.catalogue import Catalogue
 from workbench.state import State
-from workbench.views import Compare, DaySwap, Explorer, Gallery, Skill
-from workbench.views.page import Page
+from workbench.views import Explorer, Page, pages
 
 ADDRESS = "127.0.0.1"
-PAGES: tuple[type[Page], ...] = (Explorer, Compare, DaySwap, Skill, Gallery)
 
 
 def serve(catalogue: Catalogue, port: int = 5006, announce: Callable[[str], object] = print) -> None:
     """Finish the first forecast, then serve until interrupted. `announce` is given the address."""
+    offered = pages()
+    links = {name: page.label for name, page in offered.items()}
 
     def app(page: type[Page]) -> Callable[[], pn.Column]:
-        return lambda: page(State(catalogue)).layout
+        return lambda: page(State(catalogue), links=links).layout
 
     State(catalogue).forecast()
-    routes: dict[str, type[Page]] = {"/": Explorer, **{page.slug: page for page in PAGES}}
+    routes: dict[str, type[Page]] = {"/": Explorer, **offered}
     try:
         server = get_server(
             {route: app(page) for route, page in routes.items()},

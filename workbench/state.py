@@ -1,7 +1,10 @@
 """The choices of one tab, and the results that follow from them. It knows nothing of widgets."""
 
+import datetime as dt
 import math
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode
 
@@ -10,15 +13,19 @@ import param
 import xarray as xr
 
 import npm
+from npm.geo.grid import Grid
+from npm.nowcasters.protocol import Nowcaster, card_of, checksum_of
 from npm.support.errors import InputError, ModelError
-from npm.support.quantities import THRESHOLDS
-from npm.support.times import HOUR, format_time, parse_time
+from npm.support.times import HOUR, parse_time
 from npm.totals.footprints import wettest_cell
 from workbench import layers
-from workbench.cases.case import HOURS
+from workbench.cases import Case, ReplayRun
+from workbench.cases.case import HOURS, chosen_issue_time
 from workbench.catalogue import Catalogue, default_catalogue, pick
+from workbench.catalogue.subjects import Subject
+from workbench.display import marks
+from workbench.display.marks import Mark
 from workbench.layers import Layer
-from workbench.subjects import Subject
 
 if TYPE_CHECKING:
     from npm.nowcasters.card import ModelCard
@@ -26,42 +33,97 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 SAVED = "saved"  # in place of a model: the forecast as it is in its file
+USUAL_AMOUNT = 20.0  # mm, where no case gives a threshold
+MAX_MEMBER = 20
+FORECAST = ("case", "model", "time")  # the choices that make a forecast
+_OF_THE_CASE = (
+    "time",
+    "valid",
+    "point",
+    "place",
+    "zoom",
+    "truth",
+    "amount",
+    "day_a",
+    "day_b",
+    "hour_a",
+    "hour_b",
+)
 
 
-def _numbers(text: str, count: int) -> tuple[float, ...] | None:
-    try:
-        numbers = tuple(map(float, text.split(",")))
-    except ValueError:
-        return None
-    return numbers if len(numbers) == count and all(map(math.isfinite, numbers)) else None
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise InputError(f"Expected a number, not {text!r}.")
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(_number, text.split(",")))
+
+
+_FROM_TEXT: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("time", "valid"), parse_time),
+    **dict.fromkeys(("day_a", "day_b"), lambda text: parse_time(text).date()),
+    **dict.fromkeys(("lead", "threshold", "amount", "hour_a", "hour_b", "area"), _number),
+    **dict.fromkeys(("point", "zoom"), _numbers),
+    "maps": lambda text: text.split(","),
+    "member": lambda text: int(_number(text)),
+}
+
+
+def _as_text(value: Any) -> str:
+    match value:
+        case dt.date():
+            return value.isoformat()
+        case float():
+            return f"{value:.7g}"
+        case tuple() | list():
+            return ",".join(map(_as_text, value))
+    return str(value)
 
 
 class State(param.Parameterized):
-    """An empty text means the default. Names are checked against the catalogue when they are used."""
+    """None, or an empty name, means the default. Names are checked against the catalogue when they are used.
+
+    A choice may also be set as the text that stands for it in a link, such as `time="2016-08-04T17:00"`.
+    """
 
     case = param.String(doc="A case, a saved forecast or a region of the user's files.")
     model = param.String()
-    time = param.String(doc="The issue time, in ISO 8601.")
-    lead = param.Number(3.0, bounds=(-48, 48), doc="Hours from the issue time.")
-    threshold: Any = param.Selector(objects=list(THRESHOLDS), doc="mm/h")
-    maps = param.String(doc="The explorer's maps, parted by commas.")
-    point = param.String(doc="longitude,latitude")
-    zoom = param.String(doc="left,right,bottom,top, in the grid's units.")
+    time: Any = param.Date(None, doc="The issue time.")
+    lead: Any = param.Number(None, bounds=(-48, 48), doc="Hours from the issue time.")
+    valid: Any = param.Date(None, doc="The hour that the Replay page holds.")
+    threshold = param.Number(1.0, bounds=(0, None), inclusive_bounds=(False, True), doc="mm/h")
+    amount: Any = param.Number(None, bounds=(0, None), inclusive_bounds=(False, True), doc="A total, in mm.")
+    maps: Any = param.List([], item_type=str, doc="The explorer's maps.")
+    member = param.Integer(1, bounds=(1, MAX_MEMBER))
+    place = param.String(doc="The name of a town, a gauge or a basin.")
+    point: Any = param.NumericTuple(None, length=2, doc="Longitude and latitude, if no place is chosen.")
+    zoom: Any = param.NumericTuple(None, length=4, doc="Left, right, bottom and top, in the grid's units.")
     second = param.String(doc="A second model to compare with.")
     truth = param.String(doc="imerg, radar or other.")
-    field: Any = param.Selector(objects=["rate", "total"])
-    day_a = param.String()
-    day_b = param.String()
-    hour_a = param.String()
-    hour_b = param.String()
-    weather: Any = param.Selector(objects=["", "demo", "chosen"], doc="What the day swap runs on.")
+    field: Any = param.Selector(objects=["rate", "total", "chance"], doc="What Compare maps.")
+    day_a: Any = param.CalendarDate(None)
+    day_b: Any = param.CalendarDate(None)
+    hour_a: Any = param.Number(None, bounds=(0, 24), inclusive_bounds=(True, False), doc="UTC")
+    hour_b: Any = param.Number(None, bounds=(0, 24), inclusive_bounds=(True, False), doc="UTC")
     scores = param.String(doc="The scores that the Skill page shows.")
     score: Any = param.Selector(objects=["csi", "pod", "far", "bias"])
+    topic: Any = param.Selector(objects=["rates", "totals"], doc="Which charts the Skill page shows.")
+    area: Any = param.Number(
+        None, bounds=(0, None), doc="The km2 over which the Skill page's totals are means."
+    )
 
     def __init__(self, catalogue: Catalogue | None = None, **choices: Any) -> None:
         super().__init__(**choices)
         self.catalogue = catalogue or default_catalogue()
         self.reporting = False  # True while the browser tells of a change that it already shows
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FROM_TEXT and isinstance(value, str):
+            value = _FROM_TEXT[name](value) if value else State.param[name].default
+        super().__setattr__(name, value)
 
     def choices(self) -> dict[str, Any]:
         """What differs from the defaults."""
@@ -72,33 +134,36 @@ class State(param.Parameterized):
 
     def copy(self, **changes: Any) -> "State":
         """A snapshot, for work in another thread."""
+        changes.pop("weather", None)  # a released notebook passes it; the swap now always stays on the case
         return State(self.catalogue, **{**self.choices(), **changes})
 
-    def choose_case(self, name: str) -> None:
+    def choose_case(self, name: str, **changes: Any) -> None:
         """Times and places belong to the old case, so they are dropped."""
-        saved = {key: "" for key in ("model", "second") if getattr(self, key) == SAVED}
-        self.param.update(case=name, time="", point="", zoom="", truth="", day_a="", day_b="", **saved)
+        stale = [*_OF_THE_CASE, *(key for key in ("model", "second") if self.choices().get(key) == SAVED)]
+        self.param.update({**{key: State.param[key].default for key in stale}, "case": name, **changes})
 
     def report(self, **changes: Any) -> None:
+        """Take in what the user did on a map or a timeline, which need not be drawn again for it."""
         self.reporting = True
         try:
             self.param.update(**changes)
         finally:
             self.reporting = False
 
-    def query(self, *only: str) -> str:
-        chosen = {key: value for key, value in self.choices().items() if key in only or not only}
-        return urlencode({k: f"{v:g}" if isinstance(v, float) else v for k, v in chosen.items()}, safe=",:")
+    def query(self) -> str:
+        """The choices, as the query of a link."""
+        return urlencode({key: _as_text(value) for key, value in self.choices().items()}, safe=",:")
 
     def read_query(self, query: Mapping[str, str]) -> None:
-        """Take the choices in a link. One that is not of the right type is left at its default."""
+        """Take the choices in a link. One that is not of the right type is left as it is."""
         for key, text in query.items():
             if key in self.param and key != "name":
-                try:
-                    value = float(text) if key in ("lead", "threshold") else text[:200]
-                    self.param.update({key: value} if value == value else {})
-                except ValueError:
-                    continue
+                with suppress(ValueError, InputError):
+                    setattr(self, key, text[:200])
+
+    def refresh(self) -> None:
+        """Take in files that were fetched or rewritten."""
+        self.catalogue.refresh(self.case or self.catalogue.default_subject)
 
     @property
     def subject(self) -> Subject:
@@ -111,54 +176,86 @@ class State(param.Parameterized):
     @property
     def issued(self) -> pd.Timestamp:
         subject = self.subject
-        time = parse_time(self.time) if self.time else subject.default_time
-        if time not in subject.issue_times:
-            first, last = map(format_time, subject.issue_times[[0, -1]])
-            raise InputError(
-                f"{format_time(time)} is not an issue time of this case. They run from {first} to {last}."
-            )
-        return time
+        return chosen_issue_time(subject.issue_times, self.time or subject.default_time)
 
     @property
-    def extent(self) -> tuple[float, ...] | None:
-        edges = _numbers(self.zoom, 4)
-        return edges if edges and edges[0] < edges[1] and edges[2] < edges[3] else None
+    def replayed_case(self) -> Case:
+        if (case := self.subject.case) is None:
+            raise InputError(
+                "A replay needs a case, which names places and a warning threshold. Choose one from the list, "
+                "or write one for your files."
+            )
+        return case
+
+    @property
+    def amount_mm(self) -> float:
+        """The total whose chance is shown: the chosen one, else the case's threshold."""
+        case = self.subject.case
+        return self.amount or (case.warning_mm if case else USUAL_AMOUNT)
 
     def scene(self) -> xr.DataTree:
         return self.catalogue.scene(self.subject)
 
-    def cached(self, what: Hashable, compute: Callable[[], Result]) -> Result:
-        """A result that depends on the case, the model and the issue time."""
-        return self.catalogue.cache.get((self.subject.name, self.model_name, self.issued, what), compute)
-
-    def _maker(self) -> str | None:
-        """The chosen model's name in the catalogue; for a saved forecast, that of the weights that made it."""
+    def nowcaster(self) -> Nowcaster | None:
+        """The chosen model. For a saved forecast, the one with its weights; None if that is not on offer."""
         saved = self.subject.saved
         if saved is None or self.model_name != SAVED:
-            return self.model_name
-        name = saved.attrs["model"]
-        if name not in self.catalogue.models:
+            return self.catalogue.model(self.model_name)
+        if saved.attrs["model"] not in self.catalogue.models:
             return None
-        card = getattr(self.catalogue.model(name), "card", None)
-        return name if getattr(card, "checksum", "") == saved.attrs.get("model_checksum", "") else None
+        model = self.catalogue.model(saved.attrs["model"])
+        return model if checksum_of(model) == saved.attrs.get("model_checksum", "") else None
 
     def card(self) -> "ModelCard | None":
         """What the chosen network was trained on. None for a classical method."""
-        name = self._maker()
-        return None if name is None else getattr(self.catalogue.model(name), "card", None)
+        model = self.nowcaster()
+        return None if model is None else card_of(model)
 
-    def run(self, day: pd.Timestamp | None = None, hour: float | None = None) -> xr.Dataset:
-        """A forecast that is not kept. Beside a saved one, it runs for as long as that."""
-        if (name := self._maker()) is None:
+    def source(self) -> Hashable:
+        """Changes with the case, its files, the model and its weights."""
+        weights = "" if self.model_name == SAVED else checksum_of(self.catalogue.model(self.model_name))
+        return self.catalogue.version(self.subject), self.model_name, weights
+
+    def cached(self, what: Hashable, compute: Callable[[], Result]) -> Result:
+        """A result that depends on the case, the model and the issue time. All tabs share it."""
+        return self.catalogue.cache.get((self.source(), self.issued, what), compute)
+
+    def _runnable(self) -> tuple[Nowcaster, int]:
+        """The model, and the hours to run it for: beside a saved forecast, as many as that has."""
+        if (model := self.nowcaster()) is None:
             raise ModelError("The model that made this saved forecast is not here. Offer it with --model.")
         saved = self.subject.saved
-        hours = HOURS if saved is None else math.ceil(saved.indexes["lead"][-1] / HOUR)
-        return npm.forecast(self.scene(), self.issued, self.catalogue.model(name), hours, day, hour)
+        return model, HOURS if saved is None else math.ceil(saved.indexes["lead"][-1] / HOUR)
+
+    def run(self, day: dt.date | None = None, hour: float | None = None) -> xr.Dataset:
+        """A forecast that is not kept."""
+        model, hours = self._runnable()
+        scene = self.scene()
+        with self.catalogue.forecasting:
+            return npm.forecast(scene, self.issued, model, hours, day, hour)
+
+    def influence(self) -> xr.DataArray:
+        """What drove the total in the cell at the middle of the chosen place."""
+        model, hours = self._runnable()
+        scene, mark = self.scene(), self.chosen_mark()
+
+        def explain() -> xr.DataArray:
+            where = {"longitude": mark.longitude, "latitude": mark.latitude}
+            with self.catalogue.forecasting:
+                return npm.explain(scene, self.issued, model=model, hours=hours, **where)
+
+        return self.cached(("influence", mark.longitude, mark.latitude), explain)
 
     def forecast(self) -> xr.Dataset:
         if self.model_name == SAVED and self.subject.saved is not None:
             return self.subject.saved
         return self.cached("forecast", self.run)
+
+    def replay_run(self) -> ReplayRun:
+        """The replay of the chosen case by the chosen model, as far as it has come."""
+        case = self.replayed_case
+        start = partial(ReplayRun, case, self.scene(), pick(self.catalogue.models, self.model_name, "model"))
+        return self.catalogue.cache.get((self.source(), "replay"), start)
 
     def observed(self, child: str, variable: str = "rain") -> Layer:
         return self.cached(
@@ -170,10 +267,25 @@ class State(param.Parameterized):
             (child, "total"), lambda: layers.observed_total_layer(self.forecast(), self.scene(), child)
         )
 
-    def position(self) -> tuple[float, float]:
-        """Longitude and latitude of the chosen point; else of the first place, or of the wettest cell."""
-        if chosen := _numbers(self.point, 2):
-            return chosen[0], chosen[1]
-        if case := self.subject.case:
-            return case.places[0].longitude, case.places[0].latitude
-        return wettest_cell(self.forecast())
+    def total_chance(self) -> Layer:
+        amount = self.amount_mm
+        return self.cached(("chance", amount), lambda: layers.total_chance_layer(self.forecast(), amount))
+
+    def marks(self) -> list[Mark]:
+        """The case's places, then those of the user's that lie in the scene and have another name."""
+        case = self.subject.case
+        towns = case.marks if case else []
+        if not self.catalogue.marks:
+            return towns
+        grid, taken = self.subject.grid, {town.name for town in towns}
+        own = self.catalogue.cache.get(("marks", grid), partial(marks.visible, self.catalogue.marks, grid))
+        return [*towns, *(mark for mark in own if mark.name not in taken)]
+
+    def chosen_mark(self) -> Mark:
+        """The chosen place or point; else the first place, or the wettest cell."""
+        if self.point and not self.place:
+            return Mark.cell("This cell", Grid.of(self.forecast()), *self.point)
+        named = {mark.name: mark for mark in self.marks()}
+        if self.place or named:
+            return pick(named, self.place or next(iter(named)), "place")
+        return Mark.cell("The wettest cell", Grid.of(self.forecast()), *wettest_cell(self.forecast()))

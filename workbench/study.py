@@ -1,5 +1,6 @@
 """A case worked through: its forecast, its replay and its scores. The command and the notebooks both use it."""
 
+import sys
 from functools import cached_property
 from pathlib import Path
 
@@ -8,22 +9,34 @@ import xarray as xr
 
 import npm
 from npm.csv_files import write_csv
+from npm.nowcasters.protocol import name_of
 from npm.nowcasters.registry import ModelLike
+from npm.scenes.scene import rain_of
 from npm.support.files import PathLike
-from npm.support.progress import reporting
-from npm.support.times import TimeLike, parse_time
+from npm.support.times import TimeLike
 from workbench import figures, layers
-from workbench.cases import Case, MissingDataError, Replay, load_case, open_case, replay_case
-from workbench.cases.replay import verdict
+from workbench.cases import Case, MissingDataError, Replay, ReplayRun, load_case, open_case
+from workbench.cases.case import HOURS, chosen_issue_time
+from workbench.cases.data import labelled
 from workbench.catalogue import FIRST_CASE, Catalogue
-from workbench.comparison import rival_scores
+from workbench.comparison import Entrant, rival_scores, with_rivals
 from workbench.display import captions
 from workbench.report import write_report
 from workbench.state import State
 
 
 class CaseStudy:
-    """With `fetch`, data that is not on disk is downloaded. `time` replaces the case's own issue time."""
+    """A case's `scene` and its `forecast`, from which the rest follows when it is asked for.
+
+    Parameters
+    ----------
+    case
+        A shipped case's name, or a YAML file.
+    time
+        One of the case's issue times, in place of the one that it opens on.
+    fetch
+        Download data that is not on disk.
+    """
 
     def __init__(
         self,
@@ -33,27 +46,47 @@ class CaseStudy:
         *,
         fetch: bool = True,
     ) -> None:
-        self.case, self.model = load_case(case), npm.load_model(model)
-        with reporting(True, f"Fetching {self.case.name}") as progress:
-            self.scene: xr.DataTree = open_case(self.case, fetch=fetch, progress=progress)
-        self.state = State(
-            Catalogue([self.case], [self.model]), time="" if time is None else parse_time(time).isoformat()
-        )
-        self.state.catalogue.keep_scene(self.state.subject, self.scene)
-        self.forecast = self.state.forecast()
+        case = load_case(case)
+        self.issued = chosen_issue_time(case.issue_times, case.issue_time if time is None else time)
+        self.model = npm.load_model(model)
+        self._model_as_given = model
+        self.scene: xr.DataTree = open_case(case, fetch=fetch, progress=True)
+        self.case = labelled(case, self.scene)
+        self.forecast = npm.forecast(self.scene, self.issued, self.model, HOURS)
+
+    @cached_property
+    def state(self) -> State:
+        """For a dashboard that opens on this forecast."""
+        state = State(Catalogue([self.case], [self._model_as_given]), time=self.issued)
+        state.catalogue.keep_scene(state.subject, self.scene)
+        state.cached("forecast", lambda: self.forecast)
+        return state
 
     @cached_property
     def replay(self) -> Replay:
-        with reporting(True, "Replaying") as progress:
-            return replay_case(self.case, self.scene, self.model, progress=progress)
+        return self.replay_run.result()
+
+    @cached_property
+    def replay_run(self) -> ReplayRun:
+        """The finished replay, with its maps."""
+        run = ReplayRun(self.case, self.scene, self._model_as_given)
+        if run.resumed:
+            total = len(self.case.issue_times)
+            print(f"{run.resumed} of {total} issue times were kept from an earlier replay.", file=sys.stderr)
+        run.finish(progress=True)
+        return run
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """This forecast and its rivals against each truth. Empty if there is none."""
-        tables = [
-            rival_scores(self.state, truth).assign(truth=truth) for truth in layers.truths_of(self.scene)
-        ]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["model", "truth"])
+        if not (truths := layers.truths_of(self.scene)):
+            return pd.DataFrame(columns=["model", "truth"])
+        entrants = with_rivals({name_of(self.model): Entrant(self.forecast, self.model)}, self._rival)
+        tables = [rival_scores(entrants, rain_of(self.scene, truth)).assign(truth=truth) for truth in truths]
+        return pd.concat(tables, ignore_index=True)
+
+    def _rival(self, name: str) -> Entrant:
+        return Entrant(npm.forecast(self.scene, self.issued, name, HOURS), npm.load_model(name))
 
     def introduction(self) -> str:
         lines = [
@@ -65,8 +98,7 @@ class CaseStudy:
 
     def verdicts(self) -> str:
         """For each place, when it would have been warned."""
-        rows = self.replay.warnings.iterrows()
-        return "\n".join(f"{row['place']}: {verdict(row, self.case.warning_mm)}" for _, row in rows)
+        return "\n".join([self.replay.rule, *(f"{place}: {said}" for place, said in self.replay.verdicts())])
 
     def save_forecast(self, folder: PathLike) -> None:
         """The forecast and its scores."""
@@ -75,13 +107,13 @@ class CaseStudy:
 
     def save(self, folder: PathLike) -> Path:
         """The forecast, the scores, the replay's tables, the figures and the briefing."""
-        folder, replay = Path(folder).expanduser(), self.replay
+        folder = Path(folder).expanduser()
+        self.replay.save(folder)
         self.save_forecast(folder)
-        replay.save(folder)
         figures.forecast_figure(self.forecast, self.scene, self.case).save(folder / "forecast.png")
         figures.comparison_figure(self.forecast, self.scene, self.case).save(folder / "totals.png")
-        figures.replay_figure(replay).save(folder / "replay.png")
-        write_report(self.forecast, folder / "briefing.html", self.scene, self.case, replay=replay)
+        figures.replay_figure(self.replay).save(folder / "replay.png")
+        write_report(self.forecast, folder / "briefing.html", self.scene, self.case, replay=self.replay_run)
         return folder
 
 

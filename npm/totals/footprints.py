@@ -228,16 +228,3 @@ def _cell_km2(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     wide = EARTH.inv(*grid.to_lonlat(x - grid.dx / 2, y), *grid.to_lonlat(x + grid.dx / 2, y))
     high = EARTH.inv(*grid.to_lonlat(x, y - grid.dy / 2), *grid.to_lonlat(x, y + grid.dy / 2))
     return wide[2] * high[2] * np.abs(np.sin(np.radians(wide[0] - high[0]))) / 1e6
-
-
-@dataclass(frozen=True)
-class Footprint:
-    cells: Footprints
-
-    def mean(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, coverage = self.cells.mean(values)
-        return mean[..., 0], coverage[..., 0]
-
-
-def footprint(place: Place, grid: Grid) -> Footprint:
-    return Footprint(Footprints.of([place], grid))

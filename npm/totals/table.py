@@ -17,8 +17,6 @@ from npm.support.times import HOUR
 from npm.totals.footprints import Footprints, Place, areas_km2, shapes_of
 from npm.totals.observed import observed_totals
 from npm.totals.odds import MEMBERS, member_count, member_totals, odds_at
-from npm.verification.files import scores_of  # noqa: F401
-from npm.verification.summary import describe_scores  # noqa: F401
 
 MAX_ROWS = 10_000_000
 SCORES_UNUSED = "Scores are no longer used for totals: the range comes from the forecast's own members."

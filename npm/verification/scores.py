@@ -188,9 +188,3 @@ def _coordinates(
         "y": lattice.coords()["y"],
         "x": lattice.coords()["x"],
     }
-
-
-def categorical(counts: np.ndarray) -> dict[str, np.ndarray]:
-    from npm.verification.outcomes import Outcomes
-
-    return Outcomes(counts[..., 0], counts[..., 1], counts[..., 2], counts[..., 2]).scores()

@@ -1,14 +1,16 @@
-"""Case studies: their files, their data and their replay."""
+"""Cases: their files, their data and their replay."""
 
 from workbench.cases.case import SHIPPED, Case, is_case, load_case
 from workbench.cases.data import MissingDataError, fetch_case, is_on_disk, open_case
-from workbench.cases.replay import Replay, replay_case
+from workbench.cases.replay import Replay
+from workbench.cases.replay_run import ReplayRun, replay_case
 
 __all__ = [
     "SHIPPED",
     "Case",
     "MissingDataError",
     "Replay",
+    "ReplayRun",
     "fetch_case",
     "is_case",
     "is_on_disk",

@@ -18,10 +18,11 @@ from pydantic import (
 from npm.geo.grid import Box
 from npm.support.errors import InputError
 from npm.support.files import PathLike
-from npm.support.times import HOUR, parse_end, parse_time
+from npm.support.times import HOUR, TimeLike, format_time, parse_end, parse_time
 from npm.support.yaml_files import load_yaml_model, readable_up_to
+from workbench.display.marks import Mark
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added `warning_chance`
 SHIPPED_FOLDER = Path(__file__).with_name("shipped")
 PICTURES_FOLDER = Path(__file__).with_name("pictures")
 SHIPPED = (
@@ -46,6 +47,13 @@ def _checked(parse: Any) -> PlainValidator:
 
 def _box(value: Any) -> Box:
     return Box.parse([value.get(side) for side in Box._fields] if isinstance(value, dict) else value)  # type: ignore[misc]
+
+
+def _share(value: Any) -> Any:
+    """A chance may be written as 0.3 or as 30%."""
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip().removesuffix("%")) / 100
+    return value
 
 
 Time = Annotated[pd.Timestamp, _checked(parse_time)]
@@ -155,6 +163,7 @@ class CaseFile(_Part):
     sources: Sources
     delay_minutes: float = Field(20, ge=0, le=10_000)  # from an image's stamp until its forecast is in hand
     warning_mm: float = Field(gt=0)  # in six hours
+    warning_chance: Annotated[float, BeforeValidator(_share)] = Field(0.3, gt=0, le=1)  # of `warning_mm`
     places: Annotated[tuple[CasePlace, ...], Listed] = Field(min_length=1, max_length=MAX_PLACES)
     published: Annotated[tuple[Published, ...], Listed] = ()
 
@@ -191,6 +200,7 @@ class CaseFile(_Part):
 
 class Case(CaseFile):
     path: Path
+    files_are_simulated: bool = False  # known only once they are opened; see `labelled`
 
     @property
     def name(self) -> str:
@@ -207,12 +217,26 @@ class Case(CaseFile):
 
     @property
     def simulated(self) -> bool:
-        return self.sources.simulated is not None
+        return self.sources.simulated is not None or self.files_are_simulated
+
+    @property
+    def marks(self) -> list[Mark]:
+        return [Mark.around(p.name, p.longitude, p.latitude, p.radius_km) for p in self.places]
 
     @property
     def picture(self) -> Path | None:
         path = (PICTURES_FOLDER if self.shipped else self.path.parent) / f"{self.name}.png"
         return path if path.is_file() else None
+
+
+def chosen_issue_time(issue_times: pd.DatetimeIndex, chosen: TimeLike) -> pd.Timestamp:
+    """`chosen`, which must be one of `issue_times`."""
+    if (time := parse_time(chosen)) not in issue_times:
+        first, last = map(format_time, issue_times[[0, -1]])
+        raise InputError(
+            f"{format_time(time)} is not an issue time of this case. They run from {first} to {last}."
+        )
+    return time
 
 
 def is_case(name_or_path: PathLike) -> bool:

@@ -1,7 +1,7 @@
 """Finding, fetching and opening the data of a case."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date
 from functools import partial
 from itertools import groupby
@@ -14,13 +14,14 @@ import xarray as xr
 import npm
 import npm.fetch
 from npm.fetch.providers.originals import fetch_originals, find_originals
-from npm.scenes.simulator import Storm
+from npm.scenes.scene import is_simulated
+from npm.scenes.storms import Storm
+from npm.scenes.surroundings import MARGIN
 from npm.support.errors import DownloadError, InputError
 from npm.support.files import PathLike, data_folder
+from npm.support.progress import Progress, reporting
 from npm.support.times import HOUR, match_times
 from workbench.cases.case import Case, load_case
-
-Progress = Callable[[int, int], None]
 
 STEP_MINUTES = {"images": 60, "imerg": 30, "radar": 10}
 PROGRESS_STEPS = 1000
@@ -34,74 +35,93 @@ def fetch_command(case: Case) -> str:
     return f"nowcast fetch {shlex.quote(case.handle)}"
 
 
-def _days(case: Case) -> list[date]:
+def days_of(case: Case) -> list[date]:
+    """The days that its forecasts read, or are judged on."""
     spans = (window.data_span for window in case.windows)
     return sorted({day.date() for start, end in spans for day in pd.date_range(start.floor("D"), end)})
 
 
-def _requests(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
+def requests_of(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
     """For each source and window, the scene's child and the arguments of `npm.fetch.fetch`."""
-    for child, step in STEP_MINUTES.items():
-        for window in case.windows if getattr(case.sources, child) else ():
+    sources = {"images": case.sources.images, "imerg": case.sources.imerg, "radar": case.sources.radar}
+    for child, source in sources.items():
+        for window in case.windows if source else ():
             start, end = window.data_span
-            request = {"source": getattr(case.sources, child), "bbox": case.box, "start": start, "end": end}
-            channels = {"channels": case.sources.channels} if child == "images" else {}
-            yield child, {**request, **channels, "step_minutes": step}
+            request = {"source": source, "bbox": case.box, "start": start, "end": end}
+            if child == "images":  # with a margin, for the weather that blows into the box
+                request |= {"bbox": case.box.widened(MARGIN), "channels": case.sources.channels}
+            yield child, {**request, "step_minutes": STEP_MINUTES[child]}
 
 
-def _originals(case: Case) -> list[Path]:
+def downloads_of(case: Case) -> list[tuple[str, list[Path]]]:
+    """For each of `requests_of`, the scene's child and the files that are on disk."""
+    found = []
+    for child, request in requests_of(case):
+        paths = npm.fetch.cached(**request)
+        if child == "images":  # release 0.1.0 fetched no margin
+            paths = max(paths, npm.fetch.cached(**{**request, "bbox": case.box}), key=len)
+        found.append((child, paths))
+    return found
+
+
+def corpus_files(case: Case) -> list[Path]:
+    """Where `NOWCAST_DATA` would hold the days of a case of `originals`."""
+    folder = data_folder()
+    if folder is None or case.sources.originals is None:
+        return []
+    return [folder / "corpus" / f"{case.sources.originals}_{day:%Y%m%d}.nc" for day in days_of(case)]
+
+
+def originals_of(case: Case) -> list[Path]:
+    """The files of a case of `originals`, if all of them are on disk."""
     if case.sources.originals is None:
         return []
-    if found := find_originals(case.sources.originals, _days(case)):
+    if found := find_originals(case.sources.originals, days_of(case)):
         return found
-    if (folder := data_folder()) is None:
-        return []
-    corpus = [folder / "corpus" / f"{case.sources.originals}_{day:%Y%m%d}.nc" for day in _days(case)]
+    corpus = corpus_files(case)
     return corpus if all(path.is_file() for path in corpus) else []
 
 
-def _own_files(case: Case) -> list[Path]:
+def own_files(case: Case) -> list[Path]:
+    """The files, folders and globs that it names."""
     return [case.path.parent / Path(name).expanduser() for name in case.sources.files]
 
 
-def can_fetch(case: Case) -> bool:
-    return bool(case.sources.originals) or any(_requests(case))
-
-
 def is_on_disk(case: Case) -> bool:
-    """Whether there are images to forecast from. It uses no network."""
+    """Whether the images that it would download are there, at least in part. It uses no network."""
     if case.sources.originals:
-        return bool(_originals(case))
-    wanted = [request for child, request in _requests(case) if child == "images"]
-    return not wanted or any(npm.fetch.cached(**request) for request in wanted)
+        return bool(originals_of(case))
+    images = [paths for child, paths in downloads_of(case) if child == "images"]
+    return not images or any(images)
 
 
-def fetch_case(case: Case | PathLike, progress: Progress | None = None) -> list[str]:
+def fetch_case(case: Case | PathLike, progress: Progress = None) -> list[str]:
     """Download what the cache lacks, and return a sentence for each truth that could not be had.
 
-    Only a failure to get the images is an error. `progress(done, total)` follows the whole job.
+    Only a failure to get the images is an error. `progress` follows the whole job.
     """
     case = load_case(case)
-    if case.sources.originals and not _originals(case):
-        fetch_originals(case.sources.originals, _days(case), progress=progress)
-    requests, absent = list(_requests(case)), []
+    requests, absent = list(requests_of(case)), []
+    with reporting(progress, f"Fetching {case.name}") as report:
+        if case.sources.originals and not originals_of(case):
+            fetch_originals(case.sources.originals, days_of(case), progress=report)
 
-    def report(finished: int, done: int, total: int) -> None:
-        if progress:
-            progress(int(PROGRESS_STEPS * (finished + done / max(total, 1)) / len(requests)), PROGRESS_STEPS)
+        def report_part(finished: int, done: int, total: int) -> None:
+            report(int(PROGRESS_STEPS * (finished + done / max(total, 1)) / len(requests)), PROGRESS_STEPS)
 
-    for child, group in groupby(enumerate(requests), key=lambda numbered: numbered[1][0]):
-        source = getattr(case.sources, child)
-        try:
-            fetched = [
-                npm.fetch.fetch(**request, progress=partial(report, index)) for index, (_, request) in group
-            ]
-            if not any(part.paths for part in fetched):
-                raise DownloadError(f"{source} has no file for the period of {case.name}.")
-        except npm.NowcastError as error:
-            if child == "images":
-                raise
-            absent.append(f"Truth from {source} is absent. {error}")
+        for child, group in groupby(enumerate(requests), key=lambda numbered: numbered[1][0]):
+            parts = [(number, request) for number, (_, request) in group]
+            source = parts[0][1]["source"]
+            try:
+                fetched = [
+                    npm.fetch.fetch(**request, progress=partial(report_part, n)) for n, request in parts
+                ]
+                if not any(part.paths for part in fetched):
+                    raise DownloadError(f"{source} has no file for the period of {case.name}.")
+            except npm.NowcastError as error:
+                if child == "images":
+                    raise
+                absent.append(f"Truth from {source} is absent. {error}")
     return absent
 
 
@@ -117,13 +137,16 @@ def _simulate(case: Case) -> xr.DataTree:
 def _open_from_disk(case: Case) -> xr.DataTree | None:
     if not is_on_disk(case):
         return None
-    cached = [path for _, request in _requests(case) for path in npm.fetch.cached(**request)]
-    scene = npm.open_scene([*_own_files(case), *_originals(case), *cached], case.box, time=case.issue_time)
-    if scene.attrs.get("simulated"):
-        raise InputError(
-            f"The files of the case {case.name} hold simulated weather, but the case is not simulated."
-        )
+    public = [*originals_of(case), *(path for _, paths in downloads_of(case) for path in paths)]
+    scene = npm.open_scene([*own_files(case), *public], case.box, time=case.issue_time)
+    if is_simulated(scene) and public:
+        raise InputError(f"The files of the case {case.name} mix simulated weather with real data.")
     return scene
+
+
+def labelled(case: Case, scene: xr.DataTree) -> Case:
+    """The case, marked as simulated if its own files turned out to be."""
+    return case.model_copy(update={"files_are_simulated": True}) if is_simulated(scene) else case
 
 
 def _is_whole(case: Case, scene: xr.DataTree) -> bool:
@@ -132,17 +155,17 @@ def _is_whole(case: Case, scene: xr.DataTree) -> bool:
         child in scene.children
         and match_times(scene[child].indexes["time"], pd.date_range(r["start"], r["end"], freq="h")).min()
         >= 0
-        for child, r in _requests(case)
+        for child, r in requests_of(case)
     )
 
 
-def open_case(case: Case | PathLike, *, fetch: bool = False, progress: Progress | None = None) -> xr.DataTree:
+def open_case(case: Case | PathLike, *, fetch: bool = False, progress: Progress = None) -> xr.DataTree:
     """The scene of a case. With `fetch`, what is missing is downloaded first.
 
     The scene's attribute `notes` says which truth is absent, and why if that is known.
     """
     case = load_case(case)
-    if case.simulated:
+    if case.sources.simulated is not None:
         return _simulate(case)
     scene, notes = _open_from_disk(case), []
     if fetch and (scene is None or not _is_whole(case, scene)):
@@ -160,7 +183,7 @@ def open_case(case: Case | PathLike, *, fetch: bool = False, progress: Progress 
             f"The data of {case.name} is not on disk. With a network, run: {fetch_command(case)}"
         )
     absent = dict.fromkeys(
-        request["source"] for child, request in _requests(case) if child not in scene.children
+        request["source"] for child, request in requests_of(case) if child not in scene.children
     )
     scene.attrs["notes"] = " ".join(
         notes

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 CaseModel = Annotated[str | None, typer.Option(help="For a case: a name or a model folder. [default: npm]")]
-CaseTime = Annotated[str | None, typer.Option(help="For a case: the issue time. [default: the case's own]")]
+CaseTime = Annotated[
+    str | None, typer.Option(help="For a case or a hindcast: the issue time. [default: the case's own]")
+]
 Fetch = Annotated[
     bool, typer.Option("--fetch/--no-fetch", help="Download a case's data if it is not on disk.")
 ]

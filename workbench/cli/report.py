@@ -7,9 +7,13 @@ import typer
 
 import npm
 from npm.support.errors import InputError
-from workbench.cli.options import check_suffix
+from npm.support.files import check_suffix
 from workbench.cli.replay import CaseModel, CaseTime, Fetch
-from workbench.cli.totals import AREAS_HELP, Layer, NameField, Scores
+from workbench.cli.totals import AREAS_HELP, Layer, NameField
+
+Scores = Annotated[
+    Path | None, typer.Option(help="A scores.nc of this model, for its skill. [default: the shipped scores]")
+]
 
 
 def report(
@@ -28,32 +32,36 @@ def report(
     fetch: Fetch = True,
 ) -> None:
     """Write a briefing that works with no server or network, or an animation."""
+    from npm.forecasts.stacks import is_stack
+    from npm.scenes.scene import open_rain
     from npm.totals import read_places
     from npm.verification.files import open_scores
-    from workbench import subjects
     from workbench.cases import is_case
+    from workbench.catalogue.subjects import of_forecast, one_forecast
     from workbench.figures import save_animation
     from workbench.report import write_report
     from workbench.study import CaseStudy
 
     suffix = check_suffix(output, ".html", ".gif")
     places = read_places(areas, name_field, layer) if areas else []
+    skill = open_scores(scores) if scores else None
+    case = replay = None
     if is_case(subject) or not Path(subject).suffix:
         if truth:
             raise InputError("--truth is for a saved forecast. A case names its own truth, under `sources`.")
         study = CaseStudy(subject, time, model or "npm", fetch=fetch)
         forecast, scene, case = study.forecast, study.scene, study.case
+        replay = study.replay_run if suffix == ".html" else None
     else:
-        if model or time:
+        saved = npm.open_forecast(subject)
+        if model or (time and not is_stack(saved)):
             raise InputError("--model and --time are for a case. A saved forecast has its own.")
-        forecast, case = npm.open_forecast(subject), None
-        scene = subjects.of_forecast(forecast, others=npm.open_scenes(truth) if truth else ()).open()
+        forecast = one_forecast(saved, time)
+        scene = of_forecast(forecast, rain=open_rain(truth) if truth else ()).open()
         if truth and list(scene.children) == ["images"]:
             raise InputError("The files given as --truth hold no observed rain over this forecast.")
     if suffix == ".gif":
         save_animation(forecast, output, case)
     else:
-        write_report(
-            forecast, output, scene, case, places=places, scores=open_scores(scores) if scores else None
-        )
+        write_report(forecast, output, scene, case, places=places, scores=skill, replay=replay)
     print(f"Saved {output}")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import npm
-from workbench.cli.options import BBox
+from workbench.cli.options import BBox, check_inputs
+from workbench.cli.totals import AREAS_HELP, Layer, NameField
 
 if TYPE_CHECKING:
     from workbench.catalogue import Catalogue
@@ -35,14 +36,22 @@ def serve(
         typer.Option(help="A name or a model folder to offer; the first is the default. May be repeated."),
     ] = None,
     time: Annotated[
-        str | None, typer.Option(help="The issue time to open your files on. [default: latest]")
+        str | None,
+        typer.Option(help="The issue time to open your files on. [default: the latest with observed rain]"),
     ] = None,
     bbox: BBox = None,
+    areas: Annotated[Path | None, typer.Option("--areas", "--gauges", help=AREAS_HELP)] = None,
+    name_field: NameField = None,
+    layer: Layer = None,
 ) -> None:
     """Serve the dashboards, on the shipped cases and on your own files."""
+    from npm.totals import read_places
+    from workbench.cases import is_case
     from workbench.catalogue import Catalogue
 
-    _serve(Catalogue(inputs or (), model or (), bbox, time), port)
+    check_inputs([given for given in inputs or () if not is_case(given)])
+    places = read_places(areas, name_field, layer) if areas else ()
+    _serve(Catalogue(inputs or (), model or (), bbox, time, places), port)
 
 
 def demo(

@@ -12,10 +12,6 @@ from npm.support.files import check_suffix
 AREAS_HELP = "Gauges (CSV with name, latitude, longitude) or areas (GeoJSON, GeoPackage, Shapefile)."
 NameField = Annotated[str | None, typer.Option(help="The field that names the areas.")]
 Layer = Annotated[str | None, typer.Option(help="The layer of a file that has several.")]
-Scores = Annotated[
-    Path | None,
-    typer.Option(help="A scores.nc of this model, for the error range. [default: the shipped scores]"),
-]
 
 
 def totals(

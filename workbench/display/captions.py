@@ -5,10 +5,20 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 import xarray as xr
 
+from npm.forecasts.amounts import SUMMED_MAPS
 from npm.support.times import HOUR, format_time
 
 TRUTH_NAMES = {"imerg": "IMERG", "radar": "Radar", "other": "Observed rain"}
 CHANNEL_NAMES = {"ir105": "Infrared 10.5 µm", "wv063": "Water vapour 6.3 µm", "wv073": "Water vapour 7.3 µm"}
+UNSEEN_KEY = "unseen"
+UNSEEN_NOTE = "Dots mark where weather from beyond the images can arrive. The model has not seen it."
+
+
+def truth_name(child: str, simulated: bool) -> str:
+    """What to call a scene's observed rain. Simulated rain never goes by a real product's name alone."""
+    if not simulated:
+        return TRUTH_NAMES[child]
+    return "IMERG-like truth" if child == "imerg" else f"Simulated {TRUTH_NAMES[child].lower()}"
 
 
 def issued(forecast: xr.Dataset) -> pd.Timestamp:
@@ -33,15 +43,41 @@ def limits(*forecasts: xr.Dataset) -> str:
     """One plain line on why these forecasts may be wrong."""
     notes = ["Simulated weather, not a real event."] if any(map(is_simulated, forecasts)) else []
     several = len({forecast.attrs["model"] for forecast in forecasts}) > 1
-    for attrs in (forecast.attrs for forecast in forecasts):
-        own = attrs.get("limits", "")
-        notes += [f"{attrs['model']}: {own}" if own and several else own, attrs.get("repairs", "")]
+    for forecast in forecasts:
+        own = forecast.attrs.get("limits", "")
+        notes.append(f"{forecast.attrs['model']}: {own}" if own and several else own)
+        notes.append(forecast.attrs.get("repairs", ""))
+        if "total" not in forecast:
+            notes.append(SUMMED_MAPS)
     return " ".join(dict.fromkeys(filter(None, notes)))
 
 
 def format_offset(offset: pd.Timedelta) -> str:
     hours = offset / HOUR
     return f"{hours:+.3g} h".replace("-", "\N{MINUS SIGN}") if hours else "0 h"
+
+
+def format_mm(value: float, digits: int = 1) -> str:
+    return "no data" if pd.isna(value) else f"{value:.{digits}f}"
+
+
+def format_range(low: float, high: float) -> str:
+    """The likely range of a total. Empty if the model gives none."""
+    return "" if pd.isna(low) else f"{low:.1f} to {high:.1f}"
+
+
+def format_period(start: pd.Timestamp, end: pd.Timestamp) -> str:
+    if start == end:
+        return format_time(start)
+    last = f"{end:%H:%M} UTC" if start.date() == end.date() else format_time(end)
+    return f"{start:%Y-%m-%d %H:%M} to {last}"
+
+
+def short_times(times: pd.DatetimeIndex) -> list[str]:
+    """Labels for an axis of times. They name the day only if there is more than one."""
+    if times[0].date() == times[-1].date():
+        return list(times.strftime("%H:%M"))
+    return [f"{time.day} {time:%b %H}h" for time in times]
 
 
 def local_time(time: pd.Timestamp, zone: str) -> str:

@@ -14,6 +14,9 @@ import shapely
 
 from npm.geo.grid import Box, Grid, wrap_longitude
 
+Zoom = tuple[float, float, float, float]  # left, right, bottom and top, in a grid's own units
+
+WIDE = 1.5  # width over height, past which two maps fill the width of a page
 CELLS_OF_DETAIL = 1500  # outlines are simplified to this many steps across the map
 LAND_LEVELS = {"1", "5"}  # the others are lakes and their islands
 SMALLEST_LAKE_KM2 = 1000
@@ -77,9 +80,19 @@ def extent(grid: Grid) -> tuple[float, float, float, float]:
     return left, left + grid.nx * grid.dx, bottom, bottom + grid.ny * grid.dy
 
 
-def aspect(grid: Grid) -> float:
+def window(grid: Grid, zoom: Zoom | None) -> Zoom:
+    """What a map shows: `zoom` cut to the grid, or the whole grid if it is None or lies elsewhere."""
+    whole = extent(grid)
+    if zoom is None:
+        return whole
+    left, right = max(zoom[0], whole[0]), min(zoom[1], whole[1])
+    bottom, top = max(zoom[2], whole[2]), min(zoom[3], whole[3])
+    return (left, right, bottom, top) if left < right and bottom < top else whole
+
+
+def aspect(grid: Grid, zoom: Zoom | None = None) -> float:
     """Width over height on the ground, at the middle latitude."""
-    left, right, bottom, top = extent(grid)
+    left, right, bottom, top = window(grid, zoom)
     shrink = math.cos(math.radians((bottom + top) / 2)) if grid.geographic else 1
     return shrink * (right - left) / (top - bottom)
 
@@ -119,6 +132,24 @@ def coverage_edge(values: np.ndarray, grid: Grid) -> np.ndarray:
     )
 
 
+def patches(mask: np.ndarray, grid: Grid) -> list[list[np.ndarray]]:
+    """The areas where `mask` (y, x) is true. Each is its outer ring, then its holes, in the grid's units."""
+    if not mask.any():
+        return []
+    # A rim of false closes each ring along the edge of the map.
+    x = grid.x0 + grid.dx * np.arange(-1, grid.nx + 1)
+    y = grid.y0 + grid.dy * np.arange(-1, grid.ny + 1)
+    contours = contourpy.contour_generator(x, y, np.pad(mask, 1).astype("f4"), fill_type="OuterOffset")
+    shapes = []
+    for points, offsets in zip(*contours.filled(0.5, 2), strict=True):
+        outer, *holes = np.split(np.asarray(points), np.asarray(offsets)[1:-1])
+        shape = shapely.orient_polygons(shapely.Polygon(outer, holes).simplify(grid.dx / 2))
+        shapes.append([shapely.get_coordinates(ring) for ring in shapely.get_rings(shape)])
+    return shapes
+
+
 def format_position(longitude: float, latitude: float) -> str:
     longitude = wrap_longitude(longitude)
-    return f"{abs(latitude):.2f}°{'NS'[bool(latitude < 0)]} {abs(longitude):.2f}°{'EW'[bool(longitude < 0)]}"
+    north_or_south = "S" if latitude < 0 else "N"
+    east_or_west = "W" if longitude < 0 else "E"
+    return f"{abs(latitude):.2f}°{north_or_south} {abs(longitude):.2f}°{east_or_west}"

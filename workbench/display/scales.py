@@ -1,6 +1,6 @@
 """The fixed colour scales. Lightness runs one way along rain's, so it reads with any colour vision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
@@ -11,9 +11,12 @@ INK, MUTED, RULE, ACCENT, WARM = "#14213d", "#5b677d", "#dde3ec", "#1d5fd1", "#d
 COAST, BORDER, LAND, MISSING_FILL, MISSING_HATCH = "#33415c", "#7d8799", "#8a7b57", "#e1e4ea", "#aab2c0"
 FONT = "Helvetica, Arial, sans-serif"
 SHADE = "#dbe3f0"
+AREA = "#8c1d6b"  # the outlines of the user's basins
+UNSEEN = "#a3772b"  # the dots over cells that weather from outside the images can reach
 SERIES: tuple[str, ...] = (ACCENT, WARM, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7d8799", "#000000")
 # Harder to tell apart, and reached only by a study's many runs.
 SERIES += ("#882255", "#999933", "#332288", "#44aa99", "#8c510a", "#aa44dd", "#ee3377", "#88cc44", "#bbbbbb")
+OUTCOME_COLOURS = {"hit": "#009e73", "false alarm": "#e69f00", "miss": "#c1121f", "warning": MUTED}
 TRUTH_COLOURS = {"imerg": INK, "radar": WARM, "other": "#009e73"}
 
 
@@ -27,6 +30,7 @@ class Scale:
     smooth: bool = False
     names: tuple[str, ...] = ()  # of the classes, if they are categories
     digits: int = 1
+    see_through: int | None = None  # the class, if any, that is drawn as the cloud behind it, in grey
 
     @property
     def codes_per_class(self) -> int:
@@ -47,6 +51,18 @@ class Scale:
         codes[np.isnan(values)] = MISSING
         return codes
 
+    @property
+    def _cloud_codes(self) -> slice:
+        if self.see_through is None:
+            return slice(0, 0)
+        return slice(self.see_through * self.codes_per_class, (self.see_through + 1) * self.codes_per_class)
+
+    def encode_over(self, values: np.ndarray, kelvin: np.ndarray) -> np.ndarray:
+        """Like `encode`. The codes of the see-through class are spent on how cold the cloud is."""
+        codes, spare = self.encode(values), self._cloud_codes
+        greys = np.interp(np.nan_to_num(kelvin, nan=300), (200, 300), (spare.stop - 1, spare.start))
+        return np.where((codes >= spare.start) & (codes < spare.stop), greys.astype("u1"), codes)
+
     def palette(self) -> np.ndarray:
         """(code, 4): red, green, blue and opacity in bytes. Missing is clear, to show the hatching under it."""
         top = self._bound_codes[-1]
@@ -55,6 +71,8 @@ class Scale:
             colours = LinearSegmentedColormap.from_list("", self.colours, top)(codes)
         else:
             colours = to_rgba_array(self.colours)[codes // self.codes_per_class]
+        greys = colours[self._cloud_codes, :3]
+        greys[:] = np.linspace(1, 0.55, len(greys))[:, None]
         return np.rint(255 * np.vstack([colours, np.zeros(4)])).astype("u1")
 
     def readings(self) -> list[str]:
@@ -66,7 +84,9 @@ class Scale:
         middles = np.interp(codes + 0.5, self._bound_codes, self.bounds)
         texts = [f"{round(value, self.digits) + 0:.{self.digits}f} {self.unit}" for value in middles]
         texts[0] = f"{self.bounds[0]:g} {self.unit}" + (" or less" if self.bounds[0] else "")
-        texts[self._bound_codes[-1]] = f"{self.bounds[-1]:g} {self.unit}" + " or more" * (self.unit != "%")
+        top = f"{self.bounds[-1]:g} {self.unit}"
+        texts[self._bound_codes[-1]] = top if self.unit.startswith("%") else f"{top} or more"
+        texts[self._cloud_codes] = ["next to none"] * len(texts[self._cloud_codes])
         return [*texts, "no data"]
 
     def ticks(self) -> list[tuple[float, str]]:
@@ -123,7 +143,19 @@ VAPOUR = Scale(
 RAIN_CHANGE = Scale(
     "mm/h", (-64, -8, -4, -1, -0.2, 0.2, 1, 4, 8, 64), (*_DRIER, "#ffffff", *_WETTER), digits=2
 )
+TOTAL_CHANGE = Scale("mm", (-320, -40, -20, -5, -1, 1, 5, 20, 40, 320), (*_DRIER, "#ffffff", *_WETTER))
+CHANCE_CHANGE = replace(
+    TOTAL_CHANGE, unit="%", bounds=(-100, -50, -30, -15, -5, 5, 15, 30, 50, 100), digits=0
+)
 CLOUD_CHANGE = Scale("K", (-60, -10, -5, -2, -1, 1, 2, 5, 10, 60), (*_WETTER[::-1], "#ffffff", *_DRIER[::-1]))
+INFLUENCE = Scale(
+    "% of the most",
+    (-100, -30, -10, -3, 3, 10, 30, 60, 100),
+    (*_WETTER[:0:-1], "#ffffff", "#fed976", "#fd8d3c", "#e31a1c", "#800026"),
+    digits=0,
+    see_through=3,
+)
+CHANGE_OF = {RAIN: RAIN_CHANGE, TOTAL: TOTAL_CHANGE, CHANCE: CHANCE_CHANGE, INFRARED: CLOUD_CHANGE}
 OUTCOME = Scale(
     "",
     (0, 1, 2, 3, 4),

@@ -1,7 +1,6 @@
 """The forecast's whole timeline as an animated GIF."""
 
 import io
-from typing import TYPE_CHECKING
 
 import xarray as xr
 from PIL import Image
@@ -9,15 +8,13 @@ from PIL import Image
 from npm.support.files import PathLike, atomic_path
 from npm.support.times import HOUR
 from workbench import layers
+from workbench.cases import Case
 from workbench.figures.maps import view_figure
-
-if TYPE_CHECKING:
-    from workbench.cases import Case
 
 FRAME_MILLISECONDS, LAST_FRAME_MILLISECONDS = 600, 2000
 
 
-def save_animation(forecast: xr.Dataset, path: PathLike, case: "Case | None" = None) -> None:
+def save_animation(forecast: xr.Dataset, path: PathLike, case: Case | None = None) -> None:
     """Clouds and rain, from the first input frame to the last lead."""
     shown = [layers.cloud_layer(forecast), layers.rain_layer(forecast)]
     frames = [

@@ -6,39 +6,83 @@ from pathlib import Path
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.textpath import text_to_path
 
 from npm.support.files import PathLike, atomic_path
 from workbench.display.scales import INK, MUTED, RULE
+from workbench.figures.fonts import drawable, fit_fonts, font_for
 
-WIDTH, MARGIN, HEADER, LINE = 12.0, 0.3, 0.9, 0.17  # inches
-CHARACTERS_PER_LINE = 170
+WIDTH, MARGIN = 12.0, 0.3  # inches
+LINE_SPACING = 1.4
+
+
+class _Paragraph:
+    """Plain text, broken into lines that fit across a sheet."""
+
+    def __init__(self, text: str, size: float, colour: str, weight: str = "normal") -> None:
+        text, families = drawable(" ".join(text.split()))
+        self.font = font_for(families, size, weight)
+        self.colour = colour
+        self.lines = self._wrapped(text)
+
+    def _inches(self, text: str) -> float:
+        return text_to_path.get_text_width_height_descent(text, self.font, ismath=False)[0] / 72
+
+    def _wrapped(self, text: str) -> list[str]:
+        letters = len(text)
+        while text:
+            lines = textwrap.wrap(text, letters)
+            excess = max(map(self._inches, lines)) / (WIDTH - 2 * MARGIN)
+            if excess <= 1:
+                return lines
+            letters = int(max(map(len, lines)) / excess)
+        return []
+
+    @property
+    def height(self) -> float:
+        return len(self.lines) * LINE_SPACING * self.font.get_size() / 72
 
 
 class Sheet(Figure):
     """A figure that shows itself in a notebook without pyplot. Its body is `body` inches high."""
 
     def __init__(self, title: str, subtitle: str, footnote: str, body: float) -> None:
-        lines = textwrap.wrap(footnote, CHARACTERS_PER_LINE)
-        self.footer = 0.2 + LINE * len(lines)
-        self.height = HEADER + body + self.footer
+        heading = _Paragraph(title, 15, INK, "bold")
+        subheading = _Paragraph(subtitle, 9.5, MUTED)
+        limits = _Paragraph(footnote, 8.5, MUTED)
+        self.header = 0.42 + heading.height + subheading.height
+        self.footer = 0.2 + limits.height
+        self.height = self.header + body + self.footer
         super().__init__(figsize=(WIDTH, self.height), dpi=110, facecolor="white")
-        self.write(MARGIN, 0.2, textwrap.shorten(title, 90), size=15, weight="bold", color=INK)
-        self.write(MARGIN, 0.52, textwrap.shorten(subtitle, 150), size=9.5, color=MUTED)
-        self.write(MARGIN, HEADER + body + 0.05, "\n".join(lines), size=8.5, color=MUTED, linespacing=1.4)
+        self._write(heading, 0.18)
+        self._write(subheading, 0.21 + heading.height)
+        self._write(limits, self.header + body + 0.05)
 
-    def write(self, left: float, down: float, text: str, **style: object) -> None:
-        """Plain text, at inches from the top left corner."""
-        self.text(left / WIDTH, 1 - down / self.height, text, va="top", parse_math=False, **style)  # type: ignore[arg-type]
+    def _write(self, paragraph: _Paragraph, down: float) -> None:
+        self.text(
+            MARGIN / WIDTH,
+            1 - down / self.height,
+            "\n".join(paragraph.lines),
+            fontproperties=paragraph.font,
+            color=paragraph.colour,
+            va="top",
+            parse_math=False,
+        )
+
+    def draw(self, renderer: RendererBase) -> None:
+        fit_fonts(self)
+        super().draw(renderer)
 
     def place(self, left: float, down: float, wide: float, high: float) -> tuple[float, float, float, float]:
         """A rectangle for `add_axes`, from inches measured from the top left of the body."""
-        return left / WIDTH, 1 - (HEADER + down + high) / self.height, wide / WIDTH, high / self.height
+        return left / WIDTH, 1 - (self.header + down + high) / self.height, wide / WIDTH, high / self.height
 
     def charts(self, rows: int, columns: int, legend: bool = True) -> list[list[Axes]]:
         """Evenly spaced, plainly styled axes that fill the body, with room for a legend below."""
         wide = (WIDTH - 2 * MARGIN) / columns
-        high = (self.height - HEADER - self.footer - 0.35 * legend) / rows
+        high = (self.height - self.header - self.footer - 0.35 * legend) / rows
         return [
             [
                 _plain(
@@ -57,9 +101,16 @@ class Sheet(Figure):
             handles, labels = axes.get_legend_handles_labels()
             entries.update(zip(labels, handles, strict=True))
         legend = self.legend(
-            list(entries.values()), list(entries), loc="lower center", bbox_to_anchor=(0.5, self.footer / self.height),
-            ncols=6, frameon=False, fontsize=9, labelcolor=INK, borderaxespad=0,
-        )  # fmt: skip
+            list(entries.values()),
+            list(entries),
+            loc="lower center",
+            bbox_to_anchor=(0.5, self.footer / self.height),
+            ncols=6,
+            frameon=False,
+            fontsize=9,
+            labelcolor=INK,
+            borderaxespad=0,
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
 
@@ -78,7 +129,9 @@ class Sheet(Figure):
 
 
 def set_title(axes: Axes, text: str) -> None:
-    axes.set_title(text, loc="left", fontsize=10, fontweight="bold", color=INK, parse_math=False)
+    """A long title gets smaller type, so that it stays above its own chart."""
+    size = 10 * min(1, axes.get_position().width * WIDTH / (0.085 * max(len(text), 1)))
+    axes.set_title(text, loc="left", fontsize=size, fontweight="bold", color=INK, parse_math=False)
 
 
 def _plain(axes: Axes) -> Axes:

@@ -1,7 +1,8 @@
-"""Figures of the day swap."""
+"""Figures of the day and hour swap."""
 
 from workbench import day_swap
 from workbench.display import captions
+from workbench.display.charts.chart import Chart
 from workbench.figures.charts import chart_sheet
 from workbench.figures.maps import view_figure
 from workbench.figures.sheet import Sheet
@@ -13,21 +14,30 @@ def _title(state: State, title: str) -> str:
 
 
 def swap_figure(state: State, hours: float | None = None) -> Sheet:
-    """Clouds and rain for two dates, their difference and the truth, as in the paper's Figure 6."""
+    """Clouds and rain as told two times, their difference and the truth, as in the paper's Figure 6."""
     pair = day_swap.swapped(state)
     return view_figure(
         pair[0],
         day_swap.swap_layers(state),
         hours,
         columns=4,
-        title=_title(state, "One input, two dates"),
+        zoom=state.zoom,
+        title=_title(state, day_swap.title(state)),
         footnote=f"{day_swap.training_days(state)} {captions.limits(*pair)}",
     )
 
 
-def year_figure(state: State) -> Sheet:
-    """The mean forecast, with the same input told each month in turn."""
+def _curve_figure(state: State, charts: list[Chart], title: str) -> Sheet:
     forecast = state.forecast()
     footnote = f"{day_swap.training_days(state)} {captions.limits(forecast)}"
-    title = _title(state, "One input, twelve months")
-    return chart_sheet([day_swap.year_charts(state)], title, captions.provenance(forecast), footnote)
+    return chart_sheet([charts], _title(state, title), captions.provenance(forecast), footnote)
+
+
+def year_figure(state: State) -> Sheet:
+    """The mean forecast, with the same input told each month in turn."""
+    return _curve_figure(state, day_swap.year_charts(state), "One input, twelve months")
+
+
+def hour_figure(state: State) -> Sheet:
+    """The mean forecast, with the same input told each hour of the day in turn."""
+    return _curve_figure(state, day_swap.hour_charts(state), "One input, 24 hours")

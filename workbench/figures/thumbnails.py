@@ -8,7 +8,8 @@ from npm.support.files import PathLike, atomic_path
 from workbench import layers
 from workbench.cases import Case
 from workbench.display import geography
-from workbench.figures.maps import draw_layer, draw_outlines, draw_places
+from workbench.figures.drawing import draw_layer, draw_outlines, draw_places
+from workbench.figures.fonts import fit_fonts
 
 SIZE = (4.4, 1.7)  # inches
 SEA = "#eef4fb"
@@ -29,11 +30,12 @@ def save_thumbnail(case: Case, path: PathLike, forecast: xr.Dataset | None = Non
     else:
         axes.set_facecolor(SEA)
         draw_outlines(axes, grid)
-    draw_places(axes, grid, case)
+    draw_places(axes, grid, case.marks)
     _, _, bottom, top = geography.extent(grid)
     high = (top - bottom) * geography.aspect(grid) * SIZE[1] / SIZE[0]
     south = min(max(latitude - high / 2, bottom), top - high)
     axes.set_ylim(south, south + high)
     axes.spines["geo"].set_visible(False)
+    fit_fonts(figure)
     with atomic_path(path) as partial:
         figure.savefig(partial, dpi=170)

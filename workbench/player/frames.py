@@ -3,56 +3,32 @@
 import math
 import zlib
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.display.scales import MISSING
+from npm.geo.grid import Grid
+from workbench.display import geography
+from workbench.display.captions import UNSEEN_NOTE
+from workbench.display.scales import MISSING, Scale
 from workbench.layers import Layer
 
 MAX_CELLS = 80_000_000  # in all the frames of one player; past either limit, cells are pooled
 MAX_BYTES = 32_000_000
 PREVIEW_CELLS = 320  # along the longer side
 
-# Only as many cells are coloured as the screen can show at this zoom. Bokeh's colour mapper would do them all.
-SHOW = """
-const codesOf = ({store}, step) => (store._codes ??= [])[step] ??= new Response(
-  new Blob([store.data.packed[step]]).stream().pipeThrough(new DecompressionStream("deflate"))
-).arrayBuffer()
-const {start, end, bounds} = plot.x_range, [rows, columns] = maps[0].shape
-const needed = plot.inner_width * devicePixelRatio * (bounds[1] - bounds[0]) / (end - start) / columns
-const share = needed > 0.5 ? 1 : Math.ceil(8 * needed) / 8
-const high = Math.ceil(share * rows), wide = Math.ceil(share * columns)
-const step = Math.min(slider.value, maps[0].texts.length - 1), wanted = `${step} ${share}`
-if (slider._wanted == wanted || !share || !maps.every(({store}) => store.data.packed.length)) return
-slider._wanted = wanted
-Promise.all(maps.map((map) => codesOf(map, step))).then((buffers) => {
-  if (slider._wanted != wanted) return
-  const across = Int32Array.from({length: wide}, (_, column) => (column + 0.5) * columns / wide)
-  for (const [index, {source, palette, header, texts}] of maps.entries()) {
-    const all = new Uint8Array(buffers[index]), colours = Uint32Array.from(palette)
-    const codes = new Uint8Array(high * wide), pixels = new Uint32Array(high * wide)
-    for (let row = 0, cell = 0; row < high; row++) {
-      const first = Math.floor((row + 0.5) * rows / high) * columns
-      for (let column = 0; column < wide; column++, cell++)
-        pixels[cell] = colours[codes[cell] = all[first + across[column]]]
-    }
-    const shaped = (name, array) => [new source.data[name][0].constructor(array.buffer, [high, wide])]
-    source.data = {image: shaped("image", pixels), code: shaped("code", codes)}
-    source._step = step
-    header.text = texts[step]
-  }
-  const ahead = (map) => map.texts.forEach((_, other) => codesOf(map, other))
-  clearTimeout(slider._ahead)
-  slider._ahead = setTimeout(() => maps.forEach(ahead), 1000)
-})
-"""
 
+@dataclass(frozen=True)
+class Frames:
+    """All that a map needs of a layer. Each list has an entry for each step."""
 
-class Frames(NamedTuple):
-    packed: list[np.ndarray]  # for each step, its codes, deflated
-    empty: list[bool]  # for each step, whether no cell is known
-    has_gaps: bool  # some step is known only in part
+    title: str
+    scale: Scale
+    notes: Sequence[str]
+    packed: list[np.ndarray]  # the codes, deflated
+    missing: list[float]  # the share of the cells that are not known
+    unseen: list[list[list[np.ndarray]]] | None  # as from `geography.patches`
+    edge: np.ndarray | None  # of the layer's coverage
     shape: tuple[int, ...]
     pooling: int
 
@@ -67,12 +43,26 @@ class Frames(NamedTuple):
         return codes[np.ix_(*picks)]
 
 
-class Packed(list[Frames]):
+@dataclass(frozen=True)
+class Packed:
     """The frames of each layer of a player."""
+
+    grid: Grid
+    layers: Sequence[Frames]
 
     @property
     def nbytes(self) -> int:
-        return sum(blob.size for frames in self for blob in frames.packed)
+        return sum(blob.size for frames in self.layers for blob in frames.packed)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know of the dots on the maps, and of pooled cells."""
+        notes = []
+        if any(any(frames.unseen or ()) for frames in self.layers):
+            notes.append(UNSEEN_NOTE)
+        if (side := self.layers[0].pooling) > 1:
+            notes.append(f"Each map cell shows the heaviest rain or coldest cloud of {side} by {side} cells.")
+        return notes
 
 
 def pooled(codes: np.ndarray, factor: int, coldest: bool) -> np.ndarray:
@@ -86,22 +76,22 @@ def pooled(codes: np.ndarray, factor: int, coldest: bool) -> np.ndarray:
     return ranks if coldest else ranks - np.uint8(1)
 
 
-def _pack(layer: Layer, first: int, pooling: int) -> Frames:
+def _pack(layer: Layer, grid: Grid, pooling: int) -> Frames:
     packed, missing = [], []
-    for values in layer.values[first:]:
-        codes = pooled(layer.scale.encode(values), pooling, coldest=layer.scale.smooth)
+    for step in range(len(layer.values)):
+        codes = pooled(layer.codes(step), pooling, coldest=layer.scale.smooth)
         packed.append(np.frombuffer(zlib.compress(codes.tobytes(), 1), "u1"))
-        missing.append(np.count_nonzero(codes == MISSING) / codes.size)
-    empty = [share == 1 for share in missing]
-    return Frames(packed, empty, any(0 < share < 1 for share in missing), codes.shape, pooling)
+        missing.append(float(np.count_nonzero(codes == MISSING) / codes.size))
+    unseen = None if layer.unseen is None else [geography.patches(mask, grid) for mask in layer.unseen]
+    edge = geography.coverage_edge(layer.values, grid) if layer.has_edge else None
+    return Frames(layer.title, layer.scale, layer.notes, packed, missing, unseen, edge, codes.shape, pooling)
 
 
-def pack_layers(shown: Sequence[Layer], first: int, max_bytes: int = MAX_BYTES) -> Packed:
-    """The steps from `first` on, at the finest pooling that fits."""
-    cells = sum(layer.values[first:].size for layer in shown)
-    pooling = math.ceil(math.sqrt(cells / MAX_CELLS))
+def pack_layers(shown: Sequence[Layer], grid: Grid, max_bytes: int = MAX_BYTES) -> Packed:
+    """Layers on `grid`, at the finest pooling that fits in `max_bytes`."""
+    pooling = math.ceil(math.sqrt(sum(layer.values.size for layer in shown) / MAX_CELLS))
     while True:
-        frames = Packed(_pack(layer, first, pooling) for layer in shown)
-        if frames.nbytes <= max_bytes:
-            return frames
+        packed = Packed(grid, [_pack(layer, grid, pooling) for layer in shown])
+        if packed.nbytes <= max_bytes:
+            return packed
         pooling += 1

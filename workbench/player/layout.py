@@ -1,172 +1,152 @@
-"""Maps and their timeline, laid out to fit the window at true aspect."""
+"""The player: maps that move together, above their timeline."""
 
-import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from bokeh import events, models
 
-from npm.geo.grid import Grid
-from npm.support.times import HOUR
-from workbench import layers
-from workbench.display import captions, geography
-from workbench.layers import Layer
-from workbench.player.frames import SHOW, Packed, pack_layers
-from workbench.player.map import Map, Shared
-from workbench.player.timeline import Timeline
+from workbench.display import geography, marks
+from workbench.display.geography import Zoom
+from workbench.display.marks import Mark
+from workbench.player.assets import callback, stylesheet
+from workbench.player.frames import Packed
+from workbench.player.map import Map
+from workbench.player.shared import Shared
+from workbench.player.timeline import Step, Timeline
+from workbench.player.wall import Room, wall
 
-if TYPE_CHECKING:
-    from workbench.cases import Case
-
-PROJECTOR = (1366, 768)
-TITLE_AND_LEGEND, GAP, LEAST_HEIGHT = 54, 16, 130  # pixels
-_SIGNAL = "requestAnimationFrame(() => setTimeout(() => { slider.tags = ['painted'] }))"
+FRAME_MILLISECONDS = 550
+REACH = 0.025  # a click this close to a town, as a share of the map's width, means the town
 
 
-class Room(NamedTuple):
-    """The pixels of the window that the rest of the page takes, the timeline among them."""
+class Readouts(NamedTuple):
+    """What goes with each step of the timeline, besides the maps."""
 
-    beside: int = 50
-    around: int = 250
-
-
-def _columns(count: int, aspect: float, room: Room) -> int:
-    """The number of columns that makes the maps largest on a projector."""
-
-    def width(columns: int) -> float:
-        across = (PROJECTOR[0] - room.beside) / columns - GAP
-        down = (PROJECTOR[1] - room.around) / math.ceil(count / columns) - TITLE_AND_LEGEND
-        return min(across, down * aspect)
-
-    return max(range(1, count + 1), key=width)
-
-
-def _grid_css(count: int, columns: int, aspect: float, room: Room) -> tuple[str, str]:
-    rows = math.ceil(count / columns)
-    high = f"max({LEAST_HEIGHT}px, (100vh - {room.around}px) / {rows} - {TITLE_AND_LEGEND}px)"
-    grid = f""":host {{ display: grid !important; justify-content: center; gap: 6px {GAP}px !important;
-      grid-template-columns: repeat({columns}, minmax(0, calc({high} * {aspect:.4f}))); }}"""
-    return grid, f":host {{ container-type: inline-size; --map: calc(100cqw / {aspect:.4f}); }}"
+    html: Sequence[str]  # shown beside them
+    cursor: Sequence[float]  # the x at which the charts of the page draw their cursor
 
 
 class Player:
-    """`layout` is the Bokeh model to show.
+    """Linked maps over one timeline. `layout` is the Bokeh model to show.
 
     Parameters
     ----------
-    lead
-        The hours from the issue time to open on.
+    packed
+        The layers, each with a frame for every one of `steps`.
+    opening
+        The number of the step to open on.
     zoom
         Left, right, bottom and top, in the grid's units.
-    past
-        Whether the timeline has the observed steps too.
-    packed
-        The layers' frames, if they are already packed.
+    later
+        Send only a preview of each map, and the frames once that is on the screen. It needs a server.
     """
 
     def __init__(
         self,
-        forecast: xr.Dataset,
-        shown: Sequence[Layer],
-        case: "Case | None" = None,
+        packed: Packed,
+        steps: Sequence[Step],
+        opening: int = 0,
         *,
-        lead: float = 3,
-        zoom: Sequence[float] | None = None,
+        places: Sequence[Mark] = (),
+        zoom: Zoom | None = None,
         room: Room = Room(),  # noqa: B008
         columns: int | None = None,
-        past: bool = True,
-        places: bool = True,
-        packed: Packed | None = None,
+        readouts: Readouts | None = None,
+        later: bool = False,
     ) -> None:
-        self.grid, first = Grid.of(forecast), 0 if past else forecast.sizes["past"]
-        self.steps: pd.TimedeltaIndex = layers.timeline(forecast)[first:]
-        step = int(np.abs(self.steps - lead * HOUR).argmin())
-        packed = packed or pack_layers(shown, first)
-        self.pooling = packed[0].pooling
-        self.shared = Shared(self.grid, case.places if case and places else (), zoom)
-        self.maps = [Map(*pair, self.shared, step) for pair in zip(shown, packed, strict=True)]
+        self.grid = packed.grid
+        self.places = places
+        self._last_step = len(steps) - 1
+        self._readouts = models.ColumnDataSource(readouts._asdict()) if readouts else None
+        self.shared = Shared(self.grid, places, zoom)
+        self.timeline = Timeline(steps, opening)
+        self.maps = [Map(frames, self.shared, opening) for frames in packed.layers]
         # Once is enough, since the maps move together; and on separate maps the labels cannot collide.
-        self.maps[0].name_places(shown[0], self.shared)
-        self.maps[-1].name_degrees(shown[-1], self.grid)
-        self.timeline = Timeline(
-            captions.issued(forecast), self.steps, step, case.time_zone if case else "UTC"
-        )
+        self.maps[0].name_places()
+        self.maps[-1].name_degrees()
+        maps = wall([item.card for item in self.maps], geography.aspect(self.grid), room, columns)
+        if readouts:
+            beside = self._readout(readouts.html[opening])
+            maps.stylesheets = [*maps.stylesheets, ":host { flex: 1000 1 600px !important; }"]
+            flow = {"flex-wrap": "wrap", "gap": "6px 22px"}
+            maps = models.Row(maps, beside, sizing_mode="stretch_width", styles=flow)
+        self.layout = models.Column(maps, self.timeline.row, sizing_mode="stretch_width", margin=0)
         self._link()
-        aspect = geography.aspect(self.grid)
-        grid_css, card_css = _grid_css(
-            len(shown), columns or _columns(len(shown), aspect, room), aspect, room
-        )
-        for item in self.maps:
-            item.card.stylesheets = [card_css]
-        wall = models.Row(
-            *(item.card for item in self.maps), sizing_mode="stretch_width", stylesheets=[grid_css]
-        )
-        self.layout = models.Column(wall, self.timeline.row, sizing_mode="stretch_width", margin=0)
+        if later:
+            self._send_once_painted()
+        else:
+            self._send()
 
-    @property
-    def note(self) -> str:
-        if self.pooling == 1:
-            return ""
-        return f"Each map cell shows the heaviest rain or coldest cloud of {self.pooling} by {self.pooling} cells."
+    def _readout(self, html: str) -> models.Div:
+        readout = models.Div(
+            text=html, stylesheets=[stylesheet("readout")], syncable=False, disable_math=True
+        )
+        read = callback("readout", slider=self.timeline.slider, store=self._readouts, readout=readout)
+        self.timeline.slider.js_on_change("value", read)
+        self._readouts.js_on_change("data", read)  # type: ignore[union-attr]
+        return readout
 
     def _link(self) -> None:
-        slider, plot = self.timeline.slider, self.maps[0].plot
-        maps = [item.script_args for item in self.maps]
-        show = models.CustomJS(code=SHOW, args={"slider": slider, "plot": plot, "maps": maps})
-        slider.js_on_change("value", show)
+        timeline, plot = self.timeline, self.maps[0].plot
+        show = callback(
+            "show", slider=timeline.slider, plot=plot, maps=[item.script_args for item in self.maps]
+        )
+        timeline.slider.js_on_change("value", show)
         plot.x_range.js_on_change("end", show)
         for item in self.maps:
             item.store.js_on_change("data", show)
         # Bokeh has no event for a model being shown, but a plot gets its width just then.
-        plot.js_on_change("inner_width", show, self.timeline.listen_to_keys)
-        self.timeline.whole_map.js_on_click(models.CustomJS(code="plot.reset.emit()", args={"plot": plot}))
+        plot.js_on_change("inner_width", show, callback("keys", slider=timeline.slider, row=timeline.row))
+        play = callback("play", slider=timeline.slider, row=timeline.row, milliseconds=FRAME_MILLISECONDS)
+        timeline.play.js_on_change("active", play)
+        timeline.whole_map.js_on_click(models.CustomJS(code="plot.reset.emit()", args={"plot": plot}))
 
-    def send_the_rest_later(self) -> None:
-        """On a server: send only a preview of each map, and the frames once that is on the screen."""
-        waiting, slider = list(self.maps), self.timeline.slider
-        for item in waiting:
-            item.store.data = {"packed": []}
-        self.maps[0].plot.js_on_change("inner_width", models.CustomJS(code=_SIGNAL, args={"slider": slider}))
+    def _send(self) -> None:
+        for item in self.maps:
+            item.send_frames()
 
-        def send(attr: str, old: object, new: object) -> None:
-            while waiting:
-                item = waiting.pop()
-                item.store.data = {"packed": item.frames.packed}
+    def _send_once_painted(self) -> None:
+        slider = self.timeline.slider
+        self.maps[0].plot.js_on_change("inner_width", callback("painted", slider=slider))
+        slider.on_change("tags", lambda attr, old, new: self._send())
 
-        slider.on_change("tags", send)
+    def update(self, packed: Packed, readouts: Readouts | None = None) -> None:
+        """Put other frames of the same scales and shape on the maps. The timeline and the zoom stay."""
+        for item, frames in zip(self.maps, packed.layers, strict=True):
+            if frames is not item.frames:
+                item.frames = frames
+                item.send_frames()
+        if readouts and self._readouts and readouts.html != self._readouts.data["html"]:
+            self._readouts.data = readouts._asdict()
 
-    def on_lead(self, callback: Callable[[float], None]) -> None:
-        """Call with the hours from the issue time, whenever the timeline comes to rest."""
-        steps = self.steps
+    def on_step(self, report: Callable[[int], None]) -> None:
+        """Call `report` with the number of the step, whenever the timeline comes to rest."""
         self.timeline.slider.on_change(
-            "value_throttled", lambda attr, old, new: callback(steps[min(int(new), len(steps) - 1)] / HOUR)
+            "value_throttled", lambda attr, old, new: report(min(int(new), self._last_step))
         )
 
-    def on_zoom(self, callback: Callable[[tuple[float, ...] | None], None]) -> None:
-        """Call with left, right, bottom and top after each zoom or pan; with None for the whole map."""
-        whole, cell = self.shared.edges, self.grid.dx
+    def on_zoom(self, report: Callable[[Zoom | None], None]) -> None:
+        """Call `report` with the edges after each zoom or pan; with None for the whole map."""
 
         def moved(event: events.RangesUpdate) -> None:
             edges = (event.x0, event.x1, event.y0, event.y1)
-            callback(None if np.allclose(edges, whole, rtol=0, atol=cell / 10) else edges)
+            is_whole = np.allclose(edges, self.shared.edges, rtol=0, atol=self.grid.dx / 10)
+            report(None if is_whole else edges)
 
         for item in self.maps:
             item.plot.on_event(events.RangesUpdate, moved)
-        self.timeline.whole_map.on_click(lambda: callback(None))
+        self.timeline.whole_map.on_click(lambda: report(None))
 
-    def on_click(self, callback: Callable[[float, float], None], marked: tuple[float, float]) -> None:
-        """Mark a longitude and latitude, and call with those of each click."""
-        x, y = geography.to_map(self.grid, *marked)
-        self.shared.marker.data = {"x": [x], "y": [y]}
-        move = models.CustomJS(
-            code="marker.data = {x: [cb_obj.x], y: [cb_obj.y]}", args={"marker": self.shared.marker}
-        )
-        grid = self.grid
+    def on_click(self, report: Callable[[Mark | None, tuple[float, float]], None], chosen: Mark) -> None:
+        """Highlight `chosen`, and call `report` with the place, if any, and the position of each click."""
+
+        def clicked(event: events.Tap) -> None:
+            reach = REACH * (self.shared.x_range.end - self.shared.x_range.start)
+            longitude, latitude = map(float, self.grid.to_lonlat(event.x, event.y))
+            report(marks.mark_at(self.places, self.grid, event.x, event.y, reach), (longitude, latitude))
+
+        self.shared.highlight(chosen)
         for item in self.maps:
-            item.plot.js_on_event(events.Tap, move)
-            item.plot.on_event(
-                events.Tap, lambda event: callback(*map(float, grid.to_lonlat(event.x, event.y)))
-            )
+            item.draw_highlight()
+            item.plot.on_event(events.Tap, clicked)

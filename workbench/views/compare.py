@@ -1,131 +1,221 @@
 """Compare: the forecast beside what was observed, and beside its rivals."""
 
+from functools import partial
 from html import escape
 from typing import Any
 
+import pandas as pd
 import panel as pn
-import xarray as xr
 
+from npm.forecasts.members import has_members
+from npm.scenes.scene import rain_of
 from workbench import layers
-from workbench.comparison import pooled, rival_scores
+from workbench.comparison import Entrant, pooled, rival_scores, with_rivals
 from workbench.display import captions
 from workbench.display.charts.chart import Chart, Line, colour_of, hour_ticks
+from workbench.display.charts.skill import best_of
 from workbench.figures import view_figure
+from workbench.figures.sheet import Sheet
 from workbench.layers import Layer
 from workbench.player import Room
-from workbench.state import State
-from workbench.views import controls, theme
-from workbench.views.page import FORECAST, Page, framed
-from workbench.views.plots import chart_card
-from workbench.views.section import Section
+from workbench.player.frames import Packed
+from workbench.state import FORECAST, SAVED, State
+from workbench.views import controls, downloads, maps, place, theme
+from workbench.views.page import Page
+from workbench.views.section import Change, Section
 
-SIDE = 300  # pixels
-
-
-def _truth(state: State) -> str:
-    return (
-        state.truth
-        if state.truth in captions.TRUTH_NAMES
-        else next(iter(layers.truths_of(state.scene())), "imerg")
-    )
+SIDE = 290  # pixels
+SCORES = {"csi": "CSI", "pod": "POD", "far": "FAR", "bias": "Bias"}
+POOLING = (
+    "The table pools the counts of all leads; the Skill page and nowcast verify average the leads' scores. "
+    "One forecast is a small sample."
+)
 
 
-def _forecasts(state: State) -> list[xr.Dataset]:
-    return [state.forecast(), *([state.copy(model=state.second).forecast()] if state.second else [])]
+def _truth(state: State) -> str | None:
+    """The observed rain to score against: the chosen one if the scene has it, else its first."""
+    present = layers.truths_of(state.scene())
+    return state.truth if state.truth in present else next(iter(present), None)
+
+
+def _models(state: State) -> dict[str, State]:
+    """The state of the chosen model and that of the second, by the names to show."""
+    states = [state, *([state.copy(model=state.second)] if state.second else [])]
+    return {
+        f"{own.forecast().attrs['model']}, as saved" if own.model_name == SAVED else own.model_name: own
+        for own in states
+    }
+
+
+def _field(state: State, name: str) -> Layer:
+    if state.field == "chance":
+        return state.total_chance().titled(f"{name}: chance of {state.amount_mm:g} mm")
+    build = layers.rain_layer if state.field == "rate" else layers.total_layer
+    return build(state.forecast()).titled(f"Forecast by {name}")
+
+
+def _shows_member(state: State) -> bool:
+    return not state.second and state.field != "chance"
 
 
 def compare_layers(state: State) -> list[Layer]:
-    forecasts, present = _forecasts(state), layers.truths_of(state.scene())
-    build, observed = (
-        (layers.rain_layer, state.observed)
-        if state.field == "rate"
-        else (layers.total_layer, state.observed_total)
-    )
-    shown = [
-        layers.onto(build(f), f, forecasts[0]).titled(f"Forecast by {f.attrs['model']}") for f in forecasts
-    ]
-    # A second model takes the panel of a radar that is not there.
-    truths = dict.fromkeys(["imerg", *(["radar"] if not state.second else []), *present])
-    outcomes = layers.outcome_layer(
-        layers.rain_layer(forecasts[0]), state.observed(_truth(state)), state.threshold
-    )
-    return [*shown, *map(observed, truths), outcomes]
+    """The forecasts; their difference, or else a member; what fell; and each forecast's outcome."""
+    models, forecast = _models(state), state.forecast()
+    shown = [layers.onto(_field(own, name), own.forecast(), forecast) for name, own in models.items()]
+    if len(shown) == 2:
+        shown.append(layers.difference_layer(shown[0], shown[1], " minus ".join(reversed(models))))
+    elif has_members(forecast) and _shows_member(state):
+        shown.append(layers.member_layer(forecast, state.member, state.field))
+    elif has_members(forecast):
+        shown.append(layers.total_layer(forecast))
+    observed = state.observed if state.field == "rate" else state.observed_total
+    shown += map(observed, layers.truths_of(state.scene()))
+    if truth := _truth(state):
+        for name, own in models.items():
+            rain = layers.onto(layers.rain_layer(own.forecast()), own.forecast(), forecast)
+            shown.append(layers.outcome_layer(rain, state.observed(truth), state.threshold, name))
+    return shown
 
 
-def _scores(state: State) -> pn.Column:
-    truth = state.observed(_truth(state))
-    if truth.empty()[state.forecast().sizes["past"] :].all():
-        return theme.column(
-            theme.html(
-                f'<h2>No scores</h2><p class="muted">{escape(truth.title)} is absent for these hours.</p>'
-            )
-        )
-    scores = rival_scores(state, _truth(state))
-    rows = scores[scores["threshold"] == state.threshold]
+def _packed(state: State) -> Packed:
+    sources = tuple(own.source() for own in _models(state).values())
+    key = ("compare", sources, state.field, state.member, state.amount_mm, state.threshold, _truth(state))
+    return maps.packed_layers(state, key, compare_layers)
+
+
+def _entrant(state: State, model: str) -> Entrant:
+    own = state.copy(model=model)
+    return Entrant(own.forecast(), own.nowcaster())
+
+
+def _scores(state: State) -> pd.DataFrame | None:
+    """The rows at the chosen threshold. None if no rain was observed in the forecast's hours."""
+    truth = _truth(state)
+    if truth is None or state.observed(truth).empty()[state.forecast().sizes["past"] :].all():
+        return None
+    chosen = {name: _entrant(state, own.model_name) for name, own in _models(state).items()}
+    entrants = with_rivals(chosen, partial(_entrant, state))
+    return rival_scores(entrants, rain_of(state.scene(), truth), [state.threshold])
+
+
+def _score_chart(state: State, scores: pd.DataFrame) -> Chart:
     lines = [
         Line(str(model), own["lead_hours"], own["csi"], colour_of(index))
-        for index, (model, own) in enumerate(rows.groupby("model", sort=False))
+        for index, (model, own) in enumerate(scores.groupby("model", sort=False))
     ]
-    title = f"CSI at {state.threshold:g} mm/h against {truth.title}"
-    chart = Chart(
-        title, lines, "Lead, hours", hour_ticks(lines[0].x), absent="No rain reached this threshold"
-    )
-    table = pooled(scores, state.threshold).set_axis(["CSI", "POD", "FAR", "Bias"], axis=1).rename_axis(None)
-    table = table.reset_index(names="All leads").to_html(
-        index=False, float_format="%.2f", na_rep="none", border=0
-    )
-    seen = rows["overlaps_training"].any()
-    caveat = (
-        "A model was trained on this day. " * bool(seen)
-        + "One forecast is a small sample; the Skill page has many."
-    )
+    title = f"CSI at {state.threshold:g} mm/h against {state.observed(_truth(state) or '').title}"
+    return Chart(title, lines, "Lead, hours", hour_ticks(lines[0].x), absent="No rain reached this threshold")
+
+
+def _score_table(scores: pd.DataFrame, threshold: float) -> str:
+    table = pooled(scores, threshold)
+    best = {score: best_of(table[score], score) for score in SCORES}
+    rows = [
+        f"<td>{escape(str(model))}</td>" + "".join(theme.score_cell(own[s], best[s][index]) for s in SCORES)
+        for index, (model, own) in enumerate(table.iterrows())
+    ]
+    return theme.table(["Leads pooled", *SCORES.values()], rows)
+
+
+def _score_card(state: State) -> Any:
+    if (scores := _scores(state)) is None:
+        return theme.html('<h2>No scores</h2><p class="muted">Observed rain is absent for these hours.</p>')
+    seen = scores["model"][scores["overlaps_training"]].unique()
+    notes = [f"Trained on this day: {', '.join(seen)}. {POOLING}" if len(seen) else POOLING]
     return theme.column(
-        chart_card(chart, "clamp(170px, 36vh, 420px)", flex="none"),
-        theme.html(f'{table}<p class="muted">{caveat}</p>', margin=(8, 0, 0, 0)),
+        theme.charts([_score_chart(state, scores)], columns=1, lowest=165),
+        theme.html(_score_table(scores, state.threshold) + theme.paragraphs(notes)),
+        flex=theme.FILL,
     )
 
 
-def _figure(state: State) -> bytes:
-    footnote = captions.limits(*_forecasts(state))
+def _place_summary(state: State) -> pn.pane.HTML:
+    figures = [
+        place.forecast_figures(place.series_of(own), name, state.amount_mm)
+        for name, own in _models(state).items()
+    ]
+    return theme.html(place.summary(state, place.series_of(state), "".join(figures)))
+
+
+def numbers(state: State) -> downloads.Numbers:
+    models, scores = _models(state), _scores(state)
+    tables = {"place.csv": pd.concat([place.series_of(own).table for own in models.values()])}
+    if scores is not None:
+        tables |= {"scores.csv": scores, "pooled.csv": pooled(scores, state.threshold).reset_index()}
+    return downloads.Numbers(
+        captions.is_simulated(state.forecast()),
+        [] if scores is None else [_score_chart(state, scores)],
+        downloads.forecast_maps(compare_layers(state), state.forecast()),
+        tables,
+        {f"forecast-{downloads.plain_name(name)}.nc": own.forecast() for name, own in models.items()},
+    )
+
+
+def figure(state: State) -> Sheet:
+    shown = compare_layers(state)
     return view_figure(
-        state.forecast(), compare_layers(state), state.lead, state.subject.case, footnote=footnote
-    ).png(150)
+        state.forecast(),
+        shown,
+        maps.opening_lead(state, shown),
+        state.subject.case,
+        places=state.marks(),
+        zoom=state.zoom,
+        footnote=captions.limits(*(own.forecast() for own in _models(state).values())),
+    )
+
+
+def _amended(snapshot: State, shown: maps.Maps) -> Change:
+    return maps.amendment(shown, _packed(snapshot), snapshot.chosen_mark())
 
 
 class Compare(Page):
-    slug, purpose = "compare", "The forecast beside what fell"
+    label = "Compare"
+    purpose = "The forecast beside what fell"
 
     def controls(self) -> list[Any]:
         state = self.state
         truths = {"Automatic": "", **{name: key for key, name in captions.TRUTH_NAMES.items()}}
+        fields = {"Rate": "rate", "Total": "total", "Chance": "chance"}
         return [
             *controls.forecast_choices(state),
             controls.choice(
-                state, "Second model", "second", 135, lambda: {"None": "", **controls.model_options(state)}
+                state, "Second model", "second", 115, lambda: {"None": "", **controls.model_options(state)}
             ),
-            controls.buttons(state, "Show", "field", {"Rate": "rate", "Total": "total"}),
+            controls.buttons(state, "Show", "field", fields),
+            controls.shown_if(state, partial(_shows_member, state), controls.member_stepper(state)),
+            controls.shown_if(state, lambda: state.field == "chance", controls.amount_input(state)),
             controls.threshold_buttons(state),
-            controls.choice(state, "Score against", "truth", 125, lambda: truths),
-            controls.labelled("Download", controls.download(state, "Figure", "compare.png", _figure)),
+            controls.choice(state, "Score against", "truth", 102, lambda: truths),
+            self.downloads.buttons(
+                lambda state: f"{downloads.forecast_name(state)}_compare", numbers, figure
+            ),
         ]
 
     def body(self) -> pn.Row:
-        choices = (*FORECAST, "second", "truth", "threshold")
-        self.maps = Section(self.state, self._maps, (*choices, "field"), ("lead", "zoom"), 560, first=True)
-        self.scores = Section(self.state, _scores, choices, height=400)
-        return theme.row(
-            theme.column(self.maps, flex="1000 1 620px"),
-            theme.column(self.scores, flex=f"1 0 {SIDE}px"),
-            gap=26,
+        state, scored = self.state, (*FORECAST, "second", "truth", "threshold")
+        drawn_from = (*scored, "field", "amount")
+        self.maps = Section(
+            state, self._maps, drawn_from, ("lead", "zoom"), height=560, flex="1000 1 620px", first=True
         )
+        state.param.watch(lambda *_: self.maps.amend(_amended), ["member", *place.PLACE])
+        self.scores = Section(state, _score_card, scored, height=300, flex=theme.FILL)
+        self.point = Section(state, _place_summary, (*FORECAST, "second", "amount", *place.PLACE), height=90)
+        side = theme.column(
+            self.scores, controls.place_select(state, SIDE), self.point, flex=f"1 0 {SIDE}px", gap="4px"
+        )
+        return theme.row(self.maps, side, gap=22, flex=theme.FILL)
 
-    def _maps(self, snapshot: State) -> pn.Column:
-        forecasts = _forecasts(snapshot)
-        player = self.play(snapshot, forecasts[0], compare_layers(snapshot), room=Room(SIDE + 66, 218))
-        radar = "radar" in layers.truths_of(snapshot.scene())
-        note = (
-            "The orange line is the edge of radar coverage."
-            if radar
-            else "Radar is absent." * bool(snapshot.second)
+    def _maps(self, snapshot: State) -> maps.Maps:
+        scene = snapshot.scene()
+        edge = "The orange line is the edge of radar coverage." if "radar" in scene.children else ""
+        shown = maps.forecast_maps(
+            self.state,
+            snapshot,
+            _packed(snapshot),
+            [own.forecast() for own in _models(snapshot).values()],
+            f"{edge} {scene.attrs.get('notes', '')}".strip(),
+            places=snapshot.marks(),
+            room=Room(SIDE + 62, 196),
         )
-        return framed(player, *forecasts, note=f"{note} {snapshot.scene().attrs.get('notes', '')}".strip())
+        shown.pick_on_click(snapshot.chosen_mark())
+        return shown

@@ -1,8 +1,8 @@
 """Widgets that follow a state, and set it."""
 
-import asyncio
-import io
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import panel as pn
@@ -10,81 +10,125 @@ import panel as pn
 from npm.support.errors import NowcastError
 from npm.support.quantities import THRESHOLDS
 from npm.support.times import format_time
-from workbench.state import SAVED, State
+from workbench.state import MAX_MEMBER, SAVED, State
 from workbench.views import theme
-from workbench.views.section import is_served
 
-STYLE: dict[str, Any] = {"margin": 0, "stylesheets": [theme.WIDGET]}
+Options = Callable[[], Mapping[str, Any]]  # the values to offer, by their labels
+
+_NO_CHOICE = "\N{EN DASH}"  # stands for a value that is not on offer, as from a bad link
+
+
+def style() -> dict[str, Any]:
+    return {"margin": 0, "stylesheets": [theme.stylesheet("widget")]}
 
 
 def bind(
-    widget: Any, state: State, show: Callable[[], Mapping[str, Any]], choose: Callable[[Any], Any]
+    widget: Any,
+    state: State,
+    show: Callable[[], Mapping[str, Any]],
+    choose: Callable[[Any], Any] | None = None,
 ) -> Any:
     """`show()` gives the widget's parameters for the state, and `choose(value)` takes the user's answer."""
     showing = False
 
-    def refresh(*_: object) -> None:
+    def follow_state(*_: object) -> None:
         nonlocal showing
         showing = True
         try:
-            widget.param.update(
-                {key: value for key, value in show().items() if getattr(widget, key) != value}
-            )
-        except NowcastError:
-            pass  # a link names something that is not here; the page says so where the maps would be
+            with suppress(
+                NowcastError
+            ):  # a link names what is not here; the page says so in place of its maps
+                widget.param.update({key: new for key, new in show().items() if getattr(widget, key) != new})
         finally:
             showing = False
 
-    refresh()
-    state.param.watch(refresh, [name for name in state.param if name not in ("lead", "zoom", "point")])
-    widget.param.watch(lambda event: showing or choose(event.new), "value")
+    def take_answer(event: Any) -> None:
+        if choose and not showing:
+            choose(event.new)
+
+    follow_state()
+    state.param.watch(follow_state, [name for name in state.param if name not in ("lead", "zoom")])
+    if choose:
+        widget.param.watch(take_answer, "value")
     return widget
 
 
+def shown_if(state: State, condition: Callable[[], bool], widget: Any) -> Any:
+    return bind(widget, state, lambda: {"visible": condition()})
+
+
 def select(
-    state: State, label: str, width: int, options: Callable[[], Mapping[str, Any]], current: Callable[[], Any],
+    state: State,
+    label: str,
+    width: int,
+    options: Options,
+    current: Callable[[], Any],
     choose: Callable[[Any], Any],
-) -> pn.widgets.Select:  # fmt: skip
+) -> pn.widgets.Select:
+    """A list. The widget holds only the labels, since Panel confuses values such as None and 0."""
+
     def show() -> dict[str, Any]:
-        listed = dict(options())
-        try:
+        offered = options()
+        with suppress(NowcastError):
             value = current()
-        except NowcastError:
-            value = None
-        # With a blank entry for a bad link, any real choice is a change.
-        return (
-            {"options": listed, "value": value}
-            if value in listed.values()
-            else {"options": {"": None, **listed}, "value": None}
-        )
+            for name, option in offered.items():
+                if option == value:
+                    return {"options": list(offered), "value": name}
+        return {"options": [_NO_CHOICE, *offered], "value": _NO_CHOICE}
 
-    widget = pn.widgets.Select(label=label, width=width, **STYLE)
-    return bind(widget, state, show, lambda value: value is None or choose(value))
+    def take(name: str) -> None:
+        if name in (offered := options()):
+            choose(offered[name])
+
+    return bind(pn.widgets.Select(label=label, width=width, **style()), state, show, take)
 
 
-def choice(state: State, label: str, name: str, width: int, options: Callable[[], Mapping[str, Any]]) -> Any:
+def choice(state: State, label: str, name: str, width: int, options: Options) -> pn.widgets.Select:
     """A list that sets one parameter of the state."""
-    return select(
-        state, label, width, options, lambda: getattr(state, name), lambda value: setattr(state, name, value)
-    )
+    return select(state, label, width, options, partial(getattr, state, name), partial(setattr, state, name))
 
 
 def labelled(label: str, *widgets: Any) -> pn.Column:
-    caption = theme.html(
-        f'<div class="muted" style="font-size:11px;line-height:16px;white-space:nowrap">{label}</div>',
-        width=40,
-    )
-    return pn.Column(caption, pn.Row(*widgets, margin=0, styles={"gap": "6px"}), margin=0)
+    caption = theme.html(f'<div class="caption">{label}</div>', width=None)
+    fit = {"max-width": "100%"}
+    return pn.Column(caption, pn.Row(*widgets, margin=0, styles={"gap": "4px", **fit}), margin=0, styles=fit)
+
+
+def button(label: str, press: Callable[[], Any], **options: Any) -> pn.widgets.Button:
+    return pn.widgets.Button(label=label, on_click=lambda _: press(), **style(), **options)
 
 
 def buttons(state: State, label: str, name: str, options: Mapping[str, Any]) -> pn.Column:
-    group = pn.widgets.RadioButtonGroup(options=dict(options), **STYLE)
-    bind(group, state, lambda: {"value": getattr(state, name)}, lambda value: setattr(state, name, value))
+    """A row of buttons that sets one parameter of the state."""
+    group = pn.widgets.RadioButtonGroup(options=dict(options), **style())
+    bind(group, state, lambda: {"value": getattr(state, name)}, partial(setattr, state, name))
     return labelled(label, group)
 
 
-def threshold_buttons(state: State, label: str = "Threshold, mm/h") -> pn.Column:
-    return buttons(state, label, "threshold", {f"{threshold:g}": threshold for threshold in THRESHOLDS})
+def threshold_buttons(state: State, label: str = "Rate, mm/h") -> pn.Column:
+    """A threshold from the Skill page may be none of ours. It is then added."""
+
+    def show() -> dict[str, Any]:
+        rates = sorted({*THRESHOLDS, state.threshold})
+        return {"options": {f"{rate:g}": rate for rate in rates}, "value": state.threshold}
+
+    group = pn.widgets.RadioButtonGroup(**style())
+    return labelled(label, bind(group, state, show, partial(setattr, state, "threshold")))
+
+
+def amount_input(state: State) -> pn.widgets.FloatInput:
+    def choose(amount: float | None) -> None:
+        state.amount = amount if amount and amount > 0 else None
+
+    widget = pn.widgets.FloatInput(label="Total, mm", start=0.1, step=5, width=78, **style())
+    return bind(widget, state, lambda: {"value": state.amount_mm}, choose)
+
+
+def member_stepper(state: State) -> pn.Column:
+    def step(by: int) -> None:
+        state.member = (state.member - 1 + by) % MAX_MEMBER + 1
+
+    return labelled("Member", button("Previous", partial(step, -1)), button("Next", partial(step, 1)))
 
 
 def model_options(state: State) -> dict[str, str]:
@@ -93,55 +137,44 @@ def model_options(state: State) -> dict[str, str]:
     return {**own, **{name: name for name in state.catalogue.models}}
 
 
-def forecast_choices(state: State) -> list[pn.widgets.Select]:
-    """Case, model and issue time."""
-
+def case_and_model(state: State) -> list[pn.widgets.Select]:
     def cases() -> dict[str, str]:
         subjects = state.catalogue.subjects
         titles = [subject.title for subject in subjects.values()]
         return {
-            s.title if titles.count(s.title) == 1 else f"{s.title} [{name}]": name
-            for name, s in subjects.items()
+            subject.title if titles.count(subject.title) == 1 else f"{subject.title} [{name}]": name
+            for name, subject in subjects.items()
         }
 
-    def times() -> dict[str, str]:
-        return {format_time(time): time.isoformat() for time in state.subject.issue_times}
-
+    models = partial(model_options, state)
     return [
-        select(state, "Case", 245, cases, lambda: state.subject.name, state.choose_case),
-        select(
-            state,
-            "Model",
-            135,
-            lambda: model_options(state),
-            lambda: state.model_name,
-            lambda v: setattr(state, "model", v),
-        ),
-        select(
-            state,
-            "Issue time",
-            185,
-            times,
-            lambda: state.issued.isoformat(),
-            lambda v: setattr(state, "time", v),
-        ),
+        select(state, "Case", 220, cases, lambda: state.subject.name, state.choose_case),
+        select(state, "Model", 125, models, lambda: state.model_name, partial(setattr, state, "model")),
     ]
 
 
-def download(
-    state: State, label: str, filename: str, make: Callable[[State], bytes]
-) -> pn.widgets.FileDownload:
-    def now() -> io.BytesIO:
-        return io.BytesIO(make(state.copy()))
+def forecast_choices(state: State) -> list[pn.widgets.Select]:
+    """Case, model and issue time."""
 
-    async def in_a_thread() -> io.BytesIO:
-        button.loading = True
-        try:
-            return io.BytesIO(await asyncio.to_thread(make, state.copy()))
-        finally:
-            button.loading = False
+    def times() -> dict[str, Any]:
+        return {format_time(time): time for time in state.subject.issue_times}
 
-    button = pn.widgets.FileDownload(
-        callback=in_a_thread if is_served() else now, label=label, filename=filename, **STYLE
+    time = select(state, "Issue time", 184, times, lambda: state.issued, partial(setattr, state, "time"))
+    return [*case_and_model(state), time]
+
+
+def place_select(state: State, width: int) -> pn.widgets.Select:
+    """The case's places and the user's. A cell that was clicked is listed while it is chosen."""
+
+    def options() -> dict[str, str]:
+        places = {mark.name: mark.name for mark in state.marks()}
+        if state.point and not state.place:
+            return {**places, "This cell": ""}
+        return places or {"The wettest cell": ""}
+
+    def current() -> str:
+        return state.place or ("" if state.point else next(iter(options().values())))
+
+    return select(
+        state, "Place", width, options, current, lambda name: state.param.update(place=name, point=None)
     )
-    return button

@@ -1,145 +1,167 @@
 """The explorer: one forecast, from the observed past to the last lead."""
 
-import math
-import tempfile
-from html import escape
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import panel as pn
 
-import npm
-from npm.support.times import HOUR
+from npm.support.errors import NowcastError
 from workbench import layers
-from workbench.display.charts.point import point_series
+from workbench.display import captions
+from workbench.display.geography import format_position
+from workbench.display.scales import INFLUENCE, RULE
 from workbench.figures import view_figure
+from workbench.figures.sheet import Sheet
 from workbench.layers import Layer
 from workbench.player import Room
-from workbench.state import State
-from workbench.views import controls, theme
-from workbench.views.page import FORECAST, Page, framed
-from workbench.views.plots import chart_card
-from workbench.views.section import Section
+from workbench.player.frames import Packed
+from workbench.state import FORECAST, State
+from workbench.views import controls, downloads, maps, place, theme
+from workbench.views.page import Page
+from workbench.views.section import Change, Section
 
 MAPS = {
     "Infrared": "ir",
     "Vapour": "wv",
     "Rain": "rain",
+    "Member": "member",
     "Total": "total",
     "Chance": "chance",
+    "Total chance": "exceed",
     "Observed": "observed",
+    "Why?": "why",
 }
+WITH_CONTROLS = {"member", "chance", "exceed"}  # these maps bring a second row of controls
 
 
 def chosen_maps(state: State) -> list[str]:
-    if chosen := [key for key in MAPS.values() if key in state.maps.split(",")]:
+    if chosen := [key for key in MAPS.values() if key in state.maps]:
         return chosen
     return ["ir", "rain"] if state.subject.wide else ["ir", "rain", "total"]
 
 
+def _why_layer(state: State) -> Layer:
+    forecast, mark = state.forecast(), state.chosen_mark()
+    title = f"Why at {format_position(mark.longitude, mark.latitude)}"
+    try:
+        return layers.influence_layer(forecast, state.influence(), title)
+    except NowcastError as error:  # the other maps are still good
+        shape = (len(layers.timeline(forecast)), *forecast["rain"].shape[1:])
+        return layers.absent_layer(title, INFLUENCE, shape, str(error))
+
+
 def explorer_layers(state: State) -> list[Layer]:
     forecast, scene = state.forecast(), state.scene()
-
-    def vapour() -> Layer:
-        channel = "wv073" if "wv073" in scene["images"] and "wv063" not in scene["images"] else "wv063"
-        return state.cached(channel, lambda: layers.cloud_layer(forecast, channel, scene))
-
-    builders = {
-        "ir": lambda: [state.cached("ir105", lambda: layers.cloud_layer(forecast))],
-        "wv": lambda: [vapour()],
-        "rain": lambda: [state.cached("rain", lambda: layers.rain_layer(forecast))],
-        "total": lambda: [state.cached("total", lambda: layers.total_layer(forecast))],
+    vapour = "wv073" if "wv073" in scene["images"] and "wv063" not in scene["images"] else "wv063"
+    builders: dict[str, Callable[[], list[Layer]]] = {
+        "ir": lambda: [layers.cloud_layer(forecast)],
+        "wv": lambda: [layers.cloud_layer(forecast, vapour, scene)],
+        "rain": lambda: [layers.rain_layer(forecast)],
+        "member": lambda: [layers.member_layer(forecast, state.member)],
+        "total": lambda: [layers.total_layer(forecast)],
         "chance": lambda: [layers.chance_layer(forecast, state.threshold)],
-        "observed": lambda: [state.observed(truth) for truth in layers.truths_of(scene) or ["imerg"]],
+        "exceed": lambda: [state.total_chance()],
+        "why": lambda: [_why_layer(state)],
+        "observed": lambda: [state.observed(truth) for truth in layers.truths_of(scene) or ["other"]],
     }
     return [layer for key in chosen_maps(state) for layer in builders[key]()]
 
 
-def _netcdf(state: State) -> bytes:
-    forecast = state.forecast()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "forecast.nc"
-        state.catalogue.cache.exclusively(lambda: npm.save_forecast(forecast, path))
-        return path.read_bytes()
-
-
-def _figure(state: State) -> bytes:
-    return view_figure(state.forecast(), explorer_layers(state), state.lead, state.subject.case).png(150)
-
-
-def _point(state: State) -> pn.Row:
-    forecast = state.forecast()
-    observed = {
-        truth: (state.observed(truth), state.observed_total(truth))
-        for truth in layers.truths_of(state.scene())
+def _packed(state: State) -> Packed:
+    settings = {
+        "member": state.member,
+        "chance": state.threshold,
+        "exceed": state.amount_mm,
+        "why": (state.place, state.point),
     }
-    series = point_series(forecast, *state.position(), observed)
-    case = state.subject.case
-    name = (
-        case.places[0].name
-        if case and not state.point
-        else "This cell"
-        if state.point
-        else "The wettest cell"
+    key = ("explorer", *((name, settings.get(name)) for name in chosen_maps(state)))
+    return maps.packed_layers(state, key, explorer_layers)
+
+
+def numbers(state: State) -> downloads.Numbers:
+    forecast, series = state.forecast(), place.series_of(state)
+    shown = downloads.forecast_maps(explorer_layers(state), forecast)
+    if "why" in state.maps:
+        with suppress(NowcastError):  # the map says why there is none
+            shown["influence"] = state.influence()
+    return downloads.Numbers(
+        captions.is_simulated(forecast),
+        series.charts,
+        shown,
+        {"place.csv": series.table},
+        {"forecast.nc": forecast},
     )
-    totals = "".join(
-        f'<div class="figure">{escape(source)}<b>{"no data" if math.isnan(mm) else f"{mm:.1f} mm"}</b></div>'
-        for source, mm in series.totals.items()
+
+
+def figure(state: State) -> Sheet:
+    shown = explorer_layers(state)
+    hours = maps.opening_lead(state, shown)
+    return view_figure(
+        state.forecast(), shown, hours, state.subject.case, places=state.marks(), zoom=state.zoom
     )
-    hours = forecast.indexes["lead"][-1] / HOUR
-    absent = "" if observed else '<div class="muted">Observed rain is absent.</div>'
-    summary = theme.html(
-        f'<div class="point"><h2>{escape(name)}</h2><div class="muted">{series.position} · {hours:g}-hour total</div>'
-        f'{totals}{absent}<div class="muted" style="margin-top:4px">Click a map for another place.</div></div>'
+
+
+def _summary(state: State) -> pn.pane.HTML:
+    series = place.series_of(state)
+    return theme.html(
+        place.summary(state, series, place.forecast_figures(series, "Forecast", state.amount_mm))
     )
-    cards = [chart_card(chart, "clamp(125px, 18.5vh, 230px)") for chart in series.charts]
-    return theme.row(
-        theme.column(summary, flex="0 0 195px"),
-        *cards,
-        gap=24,
-        border_top=f"1px solid {theme.RULE}",
-        padding_top="9px",
-        margin_top="7px",
-    )
+
+
+def _charts(state: State) -> pn.pane.Bokeh:
+    return theme.charts(place.series_of(state).charts, columns=3, lowest=150)
+
+
+def _amended(snapshot: State, shown: maps.Maps) -> Change:
+    return maps.amendment(shown, _packed(snapshot), snapshot.chosen_mark())
 
 
 class Explorer(Page):
-    slug, purpose = "explorer", "Six hours of rain, from infrared images alone"
+    label = "Explorer"
+    purpose = "Six hours of rain, from infrared images alone"
 
     def controls(self) -> list[Any]:
         state = self.state
-        maps = pn.widgets.CheckButtonGroup(options=MAPS, **controls.STYLE)
-        controls.bind(
-            maps,
-            state,
-            lambda: {"value": chosen_maps(state)},
-            lambda keys: setattr(state, "maps", ",".join(keys)),
-        )
+
+        def with_map(key: str, control: Any) -> Any:
+            return controls.shown_if(state, lambda: key in chosen_maps(state), control)
+
+        picker = pn.widgets.CheckButtonGroup(options=MAPS, **controls.style())
+        controls.bind(picker, state, lambda: {"value": chosen_maps(state)}, partial(setattr, state, "maps"))
         return [
             *controls.forecast_choices(state),
-            controls.labelled("Maps", maps),
-            controls.threshold_buttons(state, "Chance of, mm/h"),
-            controls.labelled(
-                "Download",
-                controls.download(state, "NetCDF", "forecast.nc", _netcdf),
-                controls.download(state, "Figure", "forecast.png", _figure),
-            ),
+            controls.labelled("Maps", picker),
+            self.downloads.buttons(downloads.forecast_name, numbers, figure),
+            with_map("member", controls.member_stepper(state)),
+            with_map("chance", controls.threshold_buttons(state)),
+            with_map("exceed", controls.amount_input(state)),
         ]
 
     def body(self) -> pn.Column:
-        self.maps = Section(
-            self.state,
-            self._maps,
-            (*FORECAST, "maps", "threshold"),
-            ("lead", "zoom", "point"),
-            440,
-            first=True,
+        state = self.state
+        drawn_from = (*FORECAST, "maps", "threshold", "amount")
+        self.maps = Section(state, self._maps, drawn_from, ("lead", "zoom"), height=440, first=True)
+        state.param.watch(self._flip_or_move, ["member", *place.PLACE])
+        self.point = Section(state, _summary, (*FORECAST, *place.PLACE, "amount"), height=100)
+        self.charts = Section(state, _charts, (*FORECAST, *place.PLACE), flex="1000 1 640px")
+        side = theme.column(controls.place_select(state, 230), self.point, flex="1 0 230px", gap="3px")
+        rule = {"border_top": f"1px solid {RULE}", "padding_top": "6px", "margin_top": "6px"}
+        return theme.column(
+            self.maps, theme.row(side, self.charts, gap=24, flex=theme.FILL, **rule), flex=theme.FILL
         )
-        self.point = Section(self.state, _point, (*FORECAST, "point"))
-        return theme.column(self.maps, self.point)
 
-    def _maps(self, snapshot: State) -> pn.Column:
-        state, forecast = self.state, snapshot.forecast()
-        player = self.play(snapshot, forecast, explorer_layers(snapshot), room=Room(40, 385))
-        player.on_click(lambda lon, lat: state.report(point=f"{lon:.4f},{lat:.4f}"), snapshot.position())
-        return framed(player, forecast)
+    def _flip_or_move(self, *events: Any) -> None:
+        if "why" in self.state.maps and any(event.name in place.PLACE for event in events):
+            self.maps.refresh()  # it takes long enough to need the spinner
+        else:
+            self.maps.amend(_amended)
+
+    def _maps(self, snapshot: State) -> maps.Maps:
+        room = Room(40, 434 if WITH_CONTROLS & set(chosen_maps(snapshot)) else 382)
+        shown = maps.forecast_maps(
+            self.state, snapshot, _packed(snapshot), [snapshot.forecast()], places=snapshot.marks(), room=room
+        )
+        shown.pick_on_click(snapshot.chosen_mark())
+        return shown

@@ -1,140 +1,161 @@
-"""Cases: what there is to open, and what must be fetched first."""
+"""Cases: what there is to replay, and what must be fetched first."""
 
 import asyncio
 import base64
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 from urllib.parse import urlencode
 
 import panel as pn
 
+from npm.fetch.wording import format_bytes
 from workbench.cases import Case, fetch_case, is_on_disk
-from workbench.cases.data import can_fetch
+from workbench.cases.holdings import Holding, holdings
+from workbench.display.scales import RULE
 from workbench.state import State
 from workbench.views import controls, theme
 from workbench.views.page import Page
-from workbench.views.section import Section, explain, is_served
+from workbench.views.section import Section
+from workbench.views.threads import in_thread, is_served, message_for
 
 POLL_SECONDS = 0.25
-
-GRID = """
-:host { display: grid !important; gap: 12px 16px !important;
-  grid-template-columns: repeat(auto-fill, minmax(min(100%, max(360px, 27%)), 1fr)); }
-"""
-CARD = f"""
-.picture {{ display: block; width: 100%; height: clamp(120px, 20.5vh, 260px); object-fit: cover; background: #f1f5fb;
-  border-bottom: 1px solid {theme.RULE}; }}
-.text {{ padding: 8px 14px 0; }}
-.text h2 {{ font-size: 14.5px; }}
-.text p {{ margin: 4px 0 0; font-size: 12px; line-height: 1.35; }}
-.tag {{ position: absolute; top: 8px; left: 8px; padding: 2px 8px; border-radius: 5px;
-  font-size: 11px; background: #ffffffe6; }}
-.status {{ font-size: 12px; color: {theme.MUTED}; }}
-.status.ready {{ color: #00694d; }}
-.open {{ float: right; margin-left: 14px; font-weight: 600; }}
-"""
+OPENS = {"replay": "Replay", "explorer": "Explore", "compare": "Compare"}
 
 
-def _description(case: Case) -> str:
-    picture, tag = '<div class="picture"></div>', "No picture"
-    if case.picture:
-        data = base64.b64encode(case.picture.read_bytes()).decode()
-        picture = f'<img class="picture" alt="{escape(case.title)}" src="data:image/png;base64,{data}">'
-        forecast = "Simulated forecast" if case.simulated else "Forecast" if case.sources.originals else ""
-        tag = (
-            ""
-            if not case.shipped
-            else f"{forecast}: six-hour total"
-            if forecast
-            else "Location only: no forecast is shipped"
-        )
-    where = " · ".join(filter(None, [case.region, f"{case.issue_time:%d %B %Y} UTC".lstrip("0")]))
+def _link(page: str, name: str, markup: str, kind: str = "") -> str:
+    """Only a server has pages to link to."""
+    query = escape(urlencode({"case": name}))
+    return f'<a class="{kind}" href="./{page}?{query}">{markup}</a>' if is_served() else markup
+
+
+def _picture(case: Case) -> str:
+    if case.picture is None:
+        return '<div class="picture"></div><span class="tag">No picture</span>'
+    data = base64.b64encode(case.picture.read_bytes()).decode()
+    image = f'<img class="picture" alt="{escape(case.title)}" src="data:image/png;base64,{data}">'
+    if not case.shipped:
+        return image
+    if case.simulated:
+        tag = "Simulated forecast: six-hour total"
+    else:
+        tag = "Forecast: six-hour total" if case.sources.originals else "Location only"
+    return f'{image}<span class="tag">{tag}</span>'
+
+
+def _description(case: Case, name: str) -> str:
+    where = " · ".join(filter(None, [case.region, f"{case.issue_time.day} {case.issue_time:%B %Y} UTC"]))
     return (
-        f'{picture}{f"<span class=tag>{tag}</span>" if tag else ""}<div class="text"><h2>{escape(case.title)}</h2>'
+        f'{_link("replay", name, _picture(case))}<div class="text"><h2>{_link("replay", name, escape(case.title))}</h2>'
         f'<div class="muted">{escape(where)}</div><p>{escape(case.story)}</p></div>'
     )
 
 
+def _lack(holding: Holding) -> str:
+    """What is missing of one source, and what fetching it takes."""
+    if holding.fault:
+        return f"<div>{escape(holding.fault)}</div>"
+    missing = holding.files - holding.on_disk
+    files = f"{missing} of {holding.files} files" if holding.on_disk else f"{missing} files"
+    said = f"{escape(holding.source)}: {files}, about {format_bytes(holding.bytes_to_fetch)}"
+    if not holding.key_advice:
+        return f"<div>{said}, no key needed</div>"
+    key = "its key is set" if holding.has_key else "needs a key, which is not set"
+    return f"<details><summary>{said}; {key}</summary>{escape(holding.key_advice)}</details>"
+
+
+def status(held: Sequence[Holding], note: str = "") -> str:
+    """Markup that says what is on disk. `note` is what the last download had to say."""
+    lacking = [holding for holding in held if not holding.is_whole]
+    if not held:
+        headline = "Needs no data."
+    elif any(holding.fault for holding in held):
+        headline = "Its files cannot be found."
+    elif not lacking:
+        headline = "On disk."
+    elif any(holding.on_disk for holding in held):
+        headline = "Partly on disk. Missing:"
+    else:
+        headline = "Not on disk. To fetch:"
+    said = f'<div class="caution">{escape(note)}</div>' if note else ""
+    kind = "status" if lacking else "status ready"
+    return f'<div class="{kind}"><b>{headline}</b>{"".join(map(_lack, lacking))}{said}</div>'
+
+
 class CaseCard(pn.viewable.Viewer):
-    def __init__(self, state: State, name: str, case: Case) -> None:
+    def __init__(self, name: str, case: Case) -> None:
         super().__init__()
-        self.state, self.case_name, self.case = state, name, case
-        self.status = theme.html("", CARD, align="center")
-        self.bar = pn.indicators.Progress(
-            value=0, max=100, width=110, visible=False, margin=0, align="center"
+        self.case_name = name
+        self.case = case
+        self.status = theme.html("", "card")
+        self.button = pn.widgets.Button(
+            label="Fetch", color="primary", align="end", on_click=self.fetch, **controls.style()
         )
-        self.button = pn.widgets.Button(label="Fetch", color="primary", **controls.STYLE)
-        self.button.on_click(self.fetch)
-        self._show(is_on_disk(case))
+        self._show(*self._look())
 
     def __panel__(self) -> pn.Column:
         foot = theme.row(
-            self.status,
-            self.bar,
-            self.button,
-            wrap=False,
-            padding="4px 14px 8px",
-            margin_top="auto",
-            min_height="42px",
+            self.status, self.button, flex_wrap="nowrap", padding="6px 14px 8px", margin_top="auto"
         )
         frame = {
-            "border": f"1px solid {theme.RULE}",
-            "border-radius": "10px",
+            "border": f"1px solid {RULE}",
+            "border_radius": "10px",
             "overflow": "hidden",
             "height": "100%",
         }
-        return theme.column(theme.html(_description(self.case), CARD), foot, flex="none", **frame)
-
-    def _show(self, ready: bool, note: str = "") -> None:
-        self.button.visible = can_fetch(self.case) and (
-            not ready or bool(note) or not self.case.sources.originals
+        return theme.column(
+            theme.html(_description(self.case, self.case_name), "card"), foot, flex="none", **frame
         )
-        self.button.label = "Fetch the rest" if ready else "Fetch"
-        status = "Needs no data" if self.case.simulated else "On disk" if ready else "Not on disk"
-        query = escape(urlencode({"case": self.case_name}))
-        links = [
-            f'<a class="open" href="./{page}?{query}">{text}</a>'
-            for page, text in (("compare", "Compare"), ("explorer", "Explore"))
-        ]
-        offered = "".join(links) if ready and is_served() else ""
-        self.status.object = (
-            f'{offered}<div class="status{" ready" * ready}">{status}{". " * bool(note)}{escape(note)}</div>'
+
+    def _look(self) -> tuple[list[Holding], bool]:
+        """What the case holds, and whether that is enough to open it."""
+        held = holdings(self.case)
+        return held, is_on_disk(self.case) and not any(holding.fault for holding in held)
+
+    def _show(self, held: Sequence[Holding], opens: bool, note: str = "") -> None:
+        self.button.visible = any(holding.on_disk < holding.files for holding in held)
+        self.button.label = "Fetch the rest" if opens else "Fetch"
+        pages = OPENS.items() if opens and is_served() else ()
+        self.status.object = status(held, note) + "".join(
+            _link(page, self.case_name, label, "open") for page, label in pages
         )
 
     async def fetch(self, _: object = None) -> None:
-        percent = 0
+        share = 0.0
 
         def follow(done: int, total: int) -> None:
-            nonlocal percent
-            percent = 100 * done // total
+            nonlocal share
+            share = done / max(total, 1)
 
-        def work() -> tuple[bool, str]:
+        def work() -> tuple[list[Holding], bool, str]:
             try:
                 note = " ".join(fetch_case(self.case, follow))
             except Exception as error:
-                note = explain(error)
-            self.state.catalogue.cache.clear()
-            return is_on_disk(self.case), note
+                note = f"The download failed. {message_for(error)}"
+            return *self._look(), note
 
-        self.button.disabled = self.bar.visible = True
-        self.status.object = '<div class="status">Fetching</div>'
-        job = asyncio.ensure_future(asyncio.to_thread(work))
+        self.button.disabled = True
+        job = asyncio.ensure_future(in_thread(work))
         while not job.done():
+            self.status.object = (
+                f'<div class="status"><progress value="{share:.2f}"></progress>Fetching</div>'
+            )
             await asyncio.wait([job], timeout=POLL_SECONDS)
-            self.bar.value = min(percent, 100)
-        self.button.disabled = self.bar.visible = False
+        self.button.disabled = False
         self._show(*job.result())
 
 
+def _cards(state: State) -> Any:
+    cards = [
+        CaseCard(name, subject.case) for name, subject in state.catalogue.subjects.items() if subject.case
+    ]
+    return pn.Row(*cards, sizing_mode="stretch_width", margin=0, stylesheets=[theme.stylesheet("gallery")])
+
+
 class Gallery(Page):
-    slug, purpose = "cases", "Storms to replay"
+    label = "Cases"
+    purpose = "Storms to replay"
 
     def body(self) -> Section:
-        self.cards = Section(self.state, self._cards, (), height=560)
+        self.cards = Section(self.state, _cards, (), height=560, first=True)
         return self.cards
-
-    def _cards(self, snapshot: State) -> Any:
-        cards = [
-            CaseCard(self.state, name, s.case) for name, s in snapshot.catalogue.subjects.items() if s.case
-        ]
-        return pn.Row(*cards, sizing_mode="stretch_width", margin=0, stylesheets=[GRID])

@@ -1,37 +1,50 @@
 """What all pages share: the state, the row of controls and, on a server, the links and the URL."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from html import escape
 from typing import Any, ClassVar
 
 import panel as pn
-import xarray as xr
+from bokeh.models import CustomJS
 
-from workbench.display import captions
-from workbench.layers import Layer
-from workbench.player import Player
-from workbench.player.frames import pack_layers
+from npm.support.errors import NowcastError
 from workbench.state import State
 from workbench.views import theme
-from workbench.views.section import is_served
+from workbench.views.downloads import Downloads
+from workbench.views.threads import is_served
 
-PAGES = {
+LINKS = {
     "explorer": "Explorer",
     "compare": "Compare",
+    "replay": "Replay",
     "day_swap": "Day swap",
     "skill": "Skill",
     "cases": "Cases",
 }
-FORECAST = ("case", "model", "time")  # the choices that make a forecast; links between pages keep them
+# A link takes its query as it is used, so that the bar need not be drawn again at each step of a timeline.
+_KEEP_CHOICES = " ".join(f'on{event}="this.search = location.search"' for event in ("click", "pointerdown"))
 
 
 class Page(pn.viewable.Viewer):
-    """Give it a `State` to share with other pages of a notebook, or keyword choices for a new one."""
+    """A dashboard. A subclass sets `label` and `purpose`, and defines `body` and perhaps `controls`.
 
-    slug: ClassVar[str]
-    purpose: ClassVar[str]
+    Parameters
+    ----------
+    state
+        To share with other pages of a notebook. By default it gets a new one.
+    links
+        The label of each page in the bar, by the last part of its address.
+    choices
+        For the state, such as `case="simulated"`.
+    """
 
-    def __init__(self, state: State | None = None, **choices: Any) -> None:
+    label: ClassVar[str] = ""
+    purpose: ClassVar[str] = ""
+
+    def __init__(
+        self, state: State | None = None, *, links: Mapping[str, str] = LINKS, **choices: Any
+    ) -> None:
         super().__init__()
         self.state = state or State()
         self.state.param.update(choices)
@@ -40,14 +53,20 @@ class Page(pn.viewable.Viewer):
             self.state.read_query(
                 {key: values[-1].decode(errors="replace") for key, values in arguments.items()}
             )
-        controls = theme.row(*self.controls(), margin_bottom="10px")
-        body = theme.column(controls, self.body(), padding="7px 20px 6px", background="white")
-        self.layout = theme.column(*(self._links_and_url() if is_served() else ()), body)
+        with suppress(NowcastError):  # each section says what is wrong
+            self.state.catalogue.refresh()
+        self.downloads = Downloads(self.state)
+        controls = theme.row(*self.controls(), gap=12, margin_bottom="8px")
+        body = theme.column(controls, self.downloads, self.body(), flex=theme.FILL)
+        body.stylesheets = [*body.stylesheets, theme.stylesheet("body")]
+        self.layout = theme.column(self._header(links), body, min_height="100vh") if is_served() else body
 
     def controls(self) -> list[Any]:
+        """The widgets above the body."""
         return []
 
     def body(self) -> Any:
+        """Anything that Panel can show."""
         raise NotImplementedError
 
     def __panel__(self) -> pn.Column:
@@ -55,48 +74,20 @@ class Page(pn.viewable.Viewer):
 
     @classmethod
     def title(cls) -> str:
-        return f"{PAGES[cls.slug]} · NPM Workbench"
+        return f"{cls.label} · NPM Workbench"
 
-    def _links_and_url(self) -> list[Any]:
-        header = theme.html("", theme.HEADER)
-        # Panel's own Location adds an entry to the browser's history at every step of the timeline.
-        address = pn.widgets.TextInput(value=self.state.query(), visible=False)
-        address.jscallback(
-            value="history.replaceState(null, '', location.pathname + (cb_obj.value && '?' + cb_obj.value))"
+    def _header(self, links: Mapping[str, str]) -> pn.Column:
+        anchors = "".join(
+            f'<a href="./{escape(slug)}" {_KEEP_CHOICES} {"aria-current=page" if label == self.label else ""}>'
+            f"{escape(label)}</a>"
+            for slug, label in links.items()
         )
-
-        def update(*_: object) -> None:
-            query = escape(self.state.query(*FORECAST))
-            links = (
-                f'<a href="./{slug}?{query}"{" aria-current=page" * (slug == self.slug)}>{name}</a>'
-                for slug, name in PAGES.items()
-            )
-            header.object = (
-                f"<nav><strong>NPM Workbench</strong>{''.join(links)}<span>{self.purpose}</span></nav>"
-            )
-            address.value = self.state.query()
-
-        update()
-        self.state.param.watch(update, list(self.state.param))
-        return [header, address]
-
-    def play(self, snapshot: State, forecast: xr.Dataset, shown: Sequence[Layer], **options: Any) -> Player:
-        """A player that opens on the state's lead and zoom, and keeps them up to date."""
-        state, first = self.state, 0 if options.get("past", True) else forecast.sizes["past"]
-        view = (self.slug, snapshot.copy(lead=0.0, zoom="", point="").query())
-        packed = snapshot.cached(view, lambda: pack_layers(shown, first))
-        case, zoom = snapshot.subject.case, snapshot.extent
-        player = Player(forecast, shown, case, lead=snapshot.lead, zoom=zoom, packed=packed, **options)
-        if is_served():
-            player.send_the_rest_later()
-        player.on_lead(lambda hours: state.report(lead=hours))
-        player.on_zoom(lambda edges: state.report(zoom=",".join(f"{edge:.7g}" for edge in edges or ())))
-        return player
-
-
-def framed(player: Player, *forecasts: xr.Dataset, note: str = "") -> pn.Column:
-    """The maps, above the line that says what they are and where not to trust them."""
-    plain = " ".join(filter(None, [f"{captions.provenance(forecasts[0])}.", note, player.note]))
-    return theme.column(
-        pn.pane.Bokeh(player.layout, margin=0), theme.footnote(plain, captions.limits(*forecasts))
-    )
+        bar = f"<nav><strong>NPM Workbench</strong>{anchors}<span>{escape(self.purpose)}</span></nav>"
+        header = theme.column(theme.html(bar, "header"))
+        header.tags = [self.state.query()]
+        header.jscallback(tags=theme.script("address"))
+        self.state.param.watch(
+            lambda *_: header.param.update(tags=[self.state.query()]), list(self.state.param)
+        )
+        pn.state.curdoc.js_on_event("connection_lost", CustomJS(code=theme.script("connection"), module=True))  # type: ignore[union-attr]
+        return header

@@ -1,29 +1,16 @@
 """A part of a page that is built again, off the event loop, whenever a choice that it depends on changes."""
 
-import asyncio
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import panel as pn
 
-from npm.support.errors import NowcastError
 from workbench.state import State
 from workbench.views import theme
+from workbench.views.threads import in_thread, is_served, message_for
 
-logger = logging.getLogger(__name__)
-
-
-def is_served() -> bool:
-    return pn.state.curdoc is not None and pn.state.curdoc.session_context is not None
-
-
-def explain(error: Exception) -> str:
-    if isinstance(error, NowcastError):
-        return str(error)
-    logger.error("A page could not be drawn", exc_info=error)
-    return f"This could not be drawn ({type(error).__name__}). The server's log has the details."
+Change = Callable[[], None]
 
 
 class Section(pn.viewable.Viewer):
@@ -35,8 +22,12 @@ class Section(pn.viewable.Viewer):
         The choices that it is built from.
     follows
         Choices that it can show by itself, such as the lead. It is built again only if Python changes them.
+    height
+        In pixels, until there is something to show.
     first
         Build it while the browser loads its scripts. Other sections wait until the page is up.
+    then
+        Called each time that what was built has been shown.
     """
 
     def __init__(
@@ -45,15 +36,27 @@ class Section(pn.viewable.Viewer):
         build: Callable[[State], Any],
         depends: Sequence[str],
         follows: Sequence[str] = (),
+        *,
         height: int = 160,
+        flex: str = "none",
         first: bool = False,
+        then: Change | None = None,
     ) -> None:
         super().__init__()
-        self.state, self._build, self._depends = state, build, depends
+        self.state = state
+        self.content: Any = None  # what `build` gave; None while it is at work, and after an error
+        self.box = theme.column(flex=flex)
+        self.box.param.update(loading=True, min_height=height)
+        self._build = build
+        self._depends = depends
+        self._then = then
+        self._document = pn.state.curdoc if is_served() else None
         self._requests = 0
-        self.box = pn.Column(sizing_mode="stretch_width", margin=0, loading=True, min_height=height)
         state.param.watch(self._changed, [*depends, *follows])
-        pn.state.onload(self.refresh) if is_served() and not first else self.refresh()
+        if self._document and not first:
+            pn.state.onload(self.refresh)
+        else:
+            self.refresh()
 
     def __panel__(self) -> pn.Column:
         return self.box
@@ -62,29 +65,61 @@ class Section(pn.viewable.Viewer):
         if not self.state.reporting or any(event.name in self._depends for event in events):
             self.refresh()
 
-    def refresh(self) -> None:
-        self._requests += 1
-        self.box.loading = True
-        if is_served():
-            pn.state.execute(partial(self._refresh_later, self._requests, self.state.copy()))
+    def refresh(self, *, quietly: bool = False) -> None:
+        """Build it again. Unless `quietly`, what it shows is greyed out meanwhile."""
+        self.content = None
+        if not quietly:
+            self.box.loading = True
+        self._start(lambda snapshot: partial(self._show, self._build(snapshot)))
+
+    def amend(self, prepare: Callable[[State, Any], Change]) -> None:
+        """Change what is shown, in place. `prepare(snapshot, content)` does the work and returns the change."""
+        # A notebook hears of a change to a Bokeh model only while it waits for the answer to its own message.
+        if self.content is None or not (self._document or self.state.reporting):
+            self.refresh()
         else:
-            self._show(self._attempt(self._requests, self.state.copy()))
+            content = self.content
+            self._start(lambda snapshot: prepare(snapshot, content))
 
-    async def _refresh_later(self, request: int, snapshot: State) -> None:
-        content = await asyncio.to_thread(self._attempt, request, snapshot)
+    def _start(self, work: Callable[[State], Change]) -> None:
+        self._requests += 1
+        attempt = partial(self._attempt, work, self.state.copy())
+        if self._document is None:
+            attempt()()
+        else:
+            pn.state.execute(partial(self._finish_later, self._requests, attempt))
 
-        def show_if_current() -> None:
-            if request == self._requests:
-                self._show(content)
-
-        # A change sent while the browser is still taking in the page can be lost, leaving it empty.
-        pn.state.onload(show_if_current)
-
-    def _attempt(self, request: int, snapshot: State) -> Any:
+    def _attempt(self, work: Callable[[State], Change], snapshot: State) -> Change:
         try:
-            return self._build(snapshot) if request == self._requests else None
+            snapshot.refresh()
+            return work(snapshot)
         except Exception as error:
-            return theme.error(explain(error))
+            return partial(self._show_error, message_for(error))
+
+    async def _finish_later(self, request: int, attempt: Callable[[], Change]) -> None:
+        if request != self._requests:
+            return
+        change, document = await in_thread(attempt), self._document
+        if document is None or document.session_context is None:
+            return  # the tab has been closed
+
+        def apply() -> None:
+            if request != self._requests:
+                return
+            # A change sent while the browser is still taking in the page can be lost, leaving it empty.
+            if document.session_context.session.connection_count and not pn.state.loaded:
+                pn.state.onload(partial(pn.state.execute, apply, schedule=True))
+            else:
+                change()
+
+        pn.state.execute(apply, schedule=True)
 
     def _show(self, content: Any) -> None:
+        self.content = content
         self.box.param.update(objects=[content], loading=False, min_height=None)
+        if self._then:
+            self._then()
+
+    def _show_error(self, message: str) -> None:
+        self.content = None
+        self.box.param.update(objects=[theme.html(theme.alert(message))], loading=False, min_height=None)

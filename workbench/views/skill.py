@@ -1,21 +1,44 @@
 """Skill: the output of `nowcast verify`."""
 
-import math
+from functools import partial
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 import panel as pn
 import xarray as xr
 
-from npm.verification.files import open_scores
-from workbench.catalogue import pick
-from workbench.display.charts.skill import SCORE_NAMES, models_of, skill_charts, skill_subtitle
-from workbench.figures import skill_figure
+from npm.support.times import HOUR
+from workbench.display.charts import odds, skill
+from workbench.display.charts.chart import Chart
+from workbench.figures import skill_figure, totals_skill_figure
+from workbench.figures.sheet import Sheet
+from workbench.player.charts import key
 from workbench.state import State
-from workbench.views import controls, theme
+from workbench.views import controls, downloads, theme
 from workbench.views.page import Page
-from workbench.views.plots import chart_card, key
 from workbench.views.section import Section
+
+MEANINGS = {
+    "csi": "CSI is hits over hits, misses and false alarms: 1 is perfect.",
+    "pod": "Detection is the share of the observed rain area that was forecast: 1 is perfect.",
+    "far": "The false alarm ratio is the share of the forecast rain area that stayed dry: 0 is perfect.",
+    "bias": "Frequency bias is the area forecast over the area observed: 1 is right.",
+    "crps": "CRPS is the error of the members as a whole: 0 is perfect. For a model with no members it is "
+    "the mean absolute error.",
+    "rmse": "These files held no observed rain, so only the forecast clouds are scored.",
+}
+REFERENCE = "A reference reads observed rain, which arrives too late for a real forecast."
+
+
+class Ranking(NamedTuple):
+    """One number for each model."""
+
+    title: str
+    score: str  # a key of MEANINGS
+    values: xr.DataArray
+    intervals: xr.DataArray | None
 
 
 def _name(state: State) -> str:
@@ -23,69 +46,129 @@ def _name(state: State) -> str:
 
 
 def _open(state: State) -> xr.Dataset:
-    known = pick(state.catalogue.scores, _name(state), "set of scores")
-    return (
-        known
-        if isinstance(known, xr.Dataset)
-        else state.catalogue.cache.get(known, lambda: open_scores(known))
-    )
+    return state.catalogue.open_scores(_name(state))
 
 
-def _ranking(scores: xr.Dataset, threshold: float) -> str:
-    """A table of mean CSI that is also the legend."""
+def _shows_totals(state: State) -> bool:
+    return state.topic == "totals" and skill.has_rain(_open(state))
+
+
+def ranking(state: State) -> Ranking:
+    scores = _open(state)
+    if not skill.has_rain(scores):
+        return Ranking(
+            "Infrared RMSE in K, mean over leads", "rmse", scores["mean_rmse"], scores["mean_rmse_interval"]
+        )
+    if _shows_totals(state):
+        last = odds.at_area(scores, state.area).isel(lead=-1)
+        hours = scores.indexes["lead"][-1] / HOUR
+        title = f"CRPS of the {hours:g}-hour total over {float(last['area']):,.0f} km², mm"
+        return Ranking(title, "crps", last["total_crps"], None)
+    threshold = skill.nearest_threshold(scores, state.threshold)
+    chosen = scores.sel(threshold=threshold)
+    title = f"{skill.SCORE_NAMES[state.score]} at {threshold:g} mm/h, mean over leads"
+    means = chosen[state.score].mean("lead", skipna=False)
+    return Ranking(title, state.score, means, chosen.get(f"mean_{state.score}_interval"))
+
+
+def _ranking_table(scores: xr.Dataset, ranked: Ranking) -> str:
+    """It is also the legend. A reference cannot be the best, since it cannot be run in time."""
+    best = skill.best_of(ranked.values.where(~scores["reference"].astype(bool)), ranked.score)
     rows = []
-    for label, model, colour, reference in models_of(scores.sel(threshold=threshold)):
-        csi, (low, high) = float(model["mean_csi"]), model["mean_csi_interval"].values
-        interval = "" if math.isnan(low) else f"{low:.2f} to {high:.2f}"
-        value = "none" if math.isnan(csi) else f"{csi:.3f}"
-        name = key(colour, reference) + escape(label)
-        rows.append(f"<tr><td>{name}</td><td>{value}</td><td><small>{interval}</small></td></tr>")
-    head = "<thead><tr><th>Model</th><th>CSI</th><th>Interval</th></tr></thead>"
-    return f"<h2>CSI at {threshold:g} mm/h, mean over leads</h2><table>{head}<tbody>{''.join(rows)}</tbody></table>"
+    for index, model in enumerate(skill.models_of(scores)):
+        low, high = (np.nan, np.nan) if ranked.intervals is None else ranked.intervals.values[index]
+        interval = "" if np.isnan(low) else f"{low:.2f} to {high:.2f}"
+        name = key(model.colour, "dotted" if model.reference else "solid") + escape(model.label)
+        value = theme.score_cell(ranked.values.values[index], best[index], 3)
+        rows.append(f"<td>{name}</td>{value}<td><small>{interval}</small></td>")
+    heads = ["Model", "Score", "" if ranked.intervals is None else "Interval"]
+    return f"<h2>{escape(ranked.title)}</h2>{theme.table(heads, rows)}"
+
+
+def _charts(state: State) -> list[Chart]:
+    if _shows_totals(state):
+        return odds.totals_charts(_open(state), state.area)
+    return skill.skill_charts(_open(state), state.threshold, state.score)
 
 
 def _scores(state: State) -> pn.Row:
-    scores = _open(state)
-    cards = [
-        chart_card(chart, "clamp(170px, 50vh - 92px, 440px)", "1 1 42%", legend=False)
-        for chart in skill_charts(scores, state.threshold, state.score)
+    scores, ranked, charts = _open(state), ranking(state), _charts(state)
+    notes = [
+        skill.skill_subtitle(scores),
+        MEANINGS[ranked.score],
+        REFERENCE if scores["reference"].any() else "",
     ]
-    notes = [skill_subtitle(scores), "CSI is hits over hits, misses and false alarms: 1 is perfect."]
-    if scores["reference"].any():
-        notes.append("A reference reads observed rain, which arrives too late for a real forecast.")
-    text = "".join(f'<p class="muted">{escape(note)}</p>' for note in notes)
     warning = f'<div class="error">{escape(scores.attrs["note"])}</div>' if scores.attrs["note"] else ""
-    side = theme.html(f"{_ranking(scores, state.threshold)}{warning}{text}")
+    side = theme.html(f"{_ranking_table(scores, ranked)}{warning}{theme.paragraphs(notes)}")
+    grid = theme.charts(charts, columns=2 if len(charts) == 4 else 3, lowest=230, least=280, legend=False)
     return theme.row(
-        theme.column(theme.row(*cards, gap=26), flex="1000 1 620px"),
-        theme.column(side, flex="1 0 320px"),
-        gap=30,
+        theme.column(grid, flex="1000 1 620px"), theme.column(side, flex="1 0 320px"), gap=30, flex=theme.FILL
     )
 
 
+def numbers(state: State) -> downloads.Numbers:
+    scores, ranked = _open(state), ranking(state)
+    table = pd.DataFrame(
+        {"model": scores["model"].values, "score": ranked.title, "value": ranked.values.values}
+    )
+    if ranked.intervals is not None:
+        table[["low", "high"]] = ranked.intervals.values
+    return downloads.Numbers(bool(scores.attrs["simulated"]), _charts(state), tables={"ranking.csv": table})
+
+
+def figure(state: State) -> Sheet:
+    if _shows_totals(state):
+        return totals_skill_figure(_open(state), state.area)
+    return skill_figure(_open(state), state.threshold, state.score)
+
+
 class Skill(Page):
-    slug, purpose = "skill", "How far to trust it"
+    label = "Skill"
+    purpose = "How far to trust it"
 
     def controls(self) -> list[Any]:
         state = self.state
+
+        def of_rates() -> bool:
+            return state.topic == "rates" and skill.has_rain(_open(state))
+
+        def of_totals() -> bool:
+            return state.topic == "totals" and odds.has_totals(_open(state))
+
+        def thresholds() -> dict[str, Any]:
+            if not skill.has_rain(scores := _open(state)):
+                return {}
+            options = {f"{rate:g}": float(rate) for rate in scores["threshold"].values}
+            return {"options": options, "value": skill.nearest_threshold(scores, state.threshold)}
+
+        def areas() -> dict[str, float]:
+            return {f"{area:,.0f}": float(area) for area in _open(state).get("area", xr.DataArray([])).values}
+
+        def area() -> float:
+            return float(odds.at_area(_open(state), state.area)["area"])
+
         names = {name: name for name in state.catalogue.scores}
-        figure = controls.download(
-            state, "Figure", "skill.png", lambda s: skill_figure(_open(s), s.threshold, s.score).png(150)
+        topics = controls.buttons(state, "Of", "topic", {"Rates": "rates", "Totals and odds": "totals"})
+        scores = controls.buttons(
+            state, "Score", "score", {name: key for key, name in skill.SCORE_NAMES.items()}
         )
+        rates = pn.widgets.RadioButtonGroup(**controls.style())
+        controls.bind(rates, state, thresholds, partial(setattr, state, "threshold"))
+        sizes = controls.select(state, "Area, km²", 100, areas, area, partial(setattr, state, "area"))
         return [
             controls.select(
-                state,
-                "Scores",
-                290,
-                lambda: names,
-                lambda: _name(state),
-                lambda v: setattr(state, "scores", v),
+                state, "Scores", 270, lambda: names, partial(_name, state), partial(setattr, state, "scores")
             ),
-            controls.buttons(state, "Score", "score", {name: score for score, name in SCORE_NAMES.items()}),
-            controls.threshold_buttons(state),
-            controls.labelled("Download", figure),
+            controls.shown_if(state, lambda: skill.has_rain(_open(state)), topics),
+            controls.shown_if(state, of_rates, scores),
+            controls.shown_if(state, of_rates, controls.labelled("Rate, mm/h", rates)),
+            controls.shown_if(state, of_totals, sizes),
+            self.downloads.buttons(
+                lambda state: f"{downloads.plain_name(_name(state))}_{state.topic}", numbers, figure
+            ),
         ]
 
     def body(self) -> Section:
-        self.charts = Section(self.state, _scores, ("scores", "score", "threshold"), height=560)
+        choices = ("scores", "score", "threshold", "topic", "area")
+        self.charts = Section(self.state, _scores, choices, height=560, flex=theme.FILL, first=True)
         return self.charts

@@ -1,118 +1,145 @@
-"""Day swap: the same images, with the network told two different dates."""
+"""Day swap: the same images, with the network told another date or hour."""
 
-import contextlib
+import datetime as dt
+from contextlib import suppress
+from functools import partial
 from html import escape
 from typing import Any
 
 import panel as pn
 
 from npm.support.errors import NowcastError
+from npm.support.times import HOUR
 from workbench import day_swap
+from workbench.display import captions
 from workbench.figures import swap_figure
+from workbench.figures.sheet import Sheet
+from workbench.layers import Layer
 from workbench.player import Room
-from workbench.state import State
-from workbench.views import controls, theme
-from workbench.views.page import FORECAST, Page, framed
-from workbench.views.plots import chart_card
+from workbench.state import FORECAST, State
+from workbench.views import controls, downloads, maps, theme
+from workbench.views.page import Page
 from workbench.views.section import Section
 
-HOURS = {"True": "", **{f"{hour:02}:00": str(hour) for hour in range(24)}}
+TOLD = ("day_a", "hour_a", "day_b", "hour_b")
 
 
-def _training(state: State) -> pn.pane.HTML:
-    shown = day_swap.effective(state)
-    mark = "<b>Simulated demo.</b> " * day_swap.shows_demo(state)
-    style = "padding:5px 12px;margin-bottom:8px;border-radius:7px;background:#f1f5fb;font-size:12.5px"
-    return theme.html(f'<div style="{style}">{mark}{escape(day_swap.training_days(shown))}</div>')
+def _heading(state: State) -> pn.pane.HTML:
+    title = f"<b>{day_swap.title(state)}.</b> {escape(day_swap.training_days(state))}"
+    return theme.html(f'<div class="notice">{title}</div>')
 
 
-def _year(state: State) -> pn.Row:
-    shown = day_swap.effective(state)
-    height = "clamp(100px, 15vh, 220px)" if shown.subject.wide else "clamp(150px, 30vh, 340px)"
-    return theme.row(
-        *(chart_card(chart, height, legend=False) for chart in day_swap.year_charts(shown)), gap=36
+def _leads_only(state: State) -> list[Layer]:
+    return [layer.from_step(state.forecast().sizes["past"]) for layer in day_swap.swap_layers(state)]
+
+
+def numbers(state: State) -> downloads.Numbers:
+    first, second = day_swap.swapped(state)
+    charts = []
+    for curves in (day_swap.hour_charts, day_swap.year_charts):
+        with suppress(NowcastError):  # the model may lack one of the two embeddings
+            charts += curves(state)
+    return downloads.Numbers(
+        captions.is_simulated(first),
+        charts,
+        downloads.forecast_maps(day_swap.swap_layers(state), first),
+        forecasts={"forecast-a.nc": first, "forecast-b.nc": second},
     )
 
 
+def figure(state: State) -> Sheet:
+    hours = maps.opening_lead(state, day_swap.swap_layers(state))
+    return swap_figure(state, max(hours, state.forecast().indexes["lead"][0] / HOUR))
+
+
 class DaySwap(Page):
-    slug, purpose = "day_swap", "What the date alone does to a forecast"
+    label = "Day swap"
+    purpose = "What the date and the hour alone do to a forecast"
 
     def controls(self) -> list[Any]:
         state = self.state
-        weather = pn.widgets.RadioButtonGroup(
-            options={"Demo": "demo", "Chosen case": "chosen"}, **controls.STYLE
-        )
-        controls.bind(
-            weather, state, lambda: {"value": "demo" if day_swap.shows_demo(state) else "chosen"},
-            lambda value: state.param.update(weather=value, day_a="", day_b="", zoom=""),
-        )  # fmt: skip
         choices = controls.forecast_choices(state)
-        for widget, width in zip(choices, (175, 100, 175), strict=True):
-            widget.width = width
-            controls.bind(widget, state, lambda: {"visible": not day_swap.shows_demo(state)}, lambda _: None)
-        presets = [pn.widgets.Button(label=label, **controls.STYLE) for label in ("Jul, Jan", "True, +6 m")]
-        presets[0].on_click(lambda _: self._july_and_january())
-        presets[1].on_click(lambda _: self._true_dates())
-        figure = controls.download(
-            state, "Figure", "day-swap.png", lambda s: swap_figure(day_swap.effective(s), s.lead).png(150)
-        )
-        dates = [*self._date(0, "a"), *self._date(1, "b")]
+        choices[0].width = 190
+        choices[1].width = 118
+        presets = [
+            controls.button("+12 hours", partial(self._preset, hour=True)),
+            controls.button("+6 months", partial(self._preset, hour=False)),
+        ]
         return [
-            controls.labelled("Weather", weather),
             *choices,
-            *dates,
-            controls.labelled("Presets", *presets),
-            controls.labelled("Download", figure),
+            self._told(0, "a"),
+            self._told(1, "b"),
+            controls.labelled("Tell B", *presets),
+            self.downloads.buttons(lambda state: f"{downloads.forecast_name(state)}_swap", numbers, figure),
         ]
 
-    def _date(self, index: int, letter: str) -> list[Any]:
-        state, day, hour = self.state, f"day_{letter}", f"hour_{letter}"
-        picker = pn.widgets.DatePicker(label=f"Date {letter.upper()}", width=98, **controls.STYLE)
+    def _told(self, index: int, letter: str) -> pn.Row:
+        state = self.state
+
+        def hours() -> dict[str, float]:
+            true = day_swap.true_time(state).hour
+            return {
+                f"{hour // 1:02.0f}:{60 * (hour % 1):02.0f}{' (true)' if hour == true else ''}": hour
+                for hour in sorted({*map(float, range(24)), true})
+            }
+
+        day = pn.widgets.DatePicker(label=f"Date {letter.upper()}", width=92, **controls.style())
         controls.bind(
-            picker, state, lambda: {"value": day_swap.dates(day_swap.effective(state))[index].date()},
-            lambda date: setattr(state, day, date.isoformat() if date else ""),
-        )  # fmt: skip
-        hours = controls.choice(state, "Hour, UTC", hour, 76, lambda: HOURS)
-        return [pn.Row(picker, hours, margin=0, styles={"gap": "4px"})]
+            day,
+            state,
+            lambda: {"value": day_swap.told(state)[index].day},
+            partial(self._tell, f"day_{letter}"),
+        )
+        hour = controls.select(
+            state,
+            f"Hour {letter.upper()}, UTC",
+            108,
+            hours,
+            lambda: day_swap.told(state)[index].hour,
+            partial(self._tell, f"hour_{letter}"),
+        )
+        return pn.Row(day, hour, margin=0, styles={"gap": "4px"})
 
-    def _true_dates(self) -> None:
-        self.state.param.update(day_a="", day_b="", hour_a="", hour_b="")
+    def _tell(self, name: str, value: dt.date | float | None) -> None:
+        """Change one of the four. What the others show stays, even if it was only a default."""
+        true, (_, second) = day_swap.true_time(self.state), day_swap.told(self.state)
+        shown = {
+            "day_b": self.state.day_b if second.day == true.day else second.day,
+            "hour_b": self.state.hour_b if second.hour == true.hour else second.hour,
+        }
+        self.state.param.update({**shown, name: value})
 
-    def _july_and_january(self) -> None:
-        year = day_swap.effective(self.state).subject.default_time.year
-        self.state.param.update(day_a=f"{year}-07-15", day_b=f"{year}-01-15")
+    def _preset(self, hour: bool) -> None:
+        with suppress(NowcastError):
+            true = day_swap.true_time(self.state)
+            change = (
+                {"hour_b": day_swap.twelve_hours_on(true)}
+                if hour
+                else {"day_b": day_swap.six_months_on(true)}
+            )
+            self.state.param.update({**dict.fromkeys(TOLD), **change})
 
     def body(self) -> pn.Column:
-        choices = (*FORECAST, "weather")
-        self.training = Section(self.state, _training, choices, height=36)
-        self.maps = Section(
-            self.state,
-            self._maps,
-            (*choices, "day_a", "day_b", "hour_a", "hour_b"),
-            ("lead", "zoom"),
-            460,
-            first=True,
+        state = self.state
+        self.heading = Section(state, _heading, (*FORECAST, *TOLD), height=33, flex="1000 1 300px")
+        self.maps = Section(state, self._maps, (*FORECAST, *TOLD), ("lead", "zoom"), height=420, first=True)
+        self.hours = self._curves(day_swap.hour_charts, "day_a")
+        self.year = self._curves(day_swap.year_charts, "hour_a")
+        demo = controls.button(
+            "See seasons in the simulated demo",
+            partial(state.choose_case, day_swap.DEMO_CASE, model=day_swap.DEMO_MODEL),
         )
-        self.year = Section(self.state, _year, (*choices, "hour_a"), height=120)
-        wall = theme.column(self.maps)
+        controls.shown_if(state, lambda: not day_swap.knows_seasons(state), demo)
+        curves = theme.row(self.hours, self.year, gap=24, flex=theme.FILL, margin_top="6px")
+        return theme.column(theme.row(self.heading, demo), self.maps, curves, flex=theme.FILL)
 
-        def arrange(*_: object) -> None:
-            """The curves go under wide maps, and beside others."""
-            with contextlib.suppress(NowcastError):
-                wide = day_swap.effective(self.state).subject.wide
-                wall.stylesheets = [theme.flex_css("1 1 100%" if wide else "1000 1 700px")]
+    def _curves(self, charts: Any, held: str) -> Section:
+        def build(snapshot: State) -> pn.pane.Bokeh:
+            return theme.charts(charts(snapshot), columns=2, lowest=120, legend=False)
 
-        arrange()
-        self.state.param.watch(arrange, list(choices))
-        return theme.column(self.training, theme.row(wall, theme.column(self.year, flex="1 0 270px"), gap=24))
+        return Section(self.state, build, (*FORECAST, held), height=120, flex="1 1 500px")
 
-    def _maps(self, snapshot: State) -> pn.Column:
-        shown = day_swap.effective(snapshot)
-        pair = day_swap.swapped(shown)
-        options = {
-            "room": Room(40, 372 if shown.subject.wide else 235),
-            "columns": 4,
-            "past": False,
-            "places": False,
-        }
-        return framed(self.play(shown, pair[0], day_swap.swap_layers(shown), **options), *pair)
+    def _maps(self, snapshot: State) -> maps.Maps:
+        packed = maps.packed_layers(snapshot, ("swap", day_swap.told(snapshot)), _leads_only)
+        pair = day_swap.swapped(snapshot)
+        return maps.forecast_maps(self.state, snapshot, packed, pair, room=Room(40, 372), columns=4)

@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 title: Highlands floods, March 2024
 region: Papua New Guinea
 story: >

@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 title: West Africa, 4 August 2016
 region: The Sahel and the Gulf of Guinea
 story: >

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from workbench.display.scales import SERIES
@@ -17,10 +18,25 @@ class Line:
     colour: str
     dashed: bool = False
     interval: np.ndarray | None = None  # (point, 2)
+    flag: bool = False  # large rings that pick out points of another line, and are not joined
 
     @property
     def known(self) -> bool:
         return bool(np.isfinite(np.asarray(self.y, float)).any())
+
+    def bands(self) -> list[np.ndarray]:
+        """The outline (point, 2) of each unbroken stretch of the interval."""
+        if self.interval is None:
+            return []
+        x = np.asarray(self.x, float)
+        known = np.flatnonzero(np.isfinite(self.interval).all(axis=1))
+        outlines = []
+        for run in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1) if len(known) else ():
+            # A lone point gets a sliver of width, or its interval could not be seen.
+            across = x[run] if len(run) > 1 else x[run[0]] + np.array([-0.1, 0.1])
+            low, high = self.interval[run if len(run) > 1 else run.repeat(2)].T
+            outlines.append(np.column_stack([np.r_[across, across[::-1]], np.r_[low, high[::-1]]]))
+        return outlines
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,7 @@ class Chart:
     guide: tuple[Sequence[float], Sequence[float]] | None = None  # x and y of a dotted line
     shaded: Sequence[tuple[float, float]] = ()  # spans of x
     bars: bool = False  # side by side at each whole x
+    cursor: float | None = None  # the x of an upright line, which follows a page's timeline
     absent: str = "Nothing to show"  # in place of lines that are all NaN
 
     @property
@@ -55,6 +72,20 @@ class Chart:
         across, up = (np.nanmax(x) - np.nanmin(x) or 1) / 30, (high - low or 1) / 20
         across = 0.6 if self.bars else across
         return (np.nanmin(x) - across, np.nanmax(x) + across), (low - up / 2, high + up)
+
+
+def chart_table(charts: Sequence[Chart]) -> pd.DataFrame:
+    """Every number that the charts draw: a row for each point."""
+    tables = []
+    for chart in charts:
+        labels = dict(chart.ticks)
+        for line in chart.drawn:
+            x = np.asarray(line.x, float)
+            low, high = (np.nan, np.nan) if line.interval is None else line.interval.T
+            columns = {"chart": chart.title, "series": line.name, "x_is": chart.x_label, "x": x}
+            columns["x_label"] = [labels.get(place, "") for place in x]
+            tables.append(pd.DataFrame({**columns, "value": np.asarray(line.y), "low": low, "high": high}))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["chart"])
 
 
 def colour_of(index: int) -> str:

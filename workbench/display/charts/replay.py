@@ -1,48 +1,79 @@
-"""Charts of a replay: how the forecast for each place grew as the event neared."""
+"""Charts of a replay: how the forecast for a place grew as the event neared."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from npm.support.times import HOUR
-from workbench.cases.case import Window
-from workbench.cases.replay import HEAVY, Replay
-from workbench.display.captions import TRUTH_NAMES
+from workbench.display import captions
 from workbench.display.charts.chart import Chart, Line
-from workbench.display.scales import ACCENT, CHANCE, TRUTH_COLOURS
+from workbench.display.scales import ACCENT, CHANCE, OUTCOME_COLOURS, TRUTH_COLOURS
+
+MAX_TICKS = 5
 
 
-def replay_charts(replay: Replay, place: str, window: Window) -> tuple[Chart, Chart]:
-    """The six-hour totals from each issue time, and the chance of heavy rain within them."""
-    table, threshold = replay.table, replay.case.warning_mm
-    rows = table[(table["place"] == place) & table["issued"].between(window.start, window.end)]
-    times = pd.DatetimeIndex(rows["issued"])
-    hours = np.asarray((times - window.start) / HOUR)
-    one_day = times[0].date() == times[-1].date()
-    ticks = list(zip(hours, times.strftime("%H:%M" if one_day else "%d/%H"), strict=True))[
-        :: 1 + len(hours) // 8
+def _flags(rows: pd.DataFrame, column: str, factor: float) -> list[Line]:
+    """A ring around each warning and each miss."""
+    steps = np.arange(len(rows))
+    return [
+        Line(
+            outcome.capitalize(),
+            steps,
+            factor * rows[column].where(rows["outcome"] == outcome),
+            colour,
+            flag=True,
+        )
+        for outcome, colour in OUTCOME_COLOURS.items()
     ]
-    label = (
-        f"Issue time, UTC, {window.start:%d %b %Y}"
-        if one_day
-        else f"Issue day/hour, UTC, from {window.start:%b %Y}"
-    )
-    simulated = "Simulated " * replay.case.simulated
-    totals = [Line("Forecast", hours, rows["forecast_mm"], ACCENT)]
-    totals += [
-        Line(simulated + TRUTH_NAMES[t], hours, rows[f"{t}_mm"], TRUTH_COLOURS[t]) for t in replay.truths
-    ]
-    chance = Line(f"Chance of {HEAVY:g} mm/h", hours, 100 * rows["heavy_chance"], CHANCE.colours[-2])
-    guide = (hours[[0, -1]].tolist(), [threshold] * 2)
+
+
+def replay_charts(
+    rows: pd.DataFrame, amount: float, level: float, truths: Mapping[str, str], cursor: float | None = None
+) -> tuple[Chart, Chart]:
+    """The six-hour total from each issue time, and the chance that it reaches the threshold.
+
+    Parameters
+    ----------
+    rows
+        Those of `Replay.table` for one place and a run of hourly issue times. x counts them from 0.
+    amount, level
+        The threshold in mm, and the chance of it, from 0 to 1, at which a warning is given.
+    truths
+        The name to show for each `<truth>_mm`.
+    """
+    times, steps = pd.DatetimeIndex(rows["issued"]), np.arange(len(rows))
+    ticks = list(enumerate(captions.short_times(times)))[:: -(-len(steps) // MAX_TICKS)]
+    label = f"Issue time, {captions.format_period(times[0], times[-1])}"
+    ends = [-0.4, len(rows) - 0.6]
+    likely = rows[["low_mm", "high_mm"]].to_numpy()
+    totals = [Line("Expected", steps, rows["forecast_mm"], ACCENT, interval=likely)]
+    totals += [Line(name, steps, rows[f"{truth}_mm"], TRUTH_COLOURS[truth]) for truth, name in truths.items()]
+    chances = [Line("Chance", steps, 100 * rows["chance"], CHANCE.colours[-2])]
+    # The rings go on the line that the warnings are read from.
+    if rows["chance"].notna().any():
+        chances += _flags(rows, "chance", 100)
+    else:
+        totals += _flags(rows, "forecast_mm", 1)
+    no_chances = "This model gives no chances" if rows["forecast_mm"].notna().any() else "No forecast"
     return (
         Chart(
-            f"{place}: rain in the next six hours, mm",
+            f"{rows['place'].iloc[0]}: mm in the next six hours",
             totals,
             label,
             ticks,
-            least_top=1.1 * threshold,
-            guide=guide,
+            least_top=1.1 * amount,
+            guide=(ends, [amount] * 2),
+            cursor=cursor,
+            absent="No forecast",
         ),
         Chart(
-            "Highest chance of heavy rain in them, %", [chance], label, ticks, (0, 100), absent="No chances"
+            f"Chance of {amount:g} mm, %",
+            chances,
+            label,
+            ticks,
+            (0, 100),
+            guide=(ends, [100 * level] * 2),
+            cursor=cursor,
+            absent=no_chances,
         ),
     )

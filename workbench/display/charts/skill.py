@@ -1,27 +1,63 @@
 """Charts of the output of `npm.verify`."""
 
 import calendar
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from npm.support.times import HOUR
-from npm.totals.table import describe_scores
+from npm.verification.summary import describe_scores
+from workbench.display.captions import CHANNEL_NAMES
 from workbench.display.charts.chart import Chart, Line, colour_of, hour_ticks
 
 SCORE_NAMES = {"csi": "CSI", "pod": "Detection (POD)", "far": "False alarm ratio", "bias": "Frequency bias"}
 LEAST_CELLS = 100  # a bin of chance with fewer is noise
+LEAD_LABEL = "Lead, hours"
 
 
-def models_of(scores: xr.Dataset) -> Iterator[tuple[str, xr.Dataset, str, bool]]:
-    """The label, scores and colour of each model, and whether it is a reference."""
+class ModelScores(NamedTuple):
+    label: str
+    scores: xr.Dataset
+    colour: str
+    reference: bool  # it reads observed rain
+
+
+def models_of(scores: xr.Dataset) -> Iterator[ModelScores]:
     for index, name in enumerate(scores["model"].values):
         model = scores.isel(model=index)
-        marks = " (reference)" * bool(model["reference"]) + " (saw these days)" * bool(
-            model["overlaps_training"]
-        )
-        yield f"{name}{marks}", model, colour_of(index), bool(model["reference"])
+        label = f"{name} (reference)" if model["reference"] else str(name)
+        if model["overlaps_training"]:
+            label += " (saw these days)"
+        yield ModelScores(label, model, colour_of(index), bool(model["reference"]))
+
+
+def model_lines(scores: xr.Dataset, x: ArrayLike, values: Callable[[xr.Dataset], xr.DataArray]) -> list[Line]:
+    """A line for each model, of `values` of its scores."""
+    return [Line(m.label, x, values(m.scores).values, m.colour, m.reference) for m in models_of(scores)]
+
+
+def lead_hours(scores: xr.Dataset) -> np.ndarray:
+    return np.asarray(scores.indexes["lead"] / HOUR)
+
+
+def has_rain(scores: xr.Dataset) -> bool:
+    """False for the scores of files with no observed rain, which are of the clouds alone."""
+    return "csi" in scores
+
+
+def nearest_threshold(scores: xr.Dataset, threshold: float) -> float:
+    """The scores may be at thresholds of the user's own."""
+    return float(scores["threshold"].sel(threshold=threshold, method="nearest"))
+
+
+def best_of(values: ArrayLike, score: str) -> np.ndarray:
+    """Which of `values` is the best of this score; more than one if they tie."""
+    values = np.asarray(values, float)
+    losses = {"bias": np.abs(values - 1), "far": values, "rmse": values, "crps": values}.get(score, -values)
+    return losses == np.fmin.reduce(losses, initial=np.inf)
 
 
 def skill_subtitle(scores: xr.Dataset) -> str:
@@ -29,7 +65,7 @@ def skill_subtitle(scores: xr.Dataset) -> str:
 
 
 def by_lead(scores: xr.Dataset, threshold: float, score: str = "csi") -> Chart:
-    hours = np.asarray(scores.indexes["lead"] / HOUR)
+    hours = lead_hours(scores)
     lines = [
         Line(label, hours, model[score].values, colour, reference, model[f"{score}_interval"].values)
         for label, model, colour, reference in models_of(scores.sel(threshold=threshold))
@@ -37,7 +73,7 @@ def by_lead(scores: xr.Dataset, threshold: float, score: str = "csi") -> Chart:
     guide = (hours[[0, -1]].tolist(), [1, 1]) if score == "bias" else None
     title = f"{SCORE_NAMES[score]} at {threshold:g} mm/h, by lead"
     return Chart(
-        title, lines, "Lead, hours", hour_ticks(hours), guide=guide, absent="No rain reached this threshold"
+        title, lines, LEAD_LABEL, hour_ticks(hours), guide=guide, absent="No rain reached this threshold"
     )
 
 
@@ -45,10 +81,7 @@ def by_month(scores: xr.Dataset, threshold: float, score: str = "csi") -> Chart:
     """The months that had forecasts, as in the paper's Figure 3."""
     name = f"{score}_by_month"
     scores = scores.sel(threshold=threshold, month=scores[name].notnull().any(["model", "lead", "threshold"]))
-    lines = [
-        Line(label, np.arange(scores.sizes["month"]), model[name].mean("lead").values, colour, reference)
-        for label, model, colour, reference in models_of(scores)
-    ]
+    lines = model_lines(scores, np.arange(scores.sizes["month"]), lambda model: model[name].mean("lead"))
     ticks = [(place, calendar.month_abbr[month]) for place, month in enumerate(scores["month"].values)]
     return Chart(
         f"{SCORE_NAMES[score]} at {threshold:g} mm/h, by month", lines, "Mean over leads", ticks, bars=True
@@ -57,10 +90,7 @@ def by_month(scores: xr.Dataset, threshold: float, score: str = "csi") -> Chart:
 
 def by_scale(scores: xr.Dataset, threshold: float) -> Chart:
     places = np.arange(scores.sizes["scale"])
-    lines = [
-        Line(label, places, model["fss"].mean("lead").values, colour, reference)
-        for label, model, colour, reference in models_of(scores.sel(threshold=threshold))
-    ]
+    lines = model_lines(scores.sel(threshold=threshold), places, lambda model: model["fss"].mean("lead"))
     ticks = [(place, f"{km:.0f}") for place, km in enumerate(scores["scale_km"].values)]
     return Chart(f"FSS at {threshold:g} mm/h, by scale", lines, "Window, km; mean over leads", ticks, (0, 1))
 
@@ -77,13 +107,37 @@ def reliability(scores: xr.Dataset, threshold: float) -> Chart:
         if (cells.sum("lead")[1:-1] > 0).any():
             lines.append(Line(label, said.values, seen.values, colour))
     return Chart(
-        f"How often {threshold:g} mm/h fell, %", lines, "Forecast chance, %; the dotted line is perfect reliability",
-        [(tick, str(tick)) for tick in range(0, 101, 20)], (0, 100), guide=([0, 100], [0, 100]),
+        f"How often {threshold:g} mm/h fell, %",
+        lines,
+        "Forecast chance, %; the dotted line is perfect",
+        [(tick, str(tick)) for tick in range(0, 101, 20)],
+        (0, 100),
+        guide=([0, 100], [0, 100]),
         absent="None of these models gives chances",
-    )  # fmt: skip
+    )
+
+
+def cloud_charts(scores: xr.Dataset) -> list[Chart]:
+    """The error of the forecast images by lead, for each channel that a model forecast."""
+    hours = lead_hours(scores)
+    charts = [
+        Chart(
+            f"{CHANNEL_NAMES[channel]}: RMSE by lead, K",
+            model_lines(scores.sel(channel=channel), hours, lambda model: model["rmse"]),
+            LEAD_LABEL,
+            hour_ticks(hours),
+            absent="None of these models forecasts images",
+        )
+        for channel in scores["channel"].values
+    ]
+    return [chart for chart in charts if chart.drawn] or charts[:1]
 
 
 def skill_charts(scores: xr.Dataset, threshold: float = 1.0, score: str = "csi") -> list[Chart]:
+    """Of the rates; or, where there was no observed rain, of the clouds."""
+    if not has_rain(scores):
+        return cloud_charts(scores)
+    threshold = nearest_threshold(scores, threshold)
     return [
         by_lead(scores, threshold, score),
         by_month(scores, threshold, score),

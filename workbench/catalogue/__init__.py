@@ -1,0 +1,178 @@
+"""All that a server offers. A visitor picks from it by name, and so can never name a path."""
+
+import functools
+import os
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from threading import BoundedSemaphore, Lock
+from typing import TypeVar
+
+import xarray as xr
+
+import npm
+from npm.nowcasters.protocol import Nowcaster, name_of
+from npm.nowcasters.registry import MODEL_NAMES, MODELS_FOLDER, ModelLike
+from npm.scenes.scene import BoxLike
+from npm.support.errors import InputError, LimitError
+from npm.support.files import PathLike
+from npm.support.times import TimeLike
+from npm.totals import Place
+from npm.verification.files import open_scores
+from workbench.cases import SHIPPED, Case, is_case, is_on_disk, load_case
+from workbench.cases.holdings import watched_files
+from workbench.catalogue import subjects
+from workbench.catalogue.cache import BoundedCache
+from workbench.catalogue.stamps import stamp
+from workbench.catalogue.subjects import Subject
+from workbench.display.marks import MAX_PLACES, Mark
+
+Entry = TypeVar("Entry")
+Input = PathLike | Case | xr.DataTree | xr.Dataset
+
+FORECASTS_AT_ONCE = 3  # so that one large forecast holds up no other, and many cannot fill the memory
+FIRST_CASE = "west-africa-2016"
+STARTER_SCORES = {"The shipped model on its test days": MODELS_FOLDER / "starter" / "scores.nc"}
+
+
+def _by_name(pairs: Iterable[tuple[str, Entry]]) -> dict[str, Entry]:
+    """Entries that share a name are numbered."""
+    named: dict[str, Entry] = {}
+    for name, entry in pairs:
+        named[f"{name} ({len(named) + 1})" if name in named else name] = entry
+    return named
+
+
+def pick(entries: Mapping[str, Entry], name: str, what: str) -> Entry:
+    if name not in entries:
+        listed = textwrap.shorten(", ".join(entries), 400, placeholder=" and more")
+        raise InputError(f"There is no {what} {name[:80]!r} here. Choose one of: {listed}.")
+    return entries[name]
+
+
+def _holds_scores(given: Input) -> bool:
+    if isinstance(given, xr.Dataset):
+        return "model" in given.dims
+    return isinstance(given, str | os.PathLike) and subjects.kind_of(given) == "scores"
+
+
+def _offered_scores(given: Iterable[Input]) -> dict[str, Path | xr.Dataset]:
+    own: list[tuple[str, Path | xr.Dataset]] = []
+    for scores in given:
+        if isinstance(scores, xr.Dataset):
+            own.append(("Your scores", scores))
+        elif isinstance(scores, str | os.PathLike):
+            own.append((Path(scores).name, Path(scores)))
+    return _by_name([*own, *STARTER_SCORES.items()])
+
+
+def _own_subjects(inputs: Iterable[Input], bbox: BoxLike | None, time: TimeLike | None) -> list[Subject]:
+    found: list[Subject] = []
+    files: list[PathLike] = []
+    for given in inputs:
+        if isinstance(given, xr.DataTree):
+            found.append(subjects.of_scene(given, title="Your scene", time=time))
+        elif isinstance(given, xr.Dataset):
+            found.append(subjects.of_forecast(subjects.one_forecast(given, time)))
+        elif isinstance(given, Case) or is_case(given):
+            found.append(subjects.of_case(load_case(given)))
+        else:
+            files.append(given)
+    return [*subjects.of_files(files, bbox, time), *found]
+
+
+def _with_shipped_cases(own: Sequence[Subject]) -> dict[str, Subject]:
+    chosen = {subject.case.path for subject in own if subject.case}
+    shipped = [subjects.of_case(case) for case in map(load_case, SHIPPED) if case.path not in chosen]
+    named = _by_name((subject.name, subject) for subject in [*own, *shipped])
+    return {name: replace(subject, name=name) for name, subject in named.items()}
+
+
+def _offered_models(models: Sequence[ModelLike]) -> dict[str, ModelLike]:
+    """A folder stays a path, so that weights that are trained again are read again."""
+    own = [(name_of(npm.load_model(model)), model) for model in models]
+    taken = {name for name, _ in own}
+    return _by_name([*own, *((name, name) for name in MODEL_NAMES if name not in taken)])
+
+
+class Catalogue:
+    """The user's inputs first, then the shipped cases, models and scores.
+
+    Parameters
+    ----------
+    inputs
+        Case names or files, data files, saved forecasts and saved scores; or scenes, forecasts and
+        scores that are in memory.
+    models
+        Names, folders or nowcasters to offer. The first is the default.
+    bbox, time
+        The area of the user's data files, and the issue time to open them on.
+    places
+        Gauges and basins, from `npm.totals.read_places`, to draw on the maps and to choose from.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Input] = (),
+        models: Sequence[ModelLike] = (),
+        bbox: BoxLike | None = None,
+        time: TimeLike | None = None,
+        places: Sequence[Place] = (),
+    ) -> None:
+        if len(places) > MAX_PLACES:
+            raise LimitError(
+                f"The pages list at most {MAX_PLACES} places, not {len(places)}. Use `nowcast totals`."
+            )
+        self.cache = BoundedCache()
+        self.forecasting = BoundedSemaphore(FORECASTS_AT_ONCE)
+        self.scores = _offered_scores(filter(_holds_scores, inputs))
+        self.models = _offered_models(models)
+        self.marks = [Mark.of(place) for place in places]
+        self._inputs = [given for given in inputs if not _holds_scores(given)]
+        self._bbox = bbox
+        self._time = time
+        self._refreshing = Lock()
+        self._inputs_stamp: int | None = None
+        self._case_stamps: dict[str, int] = {}
+        self.subjects: dict[str, Subject] = {}
+        self.refresh()
+        has_data = self._inputs or is_on_disk(load_case(FIRST_CASE))
+        self.default_subject = next(iter(self.subjects)) if has_data else "simulated"
+
+    def refresh(self, subject: str = "") -> None:
+        """Take in any change to the user's files, and to the data of the case called `subject`."""
+        with self._refreshing:
+            now = stamp(given for given in self._inputs if isinstance(given, str | os.PathLike))
+            if now != self._inputs_stamp:
+                self.subjects = _with_shipped_cases(_own_subjects(self._inputs, self._bbox, self._time))
+                self._inputs_stamp = now
+        if subject in self.subjects and (case := self.subjects[subject].case):
+            self._case_stamps[subject] = stamp(watched_files(case))
+
+    def version(self, subject: Subject) -> tuple[object, ...]:
+        """A key for whatever is computed from a subject's data, as that was at the last `refresh`."""
+        if subject.case and subject.name not in self._case_stamps:
+            self.refresh(subject.name)
+        return subject.name, self._inputs_stamp, self._case_stamps.get(subject.name)
+
+    def model(self, name: str) -> Nowcaster:
+        return npm.load_model(pick(self.models, name, "model"))
+
+    def scene(self, subject: Subject) -> xr.DataTree:
+        return self.cache.get(("scene", self.version(subject)), subject.open, weigh=False)
+
+    def keep_scene(self, subject: Subject, scene: xr.DataTree) -> None:
+        """Use a scene that is already open."""
+        self.cache.get(("scene", self.version(subject)), lambda: scene, weigh=False)
+
+    def open_scores(self, name: str) -> xr.Dataset:
+        known = pick(self.scores, name, "set of scores")
+        if isinstance(known, xr.Dataset):
+            return known
+        return self.cache.get((known, stamp([known])), lambda: open_scores(known))
+
+
+@functools.cache
+def default_catalogue() -> Catalogue:
+    return Catalogue()

@@ -1,0 +1,153 @@
+"""What a dashboard can show: a case, the user's own files, or a saved forecast."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import npm
+from npm.forecasts.files import is_forecast
+from npm.forecasts.inputs import complete_issue_times, issue_time
+from npm.forecasts.stacks import as_stack, forecast_at, is_stack
+from npm.geo.grid import Grid
+from npm.geo.regrid import frames_at
+from npm.nowcasters.protocol import Needs
+from npm.scenes.scene import BoxLike, describe, images_of, open_rain, rain_of
+from npm.support.errors import InputError
+from npm.support.files import PathLike
+from npm.support.netcdf import open_netcdf
+from npm.support.times import HOUR, TimeLike
+from workbench import layers
+from workbench.cases import Case, open_case
+from workbench.cases.case import HOURS
+from workbench.display import captions, geography
+
+BLANK_TRIES = 12  # images that are read, at most, to find an issue time whose last is not blank
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    name: str  # in links
+    title: str
+    open: Callable[[], xr.DataTree]
+    issue_times: pd.DatetimeIndex
+    default_time: pd.Timestamp
+    case: Case | None = None
+    saved: xr.Dataset | None = None
+
+    @cached_property
+    def grid(self) -> Grid:
+        """Roughly its area. No case is opened for this."""
+        return Grid.covering(self.case.box, 0.1) if self.case else Grid.of(images_of(self.open()))
+
+    @property
+    def wide(self) -> bool:
+        """Whether two of its maps fill the width of a page."""
+        return geography.aspect(self.grid) > geography.WIDE
+
+
+def of_case(case: Case) -> Subject:
+    title = f"{case.title} (simulated)" if case.simulated else case.title
+    return Subject(case.name, title, partial(open_case, case), case.issue_times, case.issue_time, case)
+
+
+def _opening_time(scene: xr.DataTree, times: pd.DatetimeIndex) -> pd.Timestamp:
+    """The issue time with most to show: the latest of those with most hours of observed rain after them."""
+    hours_observed = np.zeros(len(times), int)
+    for truth in layers.truths_of(scene):
+        rain = rain_of(scene, truth)
+        hours_observed += sum(frames_at(rain, times + lead * HOUR) >= 0 for lead in range(1, HOURS + 1))
+    best_first = times[np.argsort(hours_observed, kind="stable")[::-1]]
+    channel = next(iter(images_of(scene).data_vars.values()))
+    return next((time for time in best_first[:BLANK_TRIES] if channel.sel(time=time).count()), best_first[0])
+
+
+def of_scene(
+    scene: xr.DataTree, name: str = "files", title: str = "Your files", time: TimeLike | None = None
+) -> Subject:
+    images = images_of(scene)
+    times = complete_issue_times(images, Needs())
+    times = times if len(times) else images.indexes["time"]
+    default = _opening_time(scene, times) if time is None else issue_time(images, time)
+    return Subject(name, title, lambda: scene, times.union([default]), default)
+
+
+def _truths_for(forecast: xr.Dataset, scenes: Sequence[xr.DataTree]) -> dict[str, xr.Dataset]:
+    """Of each kind of observed rain, the one that shares most of the forecast's hours, then of its area."""
+    bounds = Grid.of(forecast).bounds()
+    valid_times = captions.issued(forecast) + forecast.indexes["lead"]
+
+    def shared(rain: xr.Dataset) -> tuple[int, float]:
+        hours = np.count_nonzero(frames_at(rain["rain"], valid_times) >= 0)
+        return int(hours), Grid.of(rain).bounds().overlap(bounds)
+
+    found: dict[str, list[xr.Dataset]] = {}
+    for scene in scenes:
+        for truth in layers.truths_of(scene):
+            if Grid.of(scene[truth]).bounds().overlap(bounds):
+                found.setdefault(truth, []).append(rain_of(scene, truth).to_dataset())
+    return {truth: max(candidates, key=shared) for truth, candidates in found.items()}
+
+
+def one_forecast(saved: xr.Dataset, time: TimeLike | None = None) -> xr.Dataset:
+    """Of a hindcast, the forecast from `time`, or else the last. A single forecast is left as it is."""
+    if not is_stack(saved):
+        return saved
+    return forecast_at(saved, as_stack(saved).indexes["init_time"][-1] if time is None else time)
+
+
+def of_forecast(forecast: xr.Dataset, name: str = "forecast", rain: Sequence[xr.DataTree] = ()) -> Subject:
+    """Other models run on the forecast's own input frames. Truth comes from those of `rain` that cover it."""
+    issued, simulated = captions.issued(forecast), captions.is_simulated(forecast)
+    frames = {
+        key: (("time", "y", "x"), forecast[f"past_{key}"].values) for key in layers.channels_of(forecast)
+    }
+    coords = {"time": (issued + forecast.indexes["past"]).rename("time"), **Grid.of(forecast).coords()}
+    label = {"simulated": int(simulated)}
+    images = xr.Dataset(frames, coords, {"source": forecast.attrs.get("inputs", "unknown"), **label})
+    scene = xr.DataTree.from_dict(
+        {"/": xr.Dataset(attrs=label), "images": images, **_truths_for(forecast, rain)}
+    )
+    title = f"{name} (simulated)" if simulated else name
+    return Subject(name, title, lambda: scene, pd.DatetimeIndex([issued]), issued, saved=forecast)
+
+
+def kind_of(path: PathLike) -> str:
+    """ "forecast" or "scores" for a file that we wrote, else "data"."""
+    path = Path(path).expanduser()
+    if path.suffix.lower() == ".csv":
+        raise InputError(
+            f"{path} is a table. For the Skill page, write scores with `nowcast verify -o scores.nc`."
+        )
+    if path.suffix.lower() == ".zarr" and is_forecast(path):
+        return "forecast"
+    if path.suffix.lower() != ".nc" or not path.is_file():
+        return "data"
+    try:
+        with open_netcdf(path, decode_cf=False) as stored:
+            if "format_version" not in stored.attrs or "lead" not in stored.dims:
+                return "data"
+            return "scores" if "model" in stored.dims else "forecast"
+    except OSError:
+        return "data"  # its reader says what is wrong with it
+
+
+def of_files(
+    paths: Sequence[PathLike], bbox: BoxLike | None = None, time: TimeLike | None = None
+) -> list[Subject]:
+    """A subject for each saved forecast, and for each region of satellite images."""
+    saved = [Path(path) for path in paths if kind_of(path) == "forecast"]
+    data = [path for path in paths if Path(path) not in saved]
+    scenes = npm.open_scenes(data, bbox) if data else []
+    # A scene of images holds only the rain of its own region, and a forecast may be of another.
+    rain = open_rain(data, bbox) if data and saved else []
+    subjects = [of_forecast(one_forecast(npm.open_forecast(path), time), path.name, rain) for path in saved]
+    regions = [scene for scene in scenes if "images" in scene.children or not saved]
+    for number, scene in enumerate(regions, 1):
+        title = "Your files" if len(regions) == 1 else f"Your files: {describe(scene)}"
+        subjects.append(of_scene(scene, f"files-{number}", title, time))
+    return subjects

@@ -1,0 +1,114 @@
+"""One place's hourly rain, chances and total, beside what was observed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from npm.geo.grid import Grid
+from npm.geo.regrid import sample_frames
+from npm.support.errors import InputError
+from npm.support.times import HOUR
+from npm.totals import totals_table
+from npm.totals.footprints import Footprints
+from workbench.display import captions
+from workbench.display.charts.chart import Chart, Line, hour_ticks
+from workbench.display.marks import Mark
+from workbench.display.scales import ACCENT, CHANCE, TRUTH_COLOURS
+
+X_LABEL = "Hours from the issue time"
+NO_DATA = "No data here"
+
+
+@dataclass(frozen=True)
+class PlaceSeries:
+    table: pd.DataFrame  # from `npm.totals.totals_table`
+    truths: Mapping[str, str]  # the name to show for each `<truth>_mm` of the table
+    unseen: bool  # weather from beyond the images can reach the place
+    charts: tuple[Chart, Chart, Chart]
+
+
+class _Cells:
+    """A forecast cut down to one place, so that what follows costs little."""
+
+    def __init__(self, forecast: xr.Dataset, mark: Mark) -> None:
+        whole = Footprints.of([mark.place], Grid.of(forecast))
+        if not len(whole.rows):
+            raise InputError(f"{mark.name} ({mark.covers}) is off the map. Click a place on it.")
+        # With a cell to spare, since a grid needs two each way.
+        self.forecast = forecast.isel(
+            y=slice(max(whole.rows.min() - 1, 0), whole.rows.max() + 2),
+            x=slice(max(whole.columns.min() - 1, 0), whole.columns.max() + 2),
+        )
+        self.grid = Grid.of(self.forecast)
+        self._footprints = Footprints.of([mark.place], self.grid)
+        self.past_hours = np.asarray(forecast.indexes["past"] / HOUR)
+        self.lead_hours = np.asarray(forecast.indexes["lead"] / HOUR)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self._footprints.mean(values)[0][..., 0]
+
+
+def _rate_chart(cells: _Cells, observed: Mapping[str, xr.DataArray], names: Mapping[str, str]) -> Chart:
+    forecast = cells.forecast
+    hours = np.r_[cells.past_hours, cells.lead_hours]
+    expected = cells.mean(forecast.get("mean_rain", forecast["rain"]).values)
+    lines = [Line("Expected" if "mean_rain" in forecast else "Forecast", cells.lead_hours, expected, ACCENT)]
+    if "past_rain" in forecast:
+        estimate = cells.mean(forecast["past_rain"].values)
+        lines.append(Line("Estimate", cells.past_hours, estimate, ACCENT, dashed=True))
+    times = captions.issued(forecast) + pd.to_timedelta(hours, "h").round("s")
+    for truth, rain in observed.items():
+        fell = cells.mean(sample_frames(rain, times, cells.grid))
+        lines.append(Line(names[truth], hours, fell, TRUTH_COLOURS[truth]))
+    past = [(hours[0], 0)]
+    return Chart("Rain, mm/h", lines, X_LABEL, hour_ticks(hours), least_top=2, shaded=past, absent=NO_DATA)
+
+
+def _chance_chart(cells: _Cells) -> Chart:
+    lines = []
+    if "chance" in cells.forecast:
+        percent = 100 * cells.mean(cells.forecast["chance"].transpose("threshold", ...).values)
+        thresholds = cells.forecast["threshold"].values
+        for threshold, series, colour in zip(thresholds, percent, CHANCE.colours[3::2], strict=False):
+            lines.append(Line(f"{threshold:g} mm/h", cells.lead_hours, series, colour))
+    absent = NO_DATA if lines else "This model gives no chances"
+    return Chart(
+        "Chance, %", lines, f"{X_LABEL}; in one cell", hour_ticks(cells.lead_hours), (0, 100), absent=absent
+    )
+
+
+def _total_chart(table: pd.DataFrame, names: Mapping[str, str]) -> Chart:
+    def from_zero(column: str) -> np.ndarray:
+        totals = table[column].to_numpy()
+        return np.r_[np.nan if np.isnan(totals).all() else 0, totals]
+
+    hours = np.r_[0, table["hours"]]
+    likely = np.column_stack([from_zero("low_mm"), from_zero("high_mm")])
+    lines = [Line("Forecast", hours, from_zero("rain_mm"), ACCENT, interval=likely)]
+    lines += [
+        Line(name, hours, from_zero(f"{truth}_mm"), TRUTH_COLOURS[truth]) for truth, name in names.items()
+    ]
+    return Chart("Total, mm", lines, X_LABEL, hour_ticks(hours), least_top=5, absent=NO_DATA)
+
+
+def place_series(
+    forecast: xr.Dataset, mark: Mark, observed: Mapping[str, xr.DataArray], amount: float
+) -> PlaceSeries:
+    """Means over one place.
+
+    Parameters
+    ----------
+    observed
+        Rain (time, y, x), by the name of the scene's child.
+    amount
+        The total, in mm, whose chance the table gives.
+    """
+    cells = _Cells(forecast, mark)
+    names = {truth: captions.truth_name(truth, captions.is_simulated(forecast)) for truth in observed}
+    table = totals_table(cells.forecast, [mark.place], observed=observed, exceed=[amount])
+    unseen = "unseen" in forecast and bool(cells.mean(cells.forecast["unseen"].values.astype("f4")).any())
+    charts = (_rate_chart(cells, observed, names), _chance_chart(cells), _total_chart(table, names))
+    return PlaceSeries(table, names, unseen, charts)

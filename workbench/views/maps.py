@@ -1,0 +1,102 @@
+"""A player on a page: it opens on the state's lead, zoom and place, and keeps them up to date."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import panel as pn
+import xarray as xr
+
+from npm.geo.grid import Grid
+from npm.support.times import HOUR
+from workbench import layers
+from workbench.display import captions
+from workbench.display.marks import Mark
+from workbench.layers import Layer
+from workbench.player import Player
+from workbench.player.frames import Packed, pack_layers
+from workbench.player.timeline import lead_steps
+from workbench.state import State
+from workbench.views import theme
+from workbench.views.section import Change
+from workbench.views.threads import is_served
+
+USUAL_LEAD = 3  # hours
+
+
+class Maps(pn.viewable.Viewer):
+    """The maps, above the line that says what they are and where not to trust them."""
+
+    def __init__(self, state: State, player: Player, footnote: str) -> None:
+        super().__init__()
+        self.state = state
+        self.player = player
+        self.footnote = theme.html(footnote, margin=(4, 0, 0, 0))
+        self._layout = theme.column(pn.pane.Bokeh(player.layout, margin=0), self.footnote)
+        player.on_zoom(lambda edges: state.report(zoom=edges))
+
+    def __panel__(self) -> pn.Column:
+        return self._layout
+
+    def pick_on_click(self, chosen: Mark, *, cells: bool = True) -> None:
+        """A click chooses a town or a basin, or else, if `cells`, the cell under it."""
+
+        def pick(mark: Mark | None, position: tuple[float, float]) -> None:
+            if mark:
+                self.state.report(place=mark.name, point=None)
+            elif cells:
+                self.state.report(place="", point=(round(position[0], 4), round(position[1], 4)))
+
+        self.player.on_click(pick, chosen)
+
+
+def opening_step(forecast: xr.Dataset, lead: float | None, empty_maps: np.ndarray) -> int:
+    """The step at `lead`. With none chosen, that nearest +3 h of the leads at which fewest maps are empty."""
+    if lead is not None:
+        return layers.step_at(forecast, lead)
+    hours = np.asarray(layers.timeline(forecast) / HOUR)
+    return int(np.lexsort([np.abs(hours - USUAL_LEAD), empty_maps, hours <= 0])[0])
+
+
+def opening_lead(state: State, shown: Sequence[Layer]) -> float:
+    """The hours from the issue time at which a page that shows these layers stands."""
+    forecast = state.forecast()
+    step = opening_step(forecast, state.lead, np.sum([layer.empty() for layer in shown], axis=0))
+    return float(layers.timeline(forecast)[step] / HOUR)
+
+
+def packed_layers(snapshot: State, key: Hashable, build: Callable[[State], Sequence[Layer]]) -> Packed:
+    """`key` must hold every choice that `build` reads, but the case, the model and the time."""
+    return snapshot.cached(("maps", key), lambda: pack_layers(build(snapshot), Grid.of(snapshot.forecast())))
+
+
+def forecast_maps(
+    state: State,
+    snapshot: State,
+    packed: Packed,
+    forecasts: Sequence[xr.Dataset],
+    note: str = "",
+    **options: Any,
+) -> Maps:
+    """Maps over the timeline of the first of `forecasts`, or over as many of its last steps as `packed` has."""
+    forecast, case = forecasts[0], snapshot.subject.case
+    offsets = layers.timeline(forecast)
+    skipped = len(offsets) - len(packed.layers[0].packed)
+    empty = np.sum([np.equal(frames.missing, 1) for frames in packed.layers], axis=0)
+    opening = max(opening_step(forecast, snapshot.lead, np.pad(empty, (skipped, 0))) - skipped, 0)
+    steps = lead_steps(captions.issued(forecast), offsets[skipped:], case.time_zone if case else "UTC")
+    player = Player(packed, steps, opening, zoom=snapshot.zoom, later=is_served(), **options)
+    player.on_step(lambda step: state.report(lead=offsets[skipped + step] / HOUR))
+    plain = " ".join(filter(None, [f"{captions.provenance(forecast)}.", note, *packed.notes]))
+    return Maps(state, player, theme.footnote(plain, captions.limits(*forecasts)))
+
+
+def amendment(maps: Maps, packed: Packed, chosen: Mark) -> Change:
+    """The change that puts other frames on `maps`, and highlights another place."""
+    return partial(_amend, maps.player, packed, chosen)
+
+
+def _amend(player: Player, packed: Packed, chosen: Mark) -> None:
+    player.shared.highlight(chosen)
+    player.update(packed)

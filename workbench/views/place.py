@@ -1,0 +1,61 @@
+"""The numbers of the chosen place."""
+
+from html import escape
+
+import pandas as pd
+
+from npm.scenes.scene import rain_of
+from npm.totals.table import chance_column
+from workbench import layers
+from workbench.display import captions
+from workbench.display.charts.place import PlaceSeries, place_series
+from workbench.state import State
+
+PLACE = ("place", "point")  # the choices that make it
+
+
+def series_of(state: State) -> PlaceSeries:
+    scene, mark = state.scene(), state.chosen_mark()
+    observed = {truth: rain_of(scene, truth) for truth in layers.truths_of(scene)}
+    return state.cached(
+        ("place", mark, state.amount_mm),
+        lambda: place_series(state.forecast(), mark, observed, state.amount_mm),
+    )
+
+
+def _figure(name: str, value: str, kind: str = "") -> str:
+    return f'<div class="figure {kind}">{escape(name)}<b>{value}</b></div>'
+
+
+def _mm(value: float) -> str:
+    return "no data" if pd.isna(value) else f"{value:.1f} mm"
+
+
+def forecast_figures(series: PlaceSeries, name: str, amount: float) -> str:
+    """The total over the whole forecast, its range and the chance of `amount` mm."""
+    last = series.table.iloc[-1]
+    parts = [_figure(name, _mm(last["rain_mm"]))]
+    if pd.notna(last["low_mm"]):
+        parts.append(_figure("10-90% range", captions.format_range(last["low_mm"], last["high_mm"]), "minor"))
+        parts.append(_figure(f"Chance of {amount:g} mm", f"{last[chance_column(amount)]:.0%}", "minor"))
+    elif pd.notna(last["rain_mm"]):
+        parts.append('<div class="muted">No range: this forecast has no odds.</div>')
+    if 0 < last["coverage"] < 0.995:
+        parts.append(f'<div class="muted caution">Over the {last["coverage"]:.0%} of it that is known.</div>')
+    if series.unseen:
+        parts.append('<div class="muted caution">Unseen weather can reach it.</div>')
+    return "".join(parts)
+
+
+def summary(state: State, series: PlaceSeries, forecasts: str) -> str:
+    """Where the place is, the markup `forecasts`, and what fell there."""
+    last = series.table.iloc[-1]
+    fell = []
+    for truth, name in series.truths.items():
+        share = last[f"{truth}_coverage"]
+        fell.append(
+            _figure(f"{name}, over {share:.0%}" if 0 < share < 0.995 else name, _mm(last[f"{truth}_mm"]))
+        )
+    observed = "".join(fell) or '<div class="muted">Observed rain is absent.</div>'
+    where = f"{last['hours']:g} h, {state.chosen_mark().covers}"
+    return f'<div class="point"><div class="muted">{escape(where)}</div>{forecasts}{observed}</div>'
