@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from scipy.special import expit, ndtr
 
 from npm.forecasts.amounts import expected_rate
-from npm.nowcasters.calibration import put_in_order, rain_map, scaled_logits
+from npm.nowcasters.calibration import LeadCalibration, put_in_order, rain_map, scaled_logits
+from npm.nowcasters.rain_fields import local_cuts
 from npm.training.calibrate import Cells, fit_calibration, fit_class_means, fit_logistic
 
 RATES = (0.1, 0.5, 1, 2, 4, 8, 16, 32)
@@ -55,3 +57,11 @@ def test_a_rate_that_was_never_observed_is_never_forecast(sample):
     logits, observed = sample
     chances, rain = calibrated(logits, observed.clip(max=7))
     assert rain.max() < 8 and chances[RATES.index(8)].mean() < 1e-4
+
+
+def test_a_cut_rises_where_it_draws_more_than_the_chances_imply_and_falls_where_less():
+    calibration = LeadCalibration((1.0,), (0.0,), cut=(-1.0,), usual_chance=(0.04,))
+    logits = torch.full((1, 16, 480), -9.0)  # clear sky, between an area just over the cut and one just under
+    logits[..., :80], logits[..., -80:] = -0.9, -1.1
+    active, clear, quiet = local_cuts(logits, calibration, patch=2)[0, 8, [10, 240, -10]]
+    assert active > -0.9 and quiet < -1.1 and clear == pytest.approx(-1, abs=0.01)

@@ -15,6 +15,9 @@ class LeadCalibration:
     slope: tuple[float, ...]
     offset: tuple[float, ...]
     cut: tuple[float, ...]  # on the calibrated logit
+    usual_chance: tuple[
+        float, ...
+    ] = ()  # its mean over all cells; without it the cuts are the same everywhere
 
 
 def scaled_logits(logits: np.ndarray, slope: Sequence[float], offset: Sequence[float]) -> np.ndarray:

@@ -5,13 +5,40 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from npm.networks.runtime.runner import Runner
-from npm.nowcasters.calibration import put_in_order, rain_map, scaled_logits
+from npm.networks.wind import BLOCK, enlarged, smoothed
+from npm.nowcasters.calibration import LeadCalibration, put_in_order, rain_map, scaled_logits
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.network_input import NetworkInput
 
 ODDS_STEPS = 2**14  # odds are rounded to a binary fraction, which a file compresses well
+
+NEIGHBOURHOOD = 2.5  # blocks: the standard deviation of the window in which a cut is adjusted
+ADJUSTMENT = (
+    0.4  # logits for each factor of e between the two areas; more gives up CSI for a little less bias
+)
+LARGEST_ADJUSTMENT = 1.0
+QUIET = 0.5  # of the usual chance; a neighbourhood with much less than this keeps the fitted cut
+
+
+def local_cuts(logits: Tensor, calibration: LeadCalibration, patch: int) -> Tensor:
+    """The cut (rate, y, x) for each patch of the calibrated `logits`.
+
+    One cut for all weather draws too much rain on an active day, and too little on a quiet one. So it is
+    raised where the area above it exceeds the sum of the chances around, and lowered where it falls short.
+    """
+    fitted, usual = (
+        torch.tensor(part)[:, None, None] for part in (calibration.cut, calibration.usual_chance)
+    )
+    side = max(BLOCK // patch, 1)
+    drawn, implied = (
+        smoothed(F.avg_pool2d(area, side, ceil_mode=True), NEIGHBOURHOOD) + QUIET * usual + 1e-9
+        for area in ((logits >= fitted).float(), logits.sigmoid())
+    )
+    shift = (ADJUSTMENT * (drawn / implied).log()).clamp(-LARGEST_ADJUSTMENT, LARGEST_ADJUSTMENT)
+    return enlarged((fitted + shift)[None], side)[0, :, : logits.shape[1], : logits.shape[2]]
 
 
 class RainFields:
@@ -40,12 +67,17 @@ class RainFields:
         """mm/h (y, x). If `odds` (rate, y, x) is given, the chance of each rate is written into it."""
         # Leads past the trained range use the last one's calibration.
         calibration = self.card.calibration[min(step, len(self.card.calibration) - 1)]
-        logits = put_in_order(
-            self._on_cells(scaled_logits(output.numpy(), calibration.slope, calibration.offset))
-        )
+        by_patch = scaled_logits(output.numpy(), calibration.slope, calibration.offset)
+        logits = put_in_order(self._on_cells(by_patch))
         if odds is not None:
             torch.sigmoid(torch.from_numpy(self._inner(logits)), out=torch.from_numpy(odds))
-        logits -= np.array(calibration.cut, "f4")[:, None, None]
+        if calibration.usual_chance:
+            patch = self.card.architecture.stage1.patch
+            cuts = local_cuts(torch.from_numpy(by_patch), calibration, patch).numpy().repeat(patch, axis=2)
+            for row in range(patch):
+                logits[:, row::patch] -= cuts
+        else:
+            logits -= np.array(calibration.cut, "f4")[:, None, None]
         return self._inner(rain_map(logits, self.card.architecture.rates))
 
 

@@ -83,8 +83,11 @@ def fit_calibration(unseen: Cells, own_logits: np.ndarray, rates: Sequence[float
             )
         fits = [fit_logistic(logits[k, known], observed[known] >= rate) for k, rate in enumerate(rates)]
         slope, offset = zip(*fits, strict=True)
-        cuts = fit_cuts(put_in_order(scaled_logits(own, slope, offset)))
+        calibrated = put_in_order(scaled_logits(own, slope, offset))
         heaviest = observed[known].max()
-        cuts = tuple(cut if rate <= heaviest else NEVER for cut, rate in zip(cuts, rates, strict=True))
-        calibration.append(LeadCalibration(slope, offset, cuts))
+        cuts = tuple(
+            cut if rate <= heaviest else NEVER for cut, rate in zip(fit_cuts(calibrated), rates, strict=True)
+        )
+        usual = tuple(round(float(chance), 7) for chance in expit(calibrated).mean(axis=1, dtype="f8"))
+        calibration.append(LeadCalibration(slope, offset, cuts, usual))
     return calibration

@@ -8,7 +8,7 @@ import math
 import platform
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -60,6 +60,21 @@ def bands(rows: int, row_values: int) -> list[slice]:
 def worth_banding(x: Tensor, values: int) -> bool:
     """Whether to make `values` values from `x` in bands, which stay in the cache and in kept memory."""
     return x.is_cpu and not torch.is_grad_enabled() and values > 4 * BAND_VALUES
+
+
+def cell_by_cell(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """`function(*inputs)`, which must look at no neighbouring cell. Large inputs go through it in bands."""
+    first = inputs[0]
+    if not worth_banding(first, first.numel()):
+        return function(*inputs)
+    output = None
+    for band in bands(first.shape[2], first[:, :, 0].numel()):
+        part = function(*(x[:, :, band] for x in inputs))
+        if output is None:
+            output = large_empty((*part.shape[:2], *first.shape[2:]), part.dtype)
+        output[:, :, band] = part
+    assert output is not None
+    return output
 
 
 def keep_freed_memory() -> None:

@@ -21,6 +21,7 @@ from npm.networks.layers import (
     unfold_time,
     with_change,
 )
+from npm.networks.runtime.memory import cell_by_cell
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,14 @@ class EncoderDecoder(Stage1):
 
     def _translate(self, encoded: Tensor, conditions: Conditions) -> Tensor:
         """(batch, past * width, y, x) to (batch, lead, width, y, x)."""
-        x = self.enter(encoded)
+        x = cell_by_cell(self.enter, encoded)
         if self.embedding is not None:
             columns = torch.arange(x.shape[-1], device=x.device) * self.stride + self.stride // 2
             hour = conditions.hour[:, columns.clamp(max=conditions.hour.shape[1] - 1)]
             x = channels_last(x + self.embedding(conditions.day, hour).to(x.dtype))
         for block in self.blocks:
             x = self.run_layer(block, x)
-        return unfold_time(self.leave(x), self.leads)
+        return unfold_time(cell_by_cell(self.leave, x), self.leads)
 
     def _decode(self, latent: Tensor, skip: Tensor) -> tuple[Tensor, Tensor]:
         """Images and features for some leads. `skip` has one frame for each lead, or one for all."""
@@ -110,23 +111,27 @@ class EncoderDecoder(Stage1):
         past, terrain = pad_to_multiple(past, self.stride), pad_to_multiple(conditions.terrain, self.stride)
         singly = frames_at_once(past, self.config.width / self.config.patch**2, self.training) == 1
 
-        skips, encoded = [], []
-        inputs = with_change(past) if self.config.predict_change else past
-        for group in inputs.split(1 if singly else frames, 1):
+        inputs = (with_change(past) if self.config.predict_change else past).split(1 if singly else frames, 1)
+        encoded = []
+        for group in inputs:
             stem = self._stem(group, terrain)
-            skips.append(stem.unflatten(0, (batch, -1)))
-            if self.config.predict_change:  # the last frame serves every lead
-                del skips[:-1]
             encoded.append(fold_time(self.run_layer(self.encoder, stem), group.shape[1]))
         latent = self._translate(torch.cat(encoded, 1), conditions)
+        del encoded
 
         images, kept = [], []
-        for group in latent.split(1 if singly else self.leads, 1):
-            skip = skips[-1][:, -1:] if self.config.predict_change else skips.pop(0)
+        for lead, group in enumerate(latent.split(1 if singly else self.leads, 1)):
+            if singly and not self.config.predict_change:
+                # Making a frame's features again is quicker than finding memory to keep all of them.
+                stem = self._stem(inputs[lead], terrain)
+            skip = stem.unflatten(0, (batch, -1))
+            if self.config.predict_change:  # the last frame serves every lead
+                skip = skip[:, -1:]
             image, feature = self._decode(group, skip)
             images.append(image)
             if features:
                 kept.append(feature)
+            del feature, skip
         future = torch.cat(images, 1)
         if self.config.predict_change:
             future = future + past[:, -1:]
