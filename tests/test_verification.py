@@ -1,3 +1,6 @@
+import zipfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -258,6 +261,21 @@ def test_files_with_no_rain_score_the_images(tmp_path):
     assert table[["lead_hours", "rmse_ir105"]].values.tolist() == [[1, 2], [2, 4], [3, 6]]
     with pytest.raises(NowcastError, match="no model forecasts the images"):
         npm.verify(path, Fixed(1.0), hours=3)
+
+
+def test_rain_that_cannot_be_read_is_not_taken_for_no_rain(storms, tmp_path):
+    scene = storms.isel(time=slice(4)).copy()
+    scene["imerg/rain"] = scene["imerg/rain"].assign_attrs(units="furlongs")
+    path = tiny.write_scene(scene, tmp_path / "simulated.nc")
+    with pytest.raises(NowcastError, match="furlongs"):
+        npm.verify(path, "gpi", hours=1)
+
+
+def test_scores_of_format_1_are_summarised(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("stored") / "format-1.zip") as archive:
+        scores = open_scores(archive.extract("scores.nc", tmp_path))
+    assert "total_range" in scores and "issued between" in describe_scores(scores)
+    assert f"{scores['mean_csi'][0, 0].item():.3f}" in summarise(scores)
 
 
 def test_a_box_is_scored_on_the_forecast_that_npm_forecast_gives(storms, tmp_path):

@@ -13,7 +13,7 @@ from npm.geo.grid import Grid
 from npm.geo.regrid import coarser
 from npm.nowcasters.protocol import Needs
 from npm.scenes.pairing import with_truth
-from npm.scenes.scene import describe, images_of, is_simulated, rain_of, truth_name
+from npm.scenes.scene import UNUSABLE_RAIN, describe, images_of, is_simulated, rain_of, truth_name
 from npm.support.errors import InputError
 from npm.support.times import HOUR, TOLERANCE, format_time, match_times
 from npm.totals.clock import LONGEST_PERIOD, RainClock
@@ -44,7 +44,7 @@ def plan_regions(
 ) -> list[RegionPlan]:
     """A plan for each scene that has anything to score."""
     scenes = _with_images(scenes, models)
-    if truth is None and all(list(scene.children) == [IMAGES] for scene in scenes):
+    if truth is None and not any(map(_was_given_rain, scenes)):
         truth = IMAGES
     every = [_plan_region(scene, models, truth, period, hours) for scene in scenes]
     plans = [plan for plan in every if len(plan.issue_times)]
@@ -60,6 +60,11 @@ def plan_regions(
             "which cannot be pooled. Verify them apart."
         )
     return plans
+
+
+def _was_given_rain(scene: xr.DataTree) -> bool:
+    """Rain that cannot be read counts, so that its cause is raised and the cloud is not scored in its place."""
+    return list(scene.children) != [IMAGES] or UNUSABLE_RAIN in scene.attrs
 
 
 def _with_images(scenes: Sequence[xr.DataTree], models: Sequence[Candidate]) -> Sequence[xr.DataTree]:

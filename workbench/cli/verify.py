@@ -115,6 +115,8 @@ def verify(
         scenes = open_with_truth(inputs, rain_files, bbox, variables=named)
     elif inputs or rain_files:
         scenes = npm.open_scenes(inputs or rain_files, bbox, variables=named)
+    elif bbox:
+        raise InputError("--bbox cuts the files of images and rain, and only stored forecasts were given.")
     else:
         scenes = None
     scores = npm.verify(
