@@ -31,4 +31,5 @@ setup: .venv/installed-dev
 .venv/installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/python -m compileall -q npm workbench  # as pip does for any install that is not editable
 	touch $@

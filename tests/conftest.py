@@ -4,8 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import npm
+from workbench.cli import app
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("NOWCAST_DATA") or ROOT.parent / "shared" / "data")
@@ -48,3 +50,22 @@ def nowcast():
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def nowcast_here():
+    """Run the command in this process, which saves its imports. It gives what was printed, or raises."""
+
+    def run(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    return run
+
+
+@pytest.fixture
+def short_checks(monkeypatch):
+    """Validate and calibrate on little, since in a run of a few steps they would take most of the time."""
+    monkeypatch.setattr("npm.training.survey.MAX_WINDOWS", 12)
+    monkeypatch.setattr("npm.training.run.VALIDATION_CELLS", 4000)

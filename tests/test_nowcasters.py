@@ -49,6 +49,7 @@ def test_the_published_formulas():
     np.testing.assert_array_equal(gpi(np.array([234.9, 235, np.nan])), [3, 0, np.nan])
 
 
+@pytest.mark.slow
 def test_the_shipped_table_comes_from_the_training_days(data):
     days = [*data.glob("corpus/*_2019122[5-9].nc"), *data.glob("corpus/*_2016080[1-3].nc")]
     pairs = [xr.load_dataset(day) for day in days]
@@ -65,6 +66,7 @@ def test_advection_follows_a_moving_storm():
     assert ndimage.center_of_mass(rain) == pytest.approx((45 - 11, 20 + 22), abs=2)
 
 
+@pytest.mark.slow
 def test_the_starter_follows_simulated_storms(storms):
     scores = npm.verify(storms, ["npm", "persistence"], start="2030-07-15T09:00", end="2030-07-15T14:00")
     rmse = scores["rmse"].sel(channel="ir105")
@@ -109,7 +111,7 @@ def test_limits_name_latitude_season_and_lead():
 
 def test_twelve_hours_begin_with_the_six(scene):
     six, twelve = (npm.forecast(scene, NOON, hours=hours) for hours in (6, 12))
-    xr.testing.assert_equal(twelve.isel(lead=slice(6)), six)
+    xr.testing.assert_equal(twelve.isel(lead=slice(6), step=slice(7)), six)
     assert twelve["rain"].notnull().all() and not np.allclose(twelve["ir105"][6:], six["ir105"], atol=0.1)
     assert "past the trained range" in twelve.attrs["limits"] and "trained range" not in six.attrs["limits"]
 
@@ -130,6 +132,7 @@ def test_a_swap_changes_the_embedding_and_nothing_else(scene):
             npm.forecast(scene, NOON, **bad)
 
 
+@pytest.mark.slow
 def test_the_seasonal_demo_recovers_the_planted_cycle():
     # Unseen storms in April, midway between the seasons, under each month's embedding.
     scene = npm.simulate("2030-04-15", 48, step_minutes=60, seed=11, bbox=(60, -10, 70, -2)).load()

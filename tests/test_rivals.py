@@ -18,7 +18,7 @@ from npm.networks.stage1 import phydnet, predrnn_v2, simvp, simvp_v2, swinlstm
 from npm.networks.stage2 import bbdm
 from npm.networks.system import TwoStage
 from npm.nowcasters.model_folder import read_model
-from npm.training import run, survey
+from npm.training import run
 from npm.training.batch import Batch
 from npm.training.recipe import load_recipe
 from npm.training.translation import translation_objectives
@@ -77,9 +77,7 @@ def scene():
 
 
 @pytest.fixture(autouse=True)
-def short_checks(monkeypatch):
-    monkeypatch.setattr(survey, "MAX_WINDOWS", 6)
-    monkeypatch.setattr(run, "VALIDATION_CELLS", 2000)
+def frequent_records(monkeypatch, short_checks):
     monkeypatch.setattr("npm.training.loop.LOG_EVERY", 10)
 
 
@@ -100,6 +98,7 @@ def reach(layer, x):
     return x.grad[0].abs().sum(0) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), PAIRS, ids=[f"{a['kind']}+{b['kind']}" for a, b in PAIRS])
 def test_every_network_learns_saves_loads_and_takes_odd_sizes(scene, tmp_path, monkeypatch, first, second):
     trained = []
@@ -121,6 +120,7 @@ def test_every_network_learns_saves_loads_and_takes_odd_sizes(scene, tmp_path, m
     xr.testing.assert_allclose(npm.forecast(odd, model=in_memory), forecast, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_muon_passes_over_a_frozen_layer(scene, tmp_path):
     recipe = recipe_of(*PAIRS[4], steps=2).changed(schedule={"optimiser": "muon"})
     torch.manual_seed(recipe.seed)
@@ -135,6 +135,7 @@ def test_a_network_of_one_stage_is_refused_as_the_other():
         TwoStage(recipe_of({}, {"kind": "custom", "name": "blend"}).model)
 
 
+@pytest.mark.slow
 def test_a_model_folder_cannot_name_something_to_import(scene, tmp_path):
     folder = npm.train(recipe_of(*PAIRS[-1], steps=1), scene, tmp_path / "model", progress=False)
     (folder / "planted.py").write_text("raise SystemExit('imported')")
@@ -146,6 +147,7 @@ def test_a_model_folder_cannot_name_something_to_import(scene, tmp_path):
             npm.load_model(folder)
 
 
+@pytest.mark.slow
 def test_a_borrowed_stage_is_kept_as_it_is(scene, tmp_path):
     lender = npm.train(recipe_of(*PAIRS[-1], steps=2), scene, tmp_path / "lender", progress=False)
     recipe = recipe_of(*PAIRS[-2], steps=2)

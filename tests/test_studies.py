@@ -12,7 +12,7 @@ from npm.studies.run import run_study
 from npm.studies.study import load_study, shipped_studies
 from npm.studies.training import train_runs
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_checks")]
 
 
 @pytest.mark.parametrize("name", shipped_studies())
@@ -37,8 +37,8 @@ def test_the_published_results_cover_every_run_and_match_their_page(name):
         assert shown == pytest.approx(means.tolist(), abs=0.00051)
 
 
-def test_the_recipes_are_listed(nowcast):
-    names = {line.split()[0] for line in nowcast("train", "--list").stdout.splitlines()}
+def test_the_recipes_are_listed(nowcast_here):
+    names = {line.split()[0] for line in nowcast_here("train", "--list").splitlines()}
     stage1 = {"simvp", "simvp-v2", "tau", "phydnet", "predrnn-v2", "swinlstm"}
     assert names >= {"starter", "paper", *stage1, "pix2pix", "stegogan", "stegogan-paired", "bbdm"}
 
@@ -91,19 +91,19 @@ def test_a_run_is_not_reused_with_a_shared_stage_from_another_recipe(study, tmp_
         run("changed/ours.yaml")  # under the name of the run that it did borrow from
 
 
-def test_a_slip_in_the_last_study_stops_the_command_before_any_training(nowcast, study, tmp_path):
+def test_a_slip_in_the_last_study_stops_the_command_before_any_training(nowcast_here, study, tmp_path):
     (wrong := tmp_path / "wrong.yaml").write_text("seconds: 1\nrecipes: [simvp3]")
-    result = nowcast("study", study, wrong, "--data", tmp_path, "-o", tmp_path / "out")
-    assert result.returncode and "no recipe 'simvp3'" in result.stderr and not (tmp_path / "out").exists()
+    with pytest.raises(NowcastError, match="no recipe 'simvp3'"):
+        nowcast_here("study", study, wrong, "--data", tmp_path, "-o", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
-def test_a_study_trains_scores_reports_and_resumes(nowcast, study, tmp_path):
+def test_a_study_trains_scores_reports_and_resumes(nowcast_here, study, tmp_path):
     data = tiny.write_scene(tiny.simulated_days(), tmp_path / "simulated.nc")
     (alone := tmp_path / "alone.yaml").write_text(
         "seconds: 0.1\nrecipes: [ours.yaml]\nrivals: [out/models/a|b-seed0]"
     )
-    result = nowcast("study", study, alone, "--data", data, "-o", out := tmp_path / "out")
-    assert result.returncode == 0, result.stderr
+    nowcast_here("study", study, alone, "--data", data, "-o", out := tmp_path / "out")
     assert pd.read_csv(out / "comparisons.csv").groupby("study").size().to_dict() == {
         "small": 72,
         "alone": 36,

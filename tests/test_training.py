@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+import xarray as xr
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -28,7 +29,7 @@ from npm.training.archive import Archive
 from npm.training.phases import member_phases
 from npm.training.sampling import Sampler
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_checks")]
 
 TEST_DAY = {"start": "2030-07-04T05:00"}
 
@@ -36,12 +37,6 @@ TEST_DAY = {"start": "2030-07-04T05:00"}
 @pytest.fixture(scope="module")
 def scene():
     return tiny.simulated_days()
-
-
-@pytest.fixture(autouse=True)
-def short_checks(monkeypatch):
-    monkeypatch.setattr(survey, "MAX_WINDOWS", 24)
-    monkeypatch.setattr(run, "VALIDATION_CELLS", 4000)
 
 
 def train(recipe, scene, folder, **options):
@@ -77,7 +72,11 @@ def test_the_starter_learns_and_keeps_a_record(scene, tmp_path):
 
 
 def test_both_stages_of_the_paper_learn_with_partial_radar(tmp_path):
-    scene = tiny.simulated_days(24)
+    images = npm.simulate("2030-07-01", 24 * 24, bbox=tiny.BOX, step_minutes=60)["images"].to_dataset().load()
+    # Rain that the image fully decides, so that a stage 2 which has learnt can score well.
+    rain = 14 * ((245 - images["ir105"]).clip(0) / 45) ** 2
+    radar = rain.where(np.hypot(rain["x"] - 62.2, rain["y"] + 6) < 1.7).assign_attrs(units="mm/h")
+    scene = xr.DataTree.from_dict({"images": images, "radar": radar.to_dataset(name="rain")})
     recipe = tiny.paper(
         model={"stage1": {"width": 16}, "stage2": {"width": 8}},
         sampling={"batch": 4},
@@ -148,9 +147,9 @@ def test_a_run_stopped_during_a_save_resumes_to_the_same_weights(scene, tmp_path
     assert (resumed / "training/log.csv").read_text() == (unbroken / "training/log.csv").read_text()
 
 
-def test_a_killed_command_resumes_to_the_same_weights(scene, tmp_path, nowcast):
+def test_a_killed_command_resumes_to_the_same_weights(scene, tmp_path, nowcast_here):
     arguments = command_files(tmp_path, scene, tiny.starter(60, save_every=15))
-    assert nowcast(*arguments, tmp_path / "unbroken").returncode == 0
+    nowcast_here(*arguments, tmp_path / "unbroken")
     saved = tmp_path / "killed/training/checkpoint.safetensors"
     with subprocess.Popen(
         [sys.executable, "-m", "workbench.cli", *arguments, tmp_path / "killed"]
@@ -160,7 +159,7 @@ def test_a_killed_command_resumes_to_the_same_weights(scene, tmp_path, nowcast):
         process.kill()
     assert process.returncode == -signal.SIGKILL
     assert 0 < checkpoint.read_checkpoint(saved)[0].step < 60
-    assert nowcast(*arguments, tmp_path / "killed").returncode == 0
+    nowcast_here(*arguments, tmp_path / "killed")
     assert checksum(tmp_path / "killed") == checksum(tmp_path / "unbroken")
 
 
@@ -248,10 +247,10 @@ def test_a_distilled_model_is_calibrated_on_the_days_that_each_teacher_left_out(
     fitted = []
     fit = survey.fit_calibration
     monkeypatch.setattr(survey, "fit_calibration", lambda *given: (fitted.append(given), fit(*given))[1])
-    folder = train(tiny.starter(2, distillation={"teachers": 3}), scene, tmp_path)
+    folder = train(tiny.starter(2, distillation={"teachers": 3, "length": 3}), scene, tmp_path)
     log = pd.read_csv(folder / "training/log.csv")
     assert log["phase"].tolist() == ["teacher 1", "teacher 2", "teacher 3", "both stages"]
-    assert log["step"].tolist() == [2, 4, 6, 10]
+    assert log["step"].tolist() == [2, 4, 6, 12]
     ((unseen, own_logits, _),) = fitted
     assert not np.allclose(unseen.logits, own_logits, atol=0.01)
     # Late forecasts reach into the next day, which that teacher has seen.
@@ -268,13 +267,12 @@ def test_too_little_data_is_explained(scene, tmp_path):
         train(tiny.starter(), scene.isel(time=slice(None, None, 2)), tmp_path)
 
 
-def test_fine_tuning_adds_water_vapour_and_prints_before_and_after(scene, tmp_path, nowcast):
+def test_fine_tuning_adds_water_vapour_and_prints_before_and_after(scene, tmp_path, nowcast_here):
     recipe = tiny.starter(5, model={"channels": ["ir105", "wv063", "wv073"]})
-    result = nowcast(*command_files(tmp_path, scene, recipe), tmp_path / "tuned", "--from", "npm")
-    assert result.returncode == 0, result.stderr
-    rows = [line.split() for line in result.stdout.splitlines() if line.startswith(("before", "after"))]
+    printed = nowcast_here(*command_files(tmp_path, scene, recipe), tmp_path / "tuned", "--from", "npm")
+    rows = [line.split() for line in printed.splitlines() if line.startswith(("before", "after"))][:2]
     assert [row[0] for row in rows] == ["before", "after"] and all(0 < float(row[1]) <= 1 for row in rows)
-    assert "from 2030-07-04T05:00Z" in result.stdout
+    assert "from 2030-07-04T05:00Z" in printed
 
     starter, tuned = npm.load_model("npm").card, npm.load_model(tmp_path / "tuned").card
     assert tuned.architecture.stage1 == starter.architecture.stage1 and tuned.parent == starter.checksum

@@ -32,7 +32,7 @@ def study(
     from npm.studies.run import run_study
     from npm.studies.study import load_study
     from npm.support.files import atomic_path, cache_folder, data_folder
-    from workbench.study_report import save_study_plot, study_markdown
+    from workbench.report.studies import save_study_plot, study_markdown
 
     keep_freed_memory()
     corpora = [
