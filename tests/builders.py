@@ -431,3 +431,38 @@ def installed(folder, monkeypatch, group, **offers):
     _new(Path(folder, "site", "outside-1.dist-info"), "entry_points.txt").write_text(f"[{group}]\n{lines}")
     _new(Path(folder, "site", "outside-1.dist-info"), "METADATA").write_text("Name: outside\nVersion: 1\n")
     monkeypatch.syspath_prepend(Path(folder, "site"))
+
+
+def geotiff(path, values, *, west=10.0, north=11.0, step=0.1, crs="EPSG:4326", **band):
+    """One band, given south first. `band` may set its `nodata`, `units`, `scales` and `descriptions`."""
+    import rasterio
+
+    placed = rasterio.Affine(step, 0, west, 0, -step, north)
+    path, (height, width) = _new(Path(path).parent, Path(path).name), values.shape
+    with rasterio.open(
+        path, "w", "GTiff", width, height, 1, crs, placed, values.dtype, band.pop("nodata", None)
+    ) as file:
+        file.write(values[::-1], 1)
+        for name, value in band.items():
+            setattr(file, name, [value])
+    return path
+
+
+def weather(hours=3, start="2030-08-04", minutes=60):
+    """A tidy Dataset of 20 x 28 cells from 10E 9N. No two cells or times are alike, and the peak is 40 mm/h."""
+    import xarray as xr
+
+    time = pd.date_range(start, periods=hours * 60 // minutes, freq=f"{minutes}min")
+    lat, lon = np.round(9.05 + 0.1 * np.arange(20), 2), np.round(10.05 + 0.1 * np.arange(28), 2)
+    cloud = np.stack(
+        [storm(10.55 + 0.2 * at, 9.65, clear=0, core=1)(lon, lat[:, None]) for at in range(len(time))]
+    )
+    kelvin = np.round(290 - 90 * cloud + 2 * (lat[:, None] - 9) + (lon - 10), 1)
+    dims = ("time", "lat", "lon")
+    return xr.Dataset(
+        {
+            "ir105": (dims, kelvin, {"units": "K"}),
+            "rain": (dims, np.round(40 * cloud**2, 1), {"units": "mm/h"}),
+        },
+        {"time": time, "lat": lat, "lon": lon},
+    )

@@ -11,7 +11,6 @@ import pytest
 import requests
 import servers
 import xarray as xr
-from moto.server import ThreadedMotoServer
 
 import npm
 from npm.fetch import SOURCE_NAMES, cached, fetch
@@ -117,6 +116,7 @@ def assert_no_key(*texts):
     assert not [text for text in texts if servers.SECRET in text or servers.TOKEN in text]
 
 
+@pytest.mark.slow
 def test_the_box_reads_as_in_the_whole_file_and_is_not_fetched_twice(source, offer, server):
     told, steps = [], []
     fetched = fetch(
@@ -132,6 +132,7 @@ def test_the_box_reads_as_in_the_whole_file_and_is_not_fetched_twice(source, off
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_passing_faults_are_retried_and_no_key_is_shown(source, offer, server, cache, caplog):
     server.fail(r"list-type|/search|token$", 503, "drop", "page")
     server.fail(r"\.(nc4?|HDF5|gz|bz2|nat)$|authKey", 503, "drop", "page")
@@ -143,6 +144,7 @@ def test_passing_faults_are_retried_and_no_key_is_shown(source, offer, server, c
     assert_no_key(caplog.text, *(f"{path} {path.read_bytes()}" for path in files_in(cache)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [503, "drop", "page"])
 def test_a_lasting_fault_is_an_error_that_leaves_no_file(source, offer, server, cache, fault):
     server.fail(r"\.(nc4?|HDF5|gz|bz2|nat)$|authKey", *[fault] * 5)
@@ -153,6 +155,7 @@ def test_a_lasting_fault_is_an_error_that_leaves_no_file(source, offer, server, 
     assert files_in(cache) == []
 
 
+@pytest.mark.slow
 def test_a_file_that_is_listed_but_gone_is_a_missing_slot(source, offer, server):
     server.fail(r"\.(nc4?|HDF5|gz|bz2|nat)$|authKey", 404)
     fetched = fetch(source, offer.box, T0, T0)
@@ -166,6 +169,7 @@ def test_no_network_is_named(source, cache, monkeypatch):
     assert_no_key("".join(traceback.format_exception(caught.value)))
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_middle_of_a_cut_is_retried_or_reported(offers, server, cache):
     offer = offers("goes-east")
     server.add(offer.path)
@@ -185,6 +189,7 @@ def test_a_dropped_download_goes_on_from_where_it_stopped(offers, server):
     assert server.sent[1][1] > offer.path.stat().st_size / 2
 
 
+@pytest.mark.slow
 def test_a_server_that_ignores_ranges_is_asked_once(offers, server):
     server.add(offers("gk2a").path)
     server.ranges = False
@@ -192,12 +197,14 @@ def test_a_server_that_ignores_ranges_is_asked_once(offers, server):
     assert len(server.sent) == 1
 
 
+@pytest.mark.slow
 def test_meteosat_moves_only_the_lines_of_the_box(offers, server):
     server.add(path := offers("meteosat").path)
     fetch("meteosat", NIGER, T0, T0)
     assert server.bytes_sent < path.stat().st_size / 10
 
 
+@pytest.mark.slow
 def test_meteosat_over_the_indian_ocean_comes_from_its_own_collection(server, tmp_path):
     box = (44, -22, 49, -18)
     path = builders.seviri(tmp_path, T0, cloud_in(box), box=box, longitude=45.5)
@@ -205,6 +212,7 @@ def test_meteosat_over_the_indian_ocean_comes_from_its_own_collection(server, tm
     assert_same_as_the_original(fetch("meteosat", box, T0, T0).paths, Offer(box, path, path.name))
 
 
+@pytest.mark.slow
 def test_a_file_that_is_damaged_on_the_server_is_named_and_left_out(offers, server, tmp_path, caplog):
     whole = offers("gk2a").path
     (cut := tmp_path / whole.name).write_bytes(whole.read_bytes()[:100_000])
@@ -213,6 +221,7 @@ def test_a_file_that_is_damaged_on_the_server_is_named_and_left_out(offers, serv
     assert whole.name in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "sample", "name", "box"),
     [
@@ -232,6 +241,7 @@ def test_real_files_survive_being_cut(source, sample, name, box, data, server):
     assert Grid.of(ours).same_as(Grid.of(theirs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["mrms", "imerg-late", "meteosat"])
 def test_listings_are_read_to_their_last_page(source, offers, server):
     offer, hours = offers(source), pd.date_range(T0, periods=2 * servers.PAGE + 1, freq="h")
@@ -242,7 +252,10 @@ def test_listings_are_read_to_their_last_page(source, offers, server):
     assert (len(fetched.paths), fetched.missing) == (len(hours), [])
 
 
+@pytest.mark.slow
 def test_a_real_s3_server_is_listed_and_read_anonymously(offers, cache, monkeypatch):
+    from moto.server import ThreadedMotoServer  # slow to import
+
     monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "2")
     moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     moto.start()
@@ -280,12 +293,14 @@ def test_the_proxy_variables_are_used(offers, server, monkeypatch):
     assert fetch("mrms", TEXAS, T0, T0).paths
 
 
+@pytest.mark.slow
 def test_the_spare_satellite_is_used_where_it_stood_in(offers, server):
     offer = offers("goes-east")
     server.add(offer.path, offer.name.replace("G19", "G16"))
     assert npm.open_scene(fetch("goes-east", TEXAS, T0, T0).paths)["images"].attrs["source"] == "GOES-16"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "variable"),
     [("kma", "KMA_API_KEY"), ("imerg-late", "EARTHDATA_PASSWORD"), ("meteosat", "EUMETSAT_CONSUMER_SECRET")],
@@ -302,6 +317,7 @@ def test_an_absent_or_wrong_key_is_explained(source, variable, offers, server, m
     assert "mistyped" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_keys_come_from_where_the_usual_clients_keep_them(offers, server, tmp_path, monkeypatch):
     servers.point_at(monkeypatch, server.url, keys=False)
     (tmp_path / "credentials").write_text(f"user,{servers.SECRET}\r\n")
@@ -364,6 +380,7 @@ def test_auto_picks_the_best_view_and_prefers_no_login(box, when, keys, expected
     assert find_source("auto", Box.parse(box), pd.Timestamp(when)).name == expected
 
 
+@pytest.mark.slow
 def test_a_folder_of_downloads_opens_as_a_scene(offers, server, cache, tmp_path):
     for source in ("gk2a", "imerg-late", "kma"):
         server.add(offers(source).path)

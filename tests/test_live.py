@@ -12,6 +12,7 @@ import rasterio
 import servers
 import xarray as xr
 from filelock import FileLock
+from typer.testing import CliRunner
 
 import npm
 from npm.fetch import fetch, fetch_scene, run
@@ -22,6 +23,7 @@ from npm.geo.grid import Box, Grid
 from npm.geo.terrain import terrain, tile_name
 from npm.scenes.surroundings import MARGIN, with_surroundings
 from npm.support.errors import DownloadError, LimitError, MissingFrameError
+from workbench.cli import app
 
 YALU, TEXAS = "119,36,130,44", (-102, 28, -97, 32)
 HOURS = pd.date_range("2024-07-26T13:00", periods=6, freq="h")
@@ -32,6 +34,11 @@ def server(tmp_path, monkeypatch):
     servers.fresh_cache(monkeypatch, tmp_path)
     with servers.serving(monkeypatch) as running:
         yield running
+
+
+def nowcast_here(*arguments):
+    """What the command prints, run in this process. Its errors are raised."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +57,14 @@ def publish(server, disk, hours):
         server.add(disk, f"gk2a_ami_le1b_ir105_fd020ge_{hour:%Y%m%d%H%M}.nc")
 
 
-def test_gk2a_runs_end_to_end_on_under_a_third_of_the_bytes(server, disk, nowcast, tmp_path):
+@pytest.mark.slow
+def test_gk2a_runs_end_to_end_on_under_a_third_of_the_bytes(server, disk, tmp_path):
     publish(server, disk, HOURS)
     output = tmp_path / "f.nc"
-    result = nowcast(
+    printed = nowcast_here(
         "forecast", "--source", "gk2a", "--bbox", YALU, "--time", "2024-07-27T03:05+09:00", "-o", output
     )
-    assert result.returncode == 0, result.stderr
-    assert "6 file(s) to download, about" in result.stdout and "days old" in result.stdout
+    assert "6 file(s) to download, about" in printed and "days old" in printed
     assert server.bytes_sent < 6 * disk.stat().st_size / 3
     forecast = npm.open_forecast(output)
     assert Grid.of(forecast).bounds() == Box.parse(YALU) and forecast["init_time"] == HOURS[-1]
@@ -66,14 +73,14 @@ def test_gk2a_runs_end_to_end_on_under_a_third_of_the_bytes(server, disk, nowcas
     assert coldest == pytest.approx((124.4, 39.97), abs=0.06)
 
 
-def test_himawari_runs_end_to_end_on_the_real_strips(server, data, nowcast, tmp_path):
+@pytest.mark.slow
+def test_himawari_runs_end_to_end_on_the_real_strips(server, data, tmp_path):
     for hour in HOURS:
         for strip in data.glob("formats/himawari/*"):
             server.add(strip, strip.name.replace("H08_20210101_1230", f"H09_{hour:%Y%m%d_%H%M}"))
-    result = nowcast(
+    nowcast_here(
         "forecast", "--source", "himawari", "--bbox", YALU, "--time", HOURS[-1], "-o", tmp_path / "f.nc"
     )
-    assert result.returncode == 0, result.stderr
     assert len(server.sent) == 12 and all("_B13_" in name for name, _, _ in server.sent)
     forecast = npm.open_forecast(tmp_path / "f.nc")
     assert forecast["rain"].notnull().all() and forecast.attrs["inputs"] == "Himawari-9"
@@ -82,6 +89,7 @@ def test_himawari_runs_end_to_end_on_the_real_strips(server, data, nowcast, tmp_
     )
 
 
+@pytest.mark.slow
 def test_weather_outside_the_box_is_read_and_then_trimmed(server, disk):
     publish(server, disk, HOURS)
     scene = fetch_scene("auto", YALU, HOURS[-1])
@@ -91,6 +99,7 @@ def test_weather_outside_the_box_is_read_and_then_trimmed(server, disk):
     assert around["rain"].sel(x=slice(None, 119)).max() > 1
 
 
+@pytest.mark.slow
 def test_an_hourly_job_takes_the_last_whole_hour_and_downloads_only_that(server, disk, monkeypatch):
     publish(server, disk, [*HOURS, HOURS[-1] + pd.Timedelta(minutes=10)])
     monkeypatch.setattr(run, "now", lambda: pd.Timestamp("2024-07-26T19:04"))
@@ -104,6 +113,7 @@ def test_an_hourly_job_takes_the_last_whole_hour_and_downloads_only_that(server,
         fetch_scene("gk2a", YALU)
 
 
+@pytest.mark.slow
 def test_the_latest_hour_waits_for_all_its_channels(server, disk, monkeypatch):
     publish(server, disk, HOURS)
     server.add(disk, "gk2a_ami_le1b_wv063_fd020ge_202407261700.nc")
@@ -111,6 +121,7 @@ def test_the_latest_hour_waits_for_all_its_channels(server, disk, monkeypatch):
     assert run.latest_hour("gk2a", YALU, ["ir105", "wv063"], 3) == HOURS[-2]
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_share_their_downloads(server, disk, nowcast, tmp_path):
     publish(server, disk, hours := pd.date_range(end=run.now().floor("h"), periods=6, freq="h"))
     command = (
@@ -188,16 +199,13 @@ def test_the_cache_spares_what_a_live_run_may_be_reading(radar, tmp_path):
     assert sum(path.exists() for path in paths) == 1
 
 
-def test_the_command_lists_the_slots_that_do_not_exist(radar, nowcast):
+def test_the_command_lists_the_slots_that_do_not_exist(radar):
     period = ("--from", "2024-07-26T18:00", "--to", "2024-07-26")
-    result = nowcast("fetch", "--source", "mrms", "--bbox", "-102,28,-97,32", *period)
-    assert result.returncode == 0, result.stderr
-    assert (
-        "5 slot(s) do not exist" in result.stdout
-        and "2024-07-26 19:00 UTC to 2024-07-26 23:00 UTC" in result.stdout
-    )
+    printed = nowcast_here("fetch", "--source", "mrms", "--bbox", "-102,28,-97,32", *period)
+    assert "5 slot(s) do not exist" in printed and "2024-07-26 19:00 UTC to 2024-07-26 23:00 UTC" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -226,12 +234,11 @@ def originals(server, native, monkeypatch):
     return "west-africa", [pd.Timestamp("2016-08-04").date()]
 
 
-def test_a_day_of_native_files_gives_that_day_of_the_corpus(originals, server, data, nowcast, tmp_path):
+@pytest.mark.slow
+def test_a_day_of_native_files_gives_that_day_of_the_corpus(originals, server, data, tmp_path):
     server.fail("merg_2016080405", 503, "drop", "page")
-    result = nowcast(
-        "fetch", "corpus", "--from", "2016-08-04", "--to", "2016-08-04", "-o", tmp_path / "corpus"
-    )
-    assert result.returncode == 0 and server.faults_left == 0, result.stderr
+    nowcast_here("fetch", "corpus", "--from", "2016-08-04", "--to", "2016-08-04", "-o", tmp_path / "corpus")
+    assert server.faults_left == 0
     (path,) = (tmp_path / "corpus").iterdir()
     ours, theirs = xr.load_dataset(path), xr.load_dataset(data / "corpus" / path.name)
     xr.testing.assert_allclose(ours.coords.to_dataset(), theirs.coords.to_dataset())
@@ -242,11 +249,13 @@ def test_a_day_of_native_files_gives_that_day_of_the_corpus(originals, server, d
     assert set(npm.open_scene(path).children) == {"images", "imerg"}
 
 
+@pytest.mark.slow
 def test_a_day_of_the_corpus_keeps_only_times_with_both_images_and_rain(native, tmp_path):
     write_day([*native.glob("merg_2016080400*"), *native.glob("3B*-S0[01]*")], tmp_path / "day.nc")
     assert xr.load_dataset(tmp_path / "day.nc").sizes["time"] == 2
 
 
+@pytest.mark.slow
 def test_fetching_a_case_says_the_size_and_which_truth_is_absent(server, disk, nowcast, monkeypatch):
     servers.point_at(monkeypatch, server.url, keys=False)
     publish(server, disk, HOURS[:2])
@@ -261,6 +270,7 @@ def test_fetching_a_case_says_the_size_and_which_truth_is_absent(server, disk, n
         assert said in result.stdout
 
 
+@pytest.mark.slow
 def test_originals_are_checked_and_only_the_bad_one_is_fetched_again(originals, server):
     assert find_originals(*originals) is None
     server.fail("merg_2016080405", 404)
@@ -289,6 +299,7 @@ def glo90_tile(folder, south, west):
     return path
 
 
+@pytest.mark.slow
 def test_fine_grids_use_glo90_once_it_is_fetched(server, tmp_path):
     assert tile_name((-7, 144)) == "Copernicus_DSM_COG_30_S07_00_E144_00_DEM"
     grid = Grid.covering(Box(124, 38, 126, 41), 0.02)

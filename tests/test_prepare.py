@@ -6,14 +6,16 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from distributed import Client
 from filelock import FileLock
+from typer.testing import CliRunner
 
 import npm
 from npm import prepare as module
 from npm.geo.grid import Grid
 from npm.prepare import prepare
+from npm.scenes.surroundings import with_surroundings
 from npm.support.errors import InputError, OutputError
+from workbench.cli import app
 
 BOX = (178, -8, -178.5, -5.5)
 
@@ -38,6 +40,7 @@ def test_a_store_holds_the_scene_lazily_and_stays_simulated(store):
     np.testing.assert_array_equal(plain["ir105"].sel(time="2030-07-15T02"), scene["images"]["ir105"][2])
 
 
+@pytest.mark.slow
 def test_later_and_earlier_times_can_be_added(store):
     prepare(weather("2030-07-15T02", 2), store)
     assert prepare(weather("2030-07-15T03", 3), store) == (10, 5, 0)
@@ -45,6 +48,7 @@ def test_later_and_earlier_times_can_be_added(store):
     xr.testing.assert_identical(npm.open_scene(store), weather(hours=6))
 
 
+@pytest.mark.slow
 def test_a_run_that_is_cut_off_is_resumed(store, monkeypatch, caplog):
     def interrupt(done, total):
         if done >= 7:
@@ -58,6 +62,7 @@ def test_a_run_that_is_cut_off_is_resumed(store, monkeypatch, caplog):
     xr.testing.assert_identical(npm.open_scene(store), weather(hours=12))
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_it_made_room_is_resumed(store):
     prepare(weather(hours=2), store)
     for _, array in zarr.open_group(store)["images"].arrays():
@@ -77,16 +82,19 @@ def test_the_resolution_coarsens_images_and_finer_rain_only(store):
     assert Grid.of(npm.open_scene(other)["imerg"]).resolution == 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resolution", [None, 0.1])
 def test_raw_images_stay_raw_and_give_the_same_forecast(resolution, store, tmp_path):
     builders.gk2a(tmp_path / "in", "2024-07-26", builders.storm(125, 40), box=(123, 38, 127, 42))
     scene = npm.open_scene(tmp_path / "in", (123, 38, 127, 42))
-    prepare(scene, store, resolution)
-    ours, theirs = (npm.forecast(s, model="persistence") for s in (npm.open_scene(store), scene))
+    prepare(with_surroundings(scene), store, resolution)
+    stored = npm.open_scene(store, (123, 38, 127, 42))
+    ours, theirs = (npm.forecast(s, model="persistence") for s in (stored, scene))
     assert ours.attrs == theirs.attrs and "parallax corrected" in ours.attrs["repairs"]
     xr.testing.assert_allclose(ours, theirs, atol=0.01)
 
 
+@pytest.mark.slow
 def test_a_channel_that_arrives_later_fills_its_place(store, tmp_path):
     def add(time, channel):
         builders.gk2a(
@@ -126,18 +134,22 @@ def test_a_store_from_a_later_release_is_refused(store):
         npm.open_scene(store)
 
 
-def test_the_command_runs_on_a_cluster_and_beside_its_inputs(nowcast, tmp_path):
+@pytest.mark.slow
+def test_the_command_runs_on_a_cluster_and_beside_its_inputs(tmp_path):
+    from distributed import Client  # slow to import
+
     for hour in pd.date_range("2020-01-01", periods=3, freq="h"):
         builders.mergir(tmp_path, hour, builders.storm(1 + hour.hour / 2, 1), extent=(0, 0, 3, 2))
+    command = ["prepare", str(tmp_path), "--resolution", "0.1", "-o", str(tmp_path / "scene.zarr")]
     with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as client:
-        command = ("prepare", tmp_path, "--resolution", 0.1, "-o", tmp_path / "scene.zarr")
-        first = nowcast(*command, "--scheduler", client.scheduler.address)
-    assert "6 frames written" in first.stdout, first.stderr
-    assert "0 frames written, 6 already there" in nowcast(*command).stdout
+        first = CliRunner().invoke(app, [*command, "--scheduler", client.scheduler.address])
+    assert "6 frames written" in first.stdout, first.exception
+    assert "0 frames written, 6 already there" in CliRunner().invoke(app, command).stdout
     ours, theirs = (npm.open_scene(tmp_path / name) for name in ("scene.zarr", "merg*"))
     xr.testing.assert_allclose(npm.forecast(ours, model="advection"), npm.forecast(theirs, model="advection"))
 
 
+@pytest.mark.slow
 def test_corrected_files_are_noticed_and_a_resumed_run_says_so(store, tmp_path):
     def write(hour, core):
         builders.mergir(

@@ -118,6 +118,7 @@ def mean_over(field, west, south, east, north):
     return field.values[(lon >= west) & (lon <= east) & (lat >= south) & (lat <= north)].mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*BUILT, *REAL])
 def test_every_reader_keeps_the_contract(name, built, request):
     child, place, *_ = BUILT.get(name) or REAL[name]
@@ -140,6 +141,7 @@ def test_every_reader_keeps_the_contract(name, built, request):
     np.testing.assert_array_equal(window, frame[2:9, 3:7])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT)
 def test_a_built_storm_is_read_where_and_when_it_was_put(name, built):
     child, place, _ = BUILT[name]
@@ -150,6 +152,7 @@ def test_a_built_storm_is_read_where_and_when_it_was_put(name, built):
         np.testing.assert_allclose(field[0], truth, atol=0.8 if name == "seviri" else 0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT)
 def test_a_cut_or_foreign_file_is_named(name, built, tmp_path):
     whole = built(name)
@@ -161,6 +164,7 @@ def test_a_cut_or_foreign_file_is_named(name, built, tmp_path):
         assert bad.name in str(caught.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gk2a-korea", "goes-l1b", "seviri", "kma", "mrms", "imerg", "odim"])
 def test_a_copy_made_by_a_browser_reads_alike(name, built, tmp_path):
     whole, (child, place, _) = built(name), BUILT[name]
@@ -169,6 +173,7 @@ def test_a_copy_made_by_a_browser_reads_alike(name, built, tmp_path):
     assert ours.identical(theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sample", "time", "peak", "place", "missing"),
     [
@@ -202,6 +207,7 @@ def test_native_imerg_is_transposed_and_dated_in_both_versions(data):
     assert v7[0, :3].isnull().all() and (v7[0, 3:] == 0).all()
 
 
+@pytest.mark.slow
 def test_real_odim_counts_and_reflectivity(data):
     opera = npm.open_scene(data / "formats/odim/T_PAAH21*")["radar"]["rain"]
     assert (opera[1:] >= 1).sum(["y", "x"]).values.tolist() == [65_910, 67_000, 66_098]
@@ -211,6 +217,7 @@ def test_real_odim_counts_and_reflectivity(data):
     assert sweden[-1 - 1636, 563] == sweden.max() == pytest.approx((10**3.44 / 200) ** (1 / 1.6))
 
 
+@pytest.mark.slow
 def test_real_goes_check_values(data):
     vapour = (
         npm.open_scene(data / "formats/goes-abi/*L1b*")["images"]["wv063"].sel(time="2017-07-11 18:17").load()
@@ -224,6 +231,7 @@ def test_real_goes_check_values(data):
     assert place_of(land, -1 - 434, 6) == pytest.approx((-103.547, 28.902), abs=0.001)
 
 
+@pytest.mark.slow
 def test_real_himawari_check_values(data):
     images = npm.open_scene(data / "formats/himawari", (123, 30, 127, 42))["images"].to_dataset().load()
     images = images.sel(time="2021-01-01 12:30")
@@ -235,6 +243,7 @@ def test_real_himawari_check_values(data):
     assert images["ir105"].notnull().all() and images["wv063"][0].isnull().all()
 
 
+@pytest.mark.slow
 def test_himawari_is_missing_past_the_limb_and_a_cut_strip_is_named(data, tmp_path):
     north, south = sorted(data.glob("formats/himawari/*B13*"))
     field = npm.open_scene(north)["images"]["ir105"][0, ::10, ::10].load()
@@ -244,6 +253,7 @@ def test_himawari_is_missing_past_the_limb_and_a_cut_strip_is_named(data, tmp_pa
         npm.open_scene([north, tmp_path], (123, 25, 127, 30)).load()
 
 
+@pytest.mark.slow
 def test_native_files_agree_with_the_corpus(data, native):
     corpus, scene = npm.open_scene(data / "corpus/west-africa_20160804.nc"), npm.open_scene(native)
     images = regrid(scene["images"]["ir105"], Grid.of(scene["imerg"]))
@@ -269,6 +279,7 @@ def test_gk2a_counts_on_the_korea_grid(channel, checks, tmp_path):
     assert place_of(field, 0, -1) == pytest.approx((135.24674, 29.31225), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_gk2a_full_disk_check_values_across_180_degrees(tmp_path):
     words = {(1945, 4913): 3286, (1945, 4914): 3320, (1945, 4915): 3344}
     path = builders.gk2a(tmp_path, T, cloud((-179.5, 15)), box=(176, 14, 182, 17), words=words)
@@ -281,6 +292,7 @@ def test_gk2a_full_disk_check_values_across_180_degrees(tmp_path):
         npm.open_scene(tmp_path, around(TEXAS))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The specified chunks")
 def test_gk2a_full_disk_agrees_with_satpy(built):
     ours = npm.open_scene(built("gk2a-disk"))["images"]["ir105"][0]
@@ -290,6 +302,7 @@ def test_gk2a_full_disk_agrees_with_satpy(built):
         assert ours[4450:4650, 2550:2750].min() < 210
 
 
+@pytest.mark.slow
 def test_seviri_hrit_segments_read_like_the_native_file(built, tmp_path):
     segment = builders.seviri_hrit(tmp_path, T, cloud(NIGER))
     ours, theirs = (npm.open_scene(p, around(NIGER))["images"]["ir105"] for p in (tmp_path, built("seviri")))
@@ -309,6 +322,7 @@ def test_other_channels_in_a_folder_are_left_alone(built, tmp_path):
     assert list(npm.open_scene(tmp_path)["images"].data_vars) == ["wv063"]
 
 
+@pytest.mark.slow
 def test_goes_pixels_flagged_bad_are_missing(built, tmp_path):
     path = shutil.copy(built("goes-l1b"), tmp_path)
     with netCDF4.Dataset(path, "a") as file:
@@ -340,6 +354,7 @@ def test_no_radar_coverage_stays_missing_and_dry_stays_dry(build, place, tmp_pat
     assert (rain.sel(x=slice(None, place[0])) == 0).all() and rain.sel(x=slice(place[0], None)).isnull().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("under_the_storm", "false_alarms"), [(np.nan, False), (0, True)])
 def test_rain_forecast_where_radar_has_no_coverage_is_not_scored(under_the_storm, false_alarms, tmp_path):
     for hour in pd.date_range(T, periods=12, freq="h"):
@@ -362,6 +377,7 @@ def test_odim_quantities_become_rates(quantity, stored, rate, tmp_path):
     np.testing.assert_allclose(npm.open_scene(tmp_path)["radar"]["rain"], rate, atol=0.001)
 
 
+@pytest.mark.slow
 def test_the_best_product_of_a_time_is_used(tmp_path):
     for quantity, stored in (("ACRR", 1), ("RATE", 3), ("DBZH", 10)):
         builders.odim(tmp_path / "odim", T, lambda lon, lat, rate=stored: np.full_like(lon, rate), quantity)
@@ -432,6 +448,7 @@ offsets = st.integers(0, 2**32).map(lambda seed: np.random.default_rng(seed).ran
 edits = st.lists(st.tuples(offsets, st.binary(min_size=1, max_size=8)), min_size=1, max_size=6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gk2a-korea", "gk2a-disk", "kma", "odim"])
 @seeded
 @given(edits=edits, kept=st.one_of(st.just(1.0), st.just(1.0), st.floats(0, 1)))
@@ -445,6 +462,7 @@ def test_damaged_bytes_only_give_a_nowcast_error(name, built, tmp_path_factory, 
     read_or_refuse(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gk2a-korea", "gk2a-disk", "odim"])
 @seeded
 @given(
@@ -467,6 +485,7 @@ def test_damaged_attributes_only_give_a_nowcast_error(name, built, tmp_path_fact
     read_or_refuse(path)
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=40)
 @given(start=st.integers(0, 30), junk=st.binary(min_size=1, max_size=4))
 def test_a_damaged_kma_header_only_gives_a_nowcast_error(built, tmp_path_factory, start, junk):
@@ -474,3 +493,25 @@ def test_a_damaged_kma_header_only_gives_a_nowcast_error(built, tmp_path_factory
     content[start : start + len(junk)] = junk
     (path := tmp_path_factory.getbasetemp() / built("kma").stem).write_bytes(content)
     read_or_refuse(path)
+
+
+@pytest.mark.slow
+def test_real_gk2a_goes_cmip_and_older_mergir_check_values(data):
+    korea = npm.open_scene(data / "formats/gk2a")["images"]["ir105"].sel(time="2024-07-16 05:00").load()
+    found = [float(korea.min()), float(korea.max()), float(korea.mean()), value_at(korea, 126.98, 37.57)]
+    assert found == pytest.approx([204.05, 309.08, 273.74, 261.79], abs=0.01)
+    gulf = npm.open_scene(data / "formats/goes-cmip", around((-90, 30)))["images"]
+    assert gulf.attrs["source"] == "GOES-16"
+    assert value_at(gulf["ir105"].sel(time="2024-07-18 00:01"), -90, 30) == pytest.approx(253.76, abs=0.01)
+    sahel = (
+        npm.open_scene(data / "formats/mergir-older")["images"]["ir105"].sel(time="2009-08-31 12:00").load()
+    )
+    assert [float(sahel.min()), float(sahel.max()), float(sahel.mean())] == pytest.approx(
+        [190, 318, 283.64], abs=0.01
+    )
+
+
+@pytest.mark.slow
+def test_a_real_seviri_segment_gives_its_check_value(data):
+    north = npm.open_scene(data / "formats/seviri", around((10, 60)))["images"]["ir105"]
+    assert value_at(north.sel(time="2010-01-19 12:00"), 10, 60) == pytest.approx(260.45, abs=0.01)
