@@ -12,7 +12,6 @@ import rasterio
 import servers
 import xarray as xr
 from filelock import FileLock
-from typer.testing import CliRunner
 
 import npm
 from npm.fetch import fetch, fetch_scene, run
@@ -23,7 +22,6 @@ from npm.geo.grid import Box, Grid
 from npm.geo.terrain import terrain, tile_name
 from npm.scenes.surroundings import MARGIN, with_surroundings
 from npm.support.errors import DownloadError, LimitError, MissingFrameError
-from workbench.cli import app
 
 YALU, TEXAS = "119,36,130,44", (-102, 28, -97, 32)
 HOURS = pd.date_range("2024-07-26T13:00", periods=6, freq="h")
@@ -34,11 +32,6 @@ def server(tmp_path, monkeypatch):
     servers.fresh_cache(monkeypatch, tmp_path)
     with servers.serving(monkeypatch) as running:
         yield running
-
-
-def nowcast_here(*arguments):
-    """What the command prints, run in this process. Its errors are raised."""
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +51,7 @@ def publish(server, disk, hours):
 
 
 @pytest.mark.slow
-def test_gk2a_runs_end_to_end_on_under_a_third_of_the_bytes(server, disk, tmp_path):
+def test_gk2a_runs_end_to_end_on_under_a_third_of_the_bytes(server, nowcast_here, disk, tmp_path):
     publish(server, disk, HOURS)
     output = tmp_path / "f.nc"
     printed = nowcast_here(
@@ -74,7 +67,7 @@ def test_gk2a_runs_end_to_end_on_under_a_third_of_the_bytes(server, disk, tmp_pa
 
 
 @pytest.mark.slow
-def test_himawari_runs_end_to_end_on_the_real_strips(server, data, tmp_path):
+def test_himawari_runs_end_to_end_on_the_real_strips(server, nowcast_here, data, tmp_path):
     for hour in HOURS:
         for strip in data.glob("formats/himawari/*"):
             server.add(strip, strip.name.replace("H08_20210101_1230", f"H09_{hour:%Y%m%d_%H%M}"))
@@ -199,7 +192,7 @@ def test_the_cache_spares_what_a_live_run_may_be_reading(radar, tmp_path):
     assert sum(path.exists() for path in paths) == 1
 
 
-def test_the_command_lists_the_slots_that_do_not_exist(radar):
+def test_the_command_lists_the_slots_that_do_not_exist(radar, nowcast_here):
     period = ("--from", "2024-07-26T18:00", "--to", "2024-07-26")
     printed = nowcast_here("fetch", "--source", "mrms", "--bbox", "-102,28,-97,32", *period)
     assert "5 slot(s) do not exist" in printed and "2024-07-26 19:00 UTC to 2024-07-26 23:00 UTC" in printed
@@ -235,7 +228,7 @@ def originals(server, native, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_day_of_native_files_gives_that_day_of_the_corpus(originals, server, data, tmp_path):
+def test_a_day_of_native_files_gives_that_day_of_the_corpus(originals, nowcast_here, server, data, tmp_path):
     server.fail("merg_2016080405", 503, "drop", "page")
     nowcast_here("fetch", "corpus", "--from", "2016-08-04", "--to", "2016-08-04", "-o", tmp_path / "corpus")
     assert server.faults_left == 0

@@ -245,7 +245,7 @@ def test_special_characters_in_paths(pattern, tmp_path):
 def test_a_series_with_the_time_in_its_names(stamp, tmp_path):
     for time in CLEAN.indexes["time"]:
         frame = CLEAN.sel(time=time, drop=True)
-        frame[["ir105"]].to_netcdf(tmp_path / f"v2_{time:{stamp}}.nc")
+        frame[["ir105"]].to_netcdf(tmp_path / f"v2_{time:{stamp}}_west.nc")
         builders.geotiff(tmp_path / "tiffs" / f"B13_{time:{stamp}}.tif", frame["ir105"].values)
         tenths = np.rint(10 * frame["rain"].values).astype("u2")
         builders.geotiff(

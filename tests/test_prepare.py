@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 import zarr
 from filelock import FileLock
-from typer.testing import CliRunner
 
 import npm
 from npm import prepare as module
@@ -15,7 +14,6 @@ from npm.geo.grid import Grid
 from npm.prepare import prepare
 from npm.scenes.surroundings import with_surroundings
 from npm.support.errors import InputError, OutputError
-from workbench.cli import app
 
 BOX = (178, -8, -178.5, -5.5)
 
@@ -135,16 +133,15 @@ def test_a_store_from_a_later_release_is_refused(store):
 
 
 @pytest.mark.slow
-def test_the_command_runs_on_a_cluster_and_beside_its_inputs(tmp_path):
+def test_the_command_runs_on_a_cluster_and_beside_its_inputs(nowcast_here, tmp_path):
     from distributed import Client  # slow to import
 
     for hour in pd.date_range("2020-01-01", periods=3, freq="h"):
         builders.mergir(tmp_path, hour, builders.storm(1 + hour.hour / 2, 1), extent=(0, 0, 3, 2))
-    command = ["prepare", str(tmp_path), "--resolution", "0.1", "-o", str(tmp_path / "scene.zarr")]
+    command = ["prepare", tmp_path, "--resolution", 0.1, "-o", tmp_path / "scene.zarr"]
     with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as client:
-        first = CliRunner().invoke(app, [*command, "--scheduler", client.scheduler.address])
-    assert "6 frames written" in first.stdout, first.exception
-    assert "0 frames written, 6 already there" in CliRunner().invoke(app, command).stdout
+        assert "6 frames written" in nowcast_here(*command, "--scheduler", client.scheduler.address)
+    assert "0 frames written, 6 already there" in nowcast_here(*command)
     ours, theirs = (npm.open_scene(tmp_path / name) for name in ("scene.zarr", "merg*"))
     xr.testing.assert_allclose(npm.forecast(ours, model="advection"), npm.forecast(theirs, model="advection"))
 

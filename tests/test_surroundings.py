@@ -83,3 +83,11 @@ def test_the_fingerprint_follows_files_selections_and_values(path, tmp_path):
     assert fingerprint(npm.open_scene(copy, BOX)) != before
     seeds = [fingerprint(npm.simulate(hours=1, bbox=BOX, seed=seed)) for seed in (0, 0, 1)]
     assert seeds[0] == seeds[1] != seeds[2]
+
+
+def test_values_in_other_units_are_not_set_among_the_files(path):
+    scene = npm.open_scene(path, BOX).load()
+    before = npm.forecast(scene, model="gpi")["past_ir105"]
+    scene["images"]["ir105"].values[:] -= 273.15
+    scene["images"]["ir105"].attrs["units"] = "degC"
+    xr.testing.assert_allclose(npm.forecast(scene, model="gpi")["past_ir105"], before, atol=1e-3)

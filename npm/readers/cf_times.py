@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -142,7 +143,10 @@ def _time_coordinate(dataset: xr.Dataset, data: xr.Variable, map_dims: Collectio
 
 def _stated_time(attrs: Mapping[Any, Any], keys: tuple[str, ...]) -> pd.Timestamp | None:
     lowered = {str(key).lower(): value for key, value in attrs.items()}
-    return next((parse_time(text(lowered[key])) for key in keys if key in lowered), None)
+    for key in filter(lowered.__contains__, keys):
+        with suppress(InputError):  # it may be any text, and the file's name may still tell
+            return parse_time(text(lowered[key]))
+    return None
 
 
 def _without_coordinate(attrs: Mapping[Any, Any], name: str, file_name: str) -> Clock:
@@ -157,7 +161,7 @@ def _without_coordinate(attrs: Mapping[Any, Any], name: str, file_name: str) -> 
         )
     elif len(times) > 1 and not times[0] <= times[1] <= times[0] + 24 * HOUR:
         raise InputError(f"{name} has no time coordinate, and its file's name holds more than one time.")
-    in_utc = _to_utc(pd.DatetimeIndex(times), _zone_in(attrs))
+    in_utc = _to_utc(pd.DatetimeIndex(times), _zone_in({**attrs, "long_name": ""}))
     return Clock(in_utc[:1], end=in_utc[1] if len(times) > 1 and times[1] > times[0] else None)
 
 

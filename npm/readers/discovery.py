@@ -53,7 +53,9 @@ class Findings:
         reasons = summarise([remark for remark in self.remarks if remark.kind != "stray"] or self.remarks, 3)
         bad_rain = any(remark.kind == "unusable rain" for remark in self.remarks)
         asked = {name for role, name in variables.items() if not (bad_rain and role in RAIN_ROLES)}
-        if absent := asked - {part.attrs.get("asked_as") for part in self.frames}:
+        if absent := asked - {
+            part.attrs.get(key) for part in self.frames for key in ("asked_as", "variable")
+        }:
             raise InputError(
                 "\n".join([f"No file has a variable called {', '.join(sorted(absent))}.", *reasons])
             )

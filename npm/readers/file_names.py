@@ -14,8 +14,9 @@ _TIME = re.compile(
     r"(?:(?:[-_.T ]|-S|_T)?(?P<hour>[0-2]\d)(?:[-_.:h]?(?P<minute>[0-5]\d)(?:[-_.:]?(?P<second>[0-5]\d))?)?)?(?!\d)"
 )
 _DAY_OF_YEAR = re.compile(r"_s(\d{11})\d{3}(?!\d)")  # as GOES files are named
-_ZONE = re.compile(
-    r"(?<![a-z])(?:[kjcemphbi][sd]t|[cew]es?t|ae[sd]t|lst|lt|local)(?![a-z])|(?:utc|gmt)[+-]\d\d?(?!\d)|(?<=\d)\+\d\d",
+_ZONE = re.compile(  # just after a time
+    r"(?<=\d)[-_. ]?(?P<zone>(?:[kjcemphbil][sd]t|[ce]es?t|ae[sd]t|lt|local)(?![a-z])"
+    r"|(?:utc|gmt)[+-]\d\d?(?!\d)|\+\d\d)",
     re.IGNORECASE,
 )
 
@@ -30,7 +31,7 @@ def times_in(name: str) -> list[pd.Timestamp]:
         with suppress(ValueError):  # digits that are no date
             times.append(pd.Timestamp(**parts).as_unit("ns"))
     if times and (zone := _ZONE.search(name)):
-        raise InputError(f"The time in its name seems to be local ({zone[0]}). Name the files by UTC.")
+        raise InputError(f"The time in its name seems to be local ({zone['zone']}). Name the files by UTC.")
     return times
 
 

@@ -115,6 +115,7 @@ class Choice:
             length = part.period.value
             return part.rank, length, bool(length and stamp % length), stamp
 
+        best_rank = min(slot[0][0].rank for slot in self.slots.values())
         kept: list[tuple[int, int]] = []  # (start, end), sorted
         for start in sorted(self.slots, key=merit):
             part = self.slots[start][0][0]
@@ -126,5 +127,6 @@ class Choice:
             if follows and precedes:
                 insort(kept, (start, end))
             else:
-                self._say(part, "It overlaps other rain in time, and would count it twice.")
+                kind: Kind = "left out" if part.rank == best_rank else "stray"
+                self._say(part, "Some of it overlaps other rain in time, and would count that twice.", kind)
                 del self.slots[start]

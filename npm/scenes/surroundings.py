@@ -16,6 +16,7 @@ import xarray as xr
 from npm.geo.grid import Box, Grid
 from npm.scenes.stack import FrameStack, Slot, unread_stack
 from npm.support.errors import InputError
+from npm.support.quantities import CHANNELS, variable_attrs
 
 MARGIN = 8.0  # degrees: six hours at 1.2 degrees an hour, and some context beyond
 PARALLAX_MARGIN = 0.5  # degrees; tall cloud over a box is seen this far outside it, at most
@@ -101,8 +102,12 @@ def _reach(box: Box, slots: Sequence[Slot]) -> Box:
 
 
 def _widened(child: xr.Dataset, degrees: float) -> xr.Dataset:
-    slots = {str(name): found for name in child.data_vars if (found := slots_of(child[name])) is not None}
-    if not slots or len(slots) < len(child.data_vars):
+    names = [name for name in (*CHANNELS, "rain") if name in child]
+    slots = {name: found for name in names if (found := slots_of(child[name])) is not None}
+    same_units = all(
+        child[name].attrs.get("units") in (None, variable_attrs(name)["units"]) for name in names
+    )
+    if not (slots and len(slots) == len(names) and same_units):
         return child
     first = child[next(iter(slots))].encoding[SURROUNDINGS]
     try:
