@@ -125,8 +125,8 @@ class NeuralNowcaster:
             )
         odds = np.empty((len(rates), len(leads) + 1, *fields.given.missing.shape[1:]), "f4")
         maps = [fields.rain(output, step, odds[:, step]) for step, output in enumerate([now, *outputs])]
-        chance = odds[[rates.index(threshold) for threshold in THRESHOLDS], 1:]
         round_odds(odds)
+        chance = odds[[rates.index(threshold) for threshold in THRESHOLDS], 1:]
         variables = {
             "rain": (FIELD, np.stack(maps[1:])),
             "chance": (chance_dims, chance),
