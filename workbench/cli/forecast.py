@@ -9,6 +9,7 @@ import typer
 import npm
 from npm.support.errors import InputError
 from workbench.cli.options import BBox, Device, OptionalInputs, Variables, check_suffix, protect_inputs
+from workbench.cli.startup import loading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,9 +51,10 @@ def forecast(
     if source and bbox is None:
         raise InputError("--source needs the area to forecast for: --bbox W,S,E,N.")
 
-    from npm.forecasts.run import check_hours
-    from npm.readers.cf_names import parse_variables
-    from npm.support.times import format_time, parse_time
+    with loading():
+        from npm.forecasts.run import check_hours
+        from npm.readers.cf_names import parse_variables
+        from npm.support.times import format_time, parse_time
 
     check_hours(hours)
     issued = None if time.strip().lower() == "latest" else parse_time(time)
@@ -60,7 +62,8 @@ def forecast(
         protect_inputs(output, inputs)
         scene = npm.open_scene(inputs, bbox, time=issued, variables=parse_variables(variable or []))
     # After the files, whose faults are then known without waiting for torch.
-    nowcaster = npm.load_model(model, device)
+    with loading():
+        nowcaster = npm.load_model(model, device)
     if source and bbox:
         scene = _download(source, bbox, issued, nowcaster)
         issued = parse_time(scene.attrs["issue_time"])
