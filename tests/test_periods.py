@@ -98,3 +98,21 @@ def test_a_store_of_version_1_gains_imergs_periods_and_can_be_added_to(imerg, tm
     xr.testing.assert_identical(npm.open_scene(store), imerg.isel(time=[0, 1]))
     prepare(imerg.isel(time=[2]), store)
     xr.testing.assert_identical(npm.open_scene(store), imerg)
+
+
+def test_amounts_are_divided_by_their_own_bounds(tmp_path):
+    data = rain_file([0.005, 0.005], [T + 30 * MINUTE, T + 90 * MINUTE], units="m")
+    data = with_bounds(data, pd.to_timedelta([30, 60], "min"), 0 * MINUTE).rename(time_bnds="tb")
+    data["time"].attrs["bounds"] = "tb"
+    data.to_netcdf(tmp_path / "amounts.nc")
+    rain = npm.open_scene(tmp_path)["other"]["rain"]
+    assert spans(rain) == [(0, 30), (30, 60)]
+    np.testing.assert_allclose(rain[:, 0, 0], [10, 5], rtol=1e-6)
+
+
+def test_a_period_may_be_in_a_files_name_or_in_nasas_header(tmp_path):
+    builders.geotiff(tmp_path / "rain_30min_20300804_0630.tif", np.ones((2, 3)), units="mm")
+    rain = npm.open_scene(tmp_path)["other"]["rain"]
+    assert spans(rain) == [(0, 30)] and (rain == 2).all()
+    merged = rain_file([1], [T]).assign_attrs(FileHeader="AlgorithmID=3IMERGHH;")
+    assert spans(npm.open_scene(merged)["other"]["rain"]) == [(0, 30)]

@@ -103,14 +103,19 @@ def _images(
     yield from by_satellite(replace(frames, load=load), seen_from)
 
 
+def _is_imerg(dataset: xr.Dataset, frames: Frames) -> bool:
+    """By its role, or by what NASA's own files carry with them when they are renamed or merged."""
+    marked = frames.attrs["variable"] == "precipitationCal" or "IMERG" in str(dataset.attrs.get("FileHeader"))
+    return (frames.child == "imerg" or marked) and "simulated" not in frames.attrs
+
+
 def _rain(dataset: xr.Dataset, match: Match, frames: Frames, load: _Loader, clock: Clock) -> Iterator[Found]:
     data, stated = dataset.variables[match.name], frames.attrs["stored_units"]
     if (units := rain_units(stated)) is None:
         raise _wrong_units(
             match, stated, "a rate, such as mm/h or kg m-2 s-1, or an amount in mm or m", "mm/h"
         )
-    imerg = (frames.child == "imerg" or match.name == "precipitationCal") and "simulated" not in frames.attrs
-    timing = timing_of(dataset, match.name, clock, units, imerg=imerg)
+    timing = timing_of(dataset, match.name, clock, units, imerg=_is_imerg(dataset, frames))
     if timing.assumed:
         yield Remark(frames.origin, timing.assumed, "assumed")
     packing = without_dry_fill(load.packing)

@@ -55,10 +55,12 @@ def check_variables(variables: Mapping[str, str]) -> dict[str, str]:
 
 def fields_in(dataset: xr.Dataset) -> list[str]:
     """The variables that could be maps of something observed."""
+    bounds = {str(data.attrs.get("bounds")) for data in dataset.variables.values()}
     return [
         str(name)
         for name, data in dataset.variables.items()
-        if data.ndim >= 2 and data.dtype.kind in "iuf" and not re.fullmatch(_NOT_FIELDS, plain(str(name)))
+        if data.ndim >= 2 and data.dtype.kind in "iuf"
+        if name not in bounds and not re.fullmatch(_NOT_FIELDS, plain(str(name)))
     ]
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from npm.readers.cf_times import Clock
 from npm.readers.cf_units import RainUnits, duration_in
+from npm.readers.file_names import without_times
 from npm.readers.frames import INSTANT
 from npm.support.errors import InputError
 from npm.support.times import format_duration, shortest_step
@@ -50,9 +51,11 @@ def _from_bounds(clock: Clock, is_amount: bool) -> Timing | None:
     return Timing(starts, periods)
 
 
-def _stated_period(name: str, attrs: Mapping[Any, Any]) -> pd.Timedelta | None:
+def _stated_period(name: str, attrs: Mapping[Any, Any], file_name: str) -> pd.Timedelta | None:
     texts = [value for key, value in attrs.items() if re.fullmatch(_PERIOD_KEYS, str(key).lower())]
     texts += [attrs.get("long_name", ""), name, attrs.get("description", "")]
+    # "00h" in a file's name is more likely an hour of the day than a period, and "daily" how files are split.
+    texts += re.findall(r"(?<![a-z\d])[1-9]\d*(?:min|hr?)(?![a-z\d])", without_times(file_name).lower())[:1]
     return next(filter(None, (duration_in(str(text)) for text in texts)), None)
 
 
@@ -61,13 +64,14 @@ def _of_amounts(dataset: xr.Dataset, name: str, clock: Clock, units: RainUnits, 
     data = dataset.variables[name]
     if clock.end is not None and units.per is None:
         return _even(clock.times, (clock.end - clock.times[0]).ceil("min"))
-    period = units.per or _stated_period(name, {**dataset.attrs, **data.attrs})
+    period = units.per or _stated_period(name, {**dataset.attrs, **data.attrs}, clock.file_name)
     if period is None and _method(data, clock) == "sum":
         period = shortest_step(clock.times) or duration_in(str(data.attrs["cell_methods"]))
     if period is None:
+        depth = {1000.0: "m", 10.0: "cm", 25.4: "in"}.get(units.millimetres, "mm")
         raise InputError(
             f"{name} is an amount of rain, and nothing says over what period. It must be a rate, or have CF "
-            f"time bounds; or state the period that ends at each stamp, as in --variable rain={name}:mm/30min."
+            f"time bounds; or state the period that ends at each stamp, as in --variable rain={name}:{depth}/1h."
         )
     if imerg or period >= DAY or clock.end is not None:
         return _even(clock.times, period)

@@ -39,6 +39,7 @@ class Clock(NamedTuple):
     dim: str | None = None  # None for a single frame
     bounds: tuple[pd.DatetimeIndex, pd.DatetimeIndex] | None = None  # the CF time bounds
     end: pd.Timestamp | None = None  # of a single frame, where attributes or the name give one
+    file_name: str = ""  # which may state a period
 
 
 def _offset(zone: str) -> pd.Timedelta | None:
@@ -162,7 +163,9 @@ def _without_coordinate(attrs: Mapping[Any, Any], name: str, file_name: str) -> 
     elif len(times) > 1 and not times[0] <= times[1] <= times[0] + 24 * HOUR:
         raise InputError(f"{name} has no time coordinate, and its file's name holds more than one time.")
     in_utc = _to_utc(pd.DatetimeIndex(times), _zone_in({**attrs, "long_name": ""}))
-    return Clock(in_utc[:1], end=in_utc[1] if len(times) > 1 and times[1] > times[0] else None)
+    return Clock(
+        in_utc[:1], end=in_utc[1] if len(times) > 1 and times[1] > times[0] else None, file_name=file_name
+    )
 
 
 def clock_of(dataset: xr.Dataset, name: str, map_dims: Collection[str], file_name: str = "") -> Clock:
@@ -176,7 +179,7 @@ def clock_of(dataset: xr.Dataset, name: str, map_dims: Collection[str], file_nam
         raise LimitError(f"It has {coordinate.size:,} times; the limit is {MAX_TIMES:,} a file.")
     zone = _zone_in(coordinate.attrs) or _zone_in(dataset.attrs)
     dim = next((str(dim) for dim in coordinate.dims if dim in data.dims), None)
-    clock = Clock(_decoded(coordinate, coordinate.attrs, zone), dim)
+    clock = Clock(_decoded(coordinate, coordinate.attrs, zone), dim, file_name=file_name)
     named = coordinate.attrs.get("bounds") or coordinate.encoding.get("bounds")
     for key in (named, "time_bnds", "time_bounds"):
         if (bounds := dataset.variables.get(key)) is not None and bounds.size == 2 * coordinate.size:

@@ -35,8 +35,12 @@ def times_in(name: str) -> list[pd.Timestamp]:
     return times
 
 
+def without_times(name: str) -> str:
+    return _TIME.sub("_", name)
+
+
 def words_in(path: PurePath) -> list[str]:
     """The words of a file's name, each also joined to the next, and then its folder's name. In lower case."""
-    words = re.findall(r"[^\W_]+", _TIME.sub("_", path.stem).lower())
+    words = re.findall(r"[^\W_]+", without_times(path.stem).lower())
     pairs = [first + second for first, second in pairwise(words)]
     return [*pairs, *words, re.sub(r"[\W_]", "", path.parent.name.lower())]

@@ -42,6 +42,12 @@ def file_version(path: Path) -> str:
     return f"{path.name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
+def is_impossible(values: Any, variable: str) -> Any:
+    """Where a channel, or rain, has a value that can only be a fill value."""
+    low, high = RAIN_RANGE if variable == "rain" else KELVIN_RANGE
+    return (values < low) | (values > high)
+
+
 def check_not_celsius(values: np.ndarray, name: str) -> None:
     """Refuse temperatures that are said to be in kelvin, if they can only be in degrees Celsius."""
     if (values >= KELVIN_RANGE[0]).any():
@@ -89,10 +95,9 @@ class Frames:
             values = np.array(self.load(index, rows, columns), dtype="f4")
             if values.shape != (len(range(self.grid.ny)[rows]), len(range(self.grid.nx)[columns])):
                 raise InputError("Its size has changed since it was opened.")
-        low, high = KELVIN_RANGE if self.child == "images" else RAIN_RANGE
-        if self.child != "images":
+        if self.variable == "rain":
             values[(values < 0) & (values > ROUNDED_DRY)] = 0
-        values[(values < low) | (values > high)] = np.nan
+        values[is_impossible(values, self.variable)] = np.nan
         return values
 
     def read_on(self, grid: Grid, index: int, rows: slice, columns: slice) -> np.ndarray:

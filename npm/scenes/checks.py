@@ -1,11 +1,10 @@
 """A tree that a user built or changed is checked as a file would be, before its values are trusted."""
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from npm.readers.discovery import survey
-from npm.readers.frames import KELVIN_RANGE, RAIN_RANGE, check_not_celsius
+from npm.readers.frames import check_not_celsius, is_impossible
 from npm.scenes.regions import Assembly
 from npm.scenes.stack import unread_stack
 from npm.support.errors import InputError
@@ -32,11 +31,11 @@ def _with_sound_values(field: xr.DataArray) -> xr.DataArray:
         return field
     lattice = tuple(slice(None, None, size // SAMPLE_SIDE + 1) for size in variable.shape)
     sample = (variable[lattice] if variable._in_memory else variable[:1][lattice]).to_numpy()
-    low, high = RAIN_RANGE if field.name == "rain" else KELVIN_RANGE
-    if field.name != "rain":
-        check_not_celsius(sample, str(field.name))
-    if np.any((sample < low) | (sample > high)):
-        return field.where((field >= low) & (field <= high))
+    name = str(field.name)
+    if name != "rain":
+        check_not_celsius(sample, name)
+    if is_impossible(sample, name).any():
+        return field.where(~is_impossible(field, name))
     return field
 
 

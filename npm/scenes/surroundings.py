@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from npm.geo.grid import Box, Grid
+from npm.readers.frames import is_impossible
 from npm.scenes.stack import FrameStack, Slot, unread_stack
 from npm.support.errors import InputError
 from npm.support.quantities import CHANNELS, variable_attrs
@@ -76,7 +77,7 @@ def area_of(grid: Grid, attrs: Mapping[Any, Any]) -> Box:
 class _Inset(FrameStack):
     """The files' frames around the values that the user holds, who may have changed them."""
 
-    def __init__(self, slots: Sequence[Slot], grid: Grid, own: xr.Variable, corner: tuple[int, int]) -> None:
+    def __init__(self, slots: Sequence[Slot], grid: Grid, own: xr.DataArray, corner: tuple[int, int]) -> None:
         super().__init__(slots, grid)
         self.own = own
         self.corner = corner
@@ -87,7 +88,8 @@ class _Inset(FrameStack):
         own_columns = np.arange(columns.start, columns.stop) - self.corner[1]
         in_rows = (own_rows >= 0) & (own_rows < self.own.shape[1])
         in_columns = (own_columns >= 0) & (own_columns < self.own.shape[2])
-        own = self.own[step].to_numpy()
+        own = self.own.variable[step].to_numpy()
+        own = np.where(is_impossible(own, str(self.own.name)), np.nan, own)
         values[np.ix_(in_rows, in_columns)] = own[np.ix_(own_rows[in_rows], own_columns[in_columns])]
         return values
 
@@ -123,8 +125,10 @@ def _widened(child: xr.Dataset, degrees: float) -> xr.Dataset:
     assert corner is not None
     variables = {}
     for name, listed in slots.items():
-        held = child[name].variable
-        stack = FrameStack(listed, grid) if unread_stack(held) else _Inset(listed, grid, held, corner)
+        held = child[name]
+        stack = (
+            FrameStack(listed, grid) if unread_stack(held.variable) else _Inset(listed, grid, held, corner)
+        )
         variables[name] = stack.as_variable(name)
     kept = {name: data.variable for name, data in child.coords.items() if not {"y", "x"} & set(data.dims)}
     return xr.Dataset(variables, {**kept, **grid.coords()}, {**child.attrs, **box_attrs(grid, box)})
