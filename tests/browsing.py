@@ -29,7 +29,8 @@ MISFITS = """() => {
   const all = (root) => [...root.querySelectorAll('*')].flatMap((e) => [e, ...(e.shadowRoot ? all(e.shadowRoot) : [])])
   const shown = all(document).filter((e) => e.checkVisibility({visibilityProperty: true}) && e.offsetWidth)
   const name = (e) => `${e.localName}.${e.className}: ${e.textContent.slice(0, 40)}`
-  const outside = shown.filter((e) => e.getBoundingClientRect().right > innerWidth + 1)
+  const outside = shown.filter((e) => !e.matches('.bk-GlyphRenderer'))  // an empty box, which its canvas clips
+    .filter((e) => e.getBoundingClientRect().right > innerWidth + 1)
   const boxes = shown.filter((e) => e.matches('.bar span, span.major, span.minor, nav a'))
     .map((e) => [e, e.getBoundingClientRect()])
   const overprinted = boxes.filter(([, a], i) => boxes.slice(i + 1).some(([, b]) =>
@@ -166,7 +167,7 @@ class Tab:
         deadline = time.monotonic() + PATIENCE / 4
         while (misfits := self.page.evaluate(MISFITS)) and time.monotonic() < deadline:
             self.page.wait_for_timeout(200)
-        assert misfits == []
+        assert misfits == [], misfits
         assert all(width > 300 for width in self.maps("(v) => v.el.offsetWidth"))
         self.page.set_viewport_size({"width": 1366, "height": 768})
 

@@ -193,10 +193,11 @@ def test_the_pointer_and_a_click_give_the_values_of_a_cell_a_town_or_a_basin(vis
     expect(tab.page.locator(".point")).to_contain_text(f"{-here['y']:.2f}°S {here['x']:.2f}°E")
     shows(Place.around("the cell", here["x"], here["y"]))
 
-    x, y = tab.spot(63.9, -4.2)
+    town = load_case("simulated").marks[0]
+    x, y = tab.spot(town.longitude, town.latitude)
     tab.page.mouse.click(x + 9, y - 6)  # more than a cell from the town
     expect(tab.page.get_by_label("Place")).to_have_value("Fiction Island")
-    shows(load_case("simulated").marks[0].place)
+    shows(town.place)
     tab.page.mouse.click(*tab.spot(69, -3))
     expect(tab.page.get_by_label("Place")).to_have_value("Our basin")
     shows(Place("the basin", BASIN))

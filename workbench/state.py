@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -119,6 +120,9 @@ class State(param.Parameterized):
         super().__init__(**choices)
         self.catalogue = catalogue or default_catalogue()
         self.reporting = False  # True while the browser tells of a change that it already shows
+        self.is_wanted: Callable[[], bool] = lambda: (
+            True
+        )  # whether anyone still waits for a snapshot's results
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FROM_TEXT and isinstance(value, str):
@@ -135,7 +139,9 @@ class State(param.Parameterized):
     def copy(self, **changes: Any) -> "State":
         """A snapshot, for work in another thread."""
         changes.pop("weather", None)  # a released notebook passes it; the swap now always stays on the case
-        return State(self.catalogue, **{**self.choices(), **changes})
+        snapshot = State(self.catalogue, **{**self.choices(), **changes})
+        snapshot.is_wanted = self.is_wanted
+        return snapshot
 
     def choose_case(self, name: str, **changes: Any) -> None:
         """Times and places belong to the old case, so they are dropped."""
@@ -232,6 +238,8 @@ class State(param.Parameterized):
         model, hours = self._runnable()
         scene = self.scene()
         with self.catalogue.forecasting:
+            if not self.is_wanted():
+                raise CancelledError
             return npm.forecast(scene, self.issued, model, hours, day, hour)
 
     def influence(self) -> xr.DataArray:

@@ -92,5 +92,5 @@ class Timeline:
             self.whole_map,
             sizing_mode="stretch_width",
             margin=(8, 0, 0, 0),
-            styles={"flex-wrap": "wrap", "justify-content": "space-between", "row-gap": "6px"},
+            stylesheets=[stylesheet("timeline")],
         )

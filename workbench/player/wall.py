@@ -10,6 +10,7 @@ from workbench.player.assets import stylesheet, variables
 
 PROJECTOR = (1366, 768)
 TITLE_AND_LEGEND, GAP = 57, 16  # pixels, as in wall.css
+LETTER, LINE = 6.4, 17  # of a footnote, in a wide font
 
 
 class Room(NamedTuple):
@@ -17,6 +18,11 @@ class Room(NamedTuple):
 
     beside: int = 50
     around: int = 250
+
+    def with_footnote(self, text: str) -> "Room":
+        """Less room for the maps, by the lines after the first that `text` takes on a projector."""
+        more_lines = int(len(text) * LETTER / (PROJECTOR[0] - self.beside))
+        return self._replace(around=self.around + LINE * more_lines)
 
 
 def _columns(count: int, aspect: float, room: Room) -> int:

@@ -14,7 +14,7 @@ from workbench import layers
 from workbench.display import captions
 from workbench.display.marks import Mark
 from workbench.layers import Layer
-from workbench.player import Player
+from workbench.player import Player, Room
 from workbench.player.frames import Packed, pack_layers
 from workbench.player.timeline import lead_steps
 from workbench.state import State
@@ -77,6 +77,8 @@ def forecast_maps(
     packed: Packed,
     forecasts: Sequence[xr.Dataset],
     note: str = "",
+    *,
+    room: Room,
     **options: Any,
 ) -> Maps:
     """Maps over the timeline of the first of `forecasts`, or over as many of its last steps as `packed` has."""
@@ -86,10 +88,12 @@ def forecast_maps(
     empty = np.sum([np.equal(frames.missing, 1) for frames in packed.layers], axis=0)
     opening = max(opening_step(forecast, snapshot.lead, np.pad(empty, (skipped, 0))) - skipped, 0)
     steps = lead_steps(captions.issued(forecast), offsets[skipped:], case.time_zone if case else "UTC")
-    player = Player(packed, steps, opening, zoom=snapshot.zoom, later=is_served(), **options)
-    player.on_step(lambda step: state.report(lead=offsets[skipped + step] / HOUR))
     plain = " ".join(filter(None, [f"{captions.provenance(forecast)}.", note, *packed.notes]))
-    return Maps(state, player, theme.footnote(plain, captions.limits(*forecasts)))
+    limits = captions.limits(*forecasts)
+    room = room.with_footnote(f"{plain} {limits}")
+    player = Player(packed, steps, opening, zoom=snapshot.zoom, room=room, later=is_served(), **options)
+    player.on_step(lambda step: state.report(lead=offsets[skipped + step] / HOUR))
+    return Maps(state, player, theme.footnote(plain, limits))
 
 
 def amendment(maps: Maps, packed: Packed, chosen: Mark) -> Change:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import panel as pn
 from bokeh.models import CustomJS
+from panel.io.resources import LOCAL_DIST
 
 from npm.support.errors import NowcastError
 from workbench.state import State
@@ -59,7 +60,7 @@ class Page(pn.viewable.Viewer):
         controls = theme.row(*self.controls(), gap=12, margin_bottom="8px")
         body = theme.column(controls, self.downloads, self.body(), flex=theme.FILL)
         body.stylesheets = [*body.stylesheets, theme.stylesheet("body")]
-        self.layout = theme.column(self._header(links), body, min_height="100vh") if is_served() else body
+        self.layout = self._whole_window(body, links) if is_served() else body
 
     def controls(self) -> list[Any]:
         """The widgets above the body."""
@@ -76,6 +77,14 @@ class Page(pn.viewable.Viewer):
     def title(cls) -> str:
         return f"{cls.label} · NPM Workbench"
 
+    def _whole_window(self, body: pn.Column, links: Mapping[str, str]) -> pn.Column:
+        document: Any = pn.state.curdoc
+        # If a slow browser connects after its session has expired, Panel would style the new one from a CDN.
+        document.template_variables.setdefault("dist_url", LOCAL_DIST)
+        document.js_on_event("document_ready", CustomJS(code=theme.script("viewport"), module=True))
+        document.js_on_event("connection_lost", CustomJS(code=theme.script("connection"), module=True))
+        return theme.column(self._header(links), body, min_height="100vh")
+
     def _header(self, links: Mapping[str, str]) -> pn.Column:
         anchors = "".join(
             f'<a href="./{escape(slug)}" {_KEEP_CHOICES} {"aria-current=page" if label == self.label else ""}>'
@@ -89,5 +98,4 @@ class Page(pn.viewable.Viewer):
         self.state.param.watch(
             lambda *_: header.param.update(tags=[self.state.query()]), list(self.state.param)
         )
-        pn.state.curdoc.js_on_event("connection_lost", CustomJS(code=theme.script("connection"), module=True))  # type: ignore[union-attr]
         return header

@@ -1,6 +1,7 @@
 """A part of a page that is built again, off the event loop, whenever a choice that it depends on changes."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
@@ -50,7 +51,7 @@ class Section(pn.viewable.Viewer):
         self._build = build
         self._depends = depends
         self._then = then
-        self._document = pn.state.curdoc if is_served() else None
+        self._document: Any = pn.state.curdoc if is_served() else None
         self._requests = 0
         state.param.watch(self._changed, [*depends, *follows])
         if self._document and not first:
@@ -83,36 +84,46 @@ class Section(pn.viewable.Viewer):
 
     def _start(self, work: Callable[[State], Change]) -> None:
         self._requests += 1
-        attempt = partial(self._attempt, work, self.state.copy())
+        snapshot = self.state.copy()
         if self._document is None:
-            attempt()()
+            self._attempt(work, snapshot)()
         else:
-            pn.state.execute(partial(self._finish_later, self._requests, attempt))
+            snapshot.is_wanted = partial(self._is_wanted, self._requests)
+            pn.state.execute(partial(self._finish_later, work, snapshot))
+
+    @property
+    def _is_connected(self) -> bool:
+        context = self._document.session_context
+        return context is not None and context.session is not None and context.session.connection_count > 0
+
+    def _is_wanted(self, request: int) -> bool:
+        """False once a later request has been made, or the tab has been closed."""
+        is_closed = self._document.session_context is None or (pn.state.loaded and not self._is_connected)
+        return request == self._requests and not is_closed
 
     def _attempt(self, work: Callable[[State], Change], snapshot: State) -> Change:
         try:
             snapshot.refresh()
             return work(snapshot)
+        except CancelledError:
+            return lambda: None
         except Exception as error:
             return partial(self._show_error, message_for(error))
 
-    async def _finish_later(self, request: int, attempt: Callable[[], Change]) -> None:
-        if request != self._requests:
-            return
-        change, document = await in_thread(attempt), self._document
-        if document is None or document.session_context is None:
-            return  # the tab has been closed
-
+    async def _finish_later(self, work: Callable[[State], Change], snapshot: State) -> None:
         def apply() -> None:
-            if request != self._requests:
+            if not snapshot.is_wanted():
                 return
             # A change sent while the browser is still taking in the page can be lost, leaving it empty.
-            if document.session_context.session.connection_count and not pn.state.loaded:
+            if self._is_connected and not pn.state.loaded:
                 pn.state.onload(partial(pn.state.execute, apply, schedule=True))
             else:
                 change()
 
-        pn.state.execute(apply, schedule=True)
+        if snapshot.is_wanted():
+            change = await in_thread(partial(self._attempt, work, snapshot))
+            if snapshot.is_wanted():
+                pn.state.execute(apply, schedule=True)
 
     def _show(self, content: Any) -> None:
         self.content = content

@@ -59,8 +59,8 @@ class DaySwap(Page):
     def controls(self) -> list[Any]:
         state = self.state
         choices = controls.forecast_choices(state)
-        choices[0].width = 190
-        choices[1].width = 118
+        choices[0].width = 205
+        choices[1].width = 132
         presets = [
             controls.button("+12 hours", partial(self._preset, hour=True)),
             controls.button("+6 months", partial(self._preset, hour=False)),
@@ -83,7 +83,7 @@ class DaySwap(Page):
                 for hour in sorted({*map(float, range(24)), true})
             }
 
-        day = pn.widgets.DatePicker(label=f"Date {letter.upper()}", width=92, **controls.style())
+        day = pn.widgets.DatePicker(label=f"Date {letter.upper()}", width=102, **controls.style())
         controls.bind(
             day,
             state,
@@ -130,8 +130,15 @@ class DaySwap(Page):
             partial(state.choose_case, day_swap.DEMO_CASE, model=day_swap.DEMO_MODEL),
         )
         controls.shown_if(state, lambda: not day_swap.knows_seasons(state), demo)
-        curves = theme.row(self.hours, self.year, gap=24, flex=theme.FILL, margin_top="6px")
-        return theme.column(theme.row(self.heading, demo), self.maps, curves, flex=theme.FILL)
+        curves = theme.row(self.hours, self.year, gap=24, flex="1 0 270px")
+
+        def arrange() -> dict[str, Any]:
+            """The curves go under wide maps, and beside others."""
+            return {"stylesheets": [theme.flex_css("1 1 100%" if state.subject.wide else "1000 1 700px")]}
+
+        controls.bind(self.maps.box, state, arrange)
+        below = theme.row(self.maps, curves, gap=24, flex=theme.FILL)
+        return theme.column(theme.row(self.heading, demo), below, flex=theme.FILL)
 
     def _curves(self, charts: Any, held: str) -> Section:
         def build(snapshot: State) -> pn.pane.Bokeh:
@@ -142,4 +149,5 @@ class DaySwap(Page):
     def _maps(self, snapshot: State) -> maps.Maps:
         packed = maps.packed_layers(snapshot, ("swap", day_swap.told(snapshot)), _leads_only)
         pair = day_swap.swapped(snapshot)
-        return maps.forecast_maps(self.state, snapshot, packed, pair, room=Room(40, 372), columns=4)
+        room = Room(40, 362) if snapshot.subject.wide else Room(334, 230)
+        return maps.forecast_maps(self.state, snapshot, packed, pair, room=room, columns=4)

@@ -59,11 +59,12 @@ def charts(shown: Sequence[Chart], columns: int, lowest: int, **options: Any) ->
 
 
 def flex_css(flex: str) -> str:
-    return f":host {{ flex: {flex} !important; min-width: 0; align-self: stretch !important; }}"
+    return f":host {{ flex: {flex} !important; height: auto !important; align-self: stretch !important; }}"
 
 
 def _box(kind: Any, items: Sequence[Any], flex: str | None, styles: dict[str, str]) -> Any:
-    named = {name.replace("_", "-"): value for name, value in styles.items()}
+    # Panel makes a box at least as wide as all its widgets side by side, even if they may wrap.
+    named = {"min-width": "0", **{name.replace("_", "-"): value for name, value in styles.items()}}
     sheets = [flex_css(flex)] if flex else []
     return kind(*items, sizing_mode="stretch_width", margin=0, styles=named, stylesheets=sheets)
 
