@@ -87,7 +87,7 @@ class Frames:
     @cached_property
     def stamps(self) -> list[int]:
         """`times`, in nanoseconds."""
-        return self.times.to_numpy().astype("datetime64[ns]", copy=False).view("i8").tolist()
+        return self.times.values.astype("datetime64[ns]", copy=False).view("i8").tolist()
 
     def read(self, index: int, rows: slice, columns: slice) -> np.ndarray:
         """One window as float32, with impossible values as NaN."""
