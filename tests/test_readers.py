@@ -232,6 +232,28 @@ def test_real_goes_check_values(data):
 
 
 @pytest.mark.slow
+def test_real_gk2a_goes_cmip_and_older_mergir_check_values(data):
+    korea = npm.open_scene(data / "formats/gk2a")["images"]["ir105"].sel(time="2024-07-16 05:00").load()
+    found = [float(korea.min()), float(korea.max()), float(korea.mean()), value_at(korea, 126.98, 37.57)]
+    assert found == pytest.approx([204.05, 309.08, 273.74, 261.79], abs=0.01)
+    gulf = npm.open_scene(data / "formats/goes-cmip", around((-90, 30)))["images"]
+    assert gulf.attrs["source"] == "GOES-16"
+    assert value_at(gulf["ir105"].sel(time="2024-07-18 00:01"), -90, 30) == pytest.approx(253.76, abs=0.01)
+    sahel = (
+        npm.open_scene(data / "formats/mergir-older")["images"]["ir105"].sel(time="2009-08-31 12:00").load()
+    )
+    assert [float(sahel.min()), float(sahel.max()), float(sahel.mean())] == pytest.approx(
+        [190, 318, 283.64], abs=0.01
+    )
+
+
+@pytest.mark.slow
+def test_a_real_seviri_segment_gives_its_check_value(data):
+    north = npm.open_scene(data / "formats/seviri", around((10, 60)))["images"]["ir105"]
+    assert value_at(north.sel(time="2010-01-19 12:00"), 10, 60) == pytest.approx(260.45, abs=0.01)
+
+
+@pytest.mark.slow
 def test_real_himawari_check_values(data):
     images = npm.open_scene(data / "formats/himawari", (123, 30, 127, 42))["images"].to_dataset().load()
     images = images.sel(time="2021-01-01 12:30")
@@ -493,25 +515,3 @@ def test_a_damaged_kma_header_only_gives_a_nowcast_error(built, tmp_path_factory
     content[start : start + len(junk)] = junk
     (path := tmp_path_factory.getbasetemp() / built("kma").stem).write_bytes(content)
     read_or_refuse(path)
-
-
-@pytest.mark.slow
-def test_real_gk2a_goes_cmip_and_older_mergir_check_values(data):
-    korea = npm.open_scene(data / "formats/gk2a")["images"]["ir105"].sel(time="2024-07-16 05:00").load()
-    found = [float(korea.min()), float(korea.max()), float(korea.mean()), value_at(korea, 126.98, 37.57)]
-    assert found == pytest.approx([204.05, 309.08, 273.74, 261.79], abs=0.01)
-    gulf = npm.open_scene(data / "formats/goes-cmip", around((-90, 30)))["images"]
-    assert gulf.attrs["source"] == "GOES-16"
-    assert value_at(gulf["ir105"].sel(time="2024-07-18 00:01"), -90, 30) == pytest.approx(253.76, abs=0.01)
-    sahel = (
-        npm.open_scene(data / "formats/mergir-older")["images"]["ir105"].sel(time="2009-08-31 12:00").load()
-    )
-    assert [float(sahel.min()), float(sahel.max()), float(sahel.mean())] == pytest.approx(
-        [190, 318, 283.64], abs=0.01
-    )
-
-
-@pytest.mark.slow
-def test_a_real_seviri_segment_gives_its_check_value(data):
-    north = npm.open_scene(data / "formats/seviri", around((10, 60)))["images"]["ir105"]
-    assert value_at(north.sel(time="2010-01-19 12:00"), 10, 60) == pytest.approx(260.45, abs=0.01)

@@ -27,6 +27,7 @@ _NO_CHANNEL = "It holds none of the channels at 10.5, 6.3 and 7.3 micrometres, o
 
 @dataclass
 class Findings:
+    past_faults: bool = False  # go on after a file that will stop the job
     frames: list[Frames] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     faults: list[tuple[NowcastError, Remark]] = field(default_factory=list)  # of files that cannot be read
@@ -42,6 +43,8 @@ class Findings:
         text = re.sub(rf"^(Cannot read )?{re.escape(str(path))}: ", "", str(error))
         self.remarks.append(Remark(str(path), text[:1].upper() + text[1:], kind))
         if not isinstance(error, UnusedFileError):
+            if kind != "unusable rain" and not self.past_faults:
+                raise error
             self.faults.append((error, self.remarks[-1]))
 
     def check(self, variables: Mapping[str, str]) -> None:
@@ -129,8 +132,17 @@ def _read_files(
         forget_old_folders()
 
 
-def survey(inputs: Inputs, variables: Mapping[str, str] | None = None, progress: Progress = True) -> Findings:
-    """Read the headers of files, folders, globs and xarray objects. A file's fault is recorded, not raised."""
+def survey(
+    inputs: Inputs,
+    variables: Mapping[str, str] | None = None,
+    progress: Progress = True,
+    *,
+    past_faults: bool = False,
+) -> Findings:
+    """Read the headers of files, folders, globs and xarray objects. Call `check` on the result.
+
+    With `past_faults`, a file that cannot be read is only recorded, so that all of them can be listed.
+    """
     variables = check_variables(variables or {})
     single = isinstance(inputs, str | os.PathLike | InMemory) or not isinstance(inputs, Iterable)
     listed: list = [inputs] if single else list(inputs)  # type: ignore[arg-type]
@@ -141,7 +153,7 @@ def survey(inputs: Inputs, variables: Mapping[str, str] | None = None, progress:
             raise InputError(
                 f"Expected paths, or an xarray Dataset or DataArray, not {type(given).__name__}."
             )
-    findings = Findings()
+    findings = Findings(past_faults)
     if paths := [given for given in listed if not isinstance(given, InMemory)]:
         readers = Readers()
         files, findings.remarks = sort_files(paths, readers)

@@ -34,7 +34,7 @@ def account_of(
 ) -> Account:
     """What `open_scenes` makes of the same arguments. It goes on past a file that cannot be read."""
     box = None if bbox is None else Box.parse(bbox)
-    findings = survey(paths, variables)
+    findings = survey(paths, variables, past_faults=True)
     error: NowcastError | None = None
     scenes: list[xr.DataTree] = []
     remarks = findings.remarks
