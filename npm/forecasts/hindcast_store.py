@@ -14,10 +14,12 @@ import pandas as pd
 import xarray as xr
 import zarr
 from filelock import FileLock, Timeout
+from zarr.codecs import BloscCodec
 
 from npm.forecasts.stacks import IDENTITY, NOTES
 from npm.support.errors import OutputError
 
+COMPRESSOR = BloscCodec(cname="lz4", shuffle="shuffle")  # as small as the default, in a third of the time
 Store = Any  # a path, or one of Zarr's stores
 
 
@@ -48,7 +50,8 @@ def create(store: Store, first: xr.Dataset, times: pd.DatetimeIndex, identity: s
         chunks = (1,) * (data.ndim - 2) + data.shape[-3:] if data.ndim > 2 else (1, *data.shape)
         empty = dask.array.empty((len(times), *data.shape), dtype=data.dtype, chunks=(1, *data.shape))
         variables[name] = xr.Variable(("init_time", *data.dims), empty, {**data.attrs, "grid_mapping": "crs"})
-        encoding[name] = {"chunks": chunks, "fill_value": np.nan if data.dtype.kind == "f" else 0}
+        unwritten = np.nan if data.dtype.kind == "f" else 0
+        encoding[name] = {"chunks": chunks, "fill_value": unwritten, "compressors": [COMPRESSOR]}
     coords = dict(first.drop_encoding().coords.variables)
     coords["init_time"] = xr.Variable("init_time", times, first["init_time"].attrs)
     valid_times = times.to_numpy()[:, None] + first["lead"].values
