@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from floods import publish
 from servers import closed_port, fresh_cache, point_at, serving
-from typer.testing import CliRunner
 from valley import CASE, load, valley_scene
 
 import npm
@@ -15,12 +14,7 @@ import npm.fetch
 from npm.support.errors import InputError
 from workbench.cases import SHIPPED, MissingDataError, is_on_disk, load_case, open_case
 from workbench.cases.data import requests_of
-from workbench.cli import app
 from workbench.study import CaseStudy
-
-
-def nowcast(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
 @pytest.fixture(autouse=True)
@@ -92,13 +86,15 @@ def test_simulated_files_cannot_be_mixed_with_real_data(data, monkeypatch, tmp_p
 
 
 @pytest.mark.slow
-def test_the_case_that_release_0_1_0_stored_is_replayed_and_labelled_simulated(tmp_path):
+def test_the_case_that_release_0_1_0_stored_is_replayed_and_labelled_simulated(nowcast_here, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("stored") / "format-1.zip", tmp_path)
-    said = nowcast("replay", tmp_path / "case.yaml", "--model", tmp_path / "starter", "-o", tmp_path / "out")
+    said = nowcast_here(
+        "replay", tmp_path / "case.yaml", "--model", tmp_path / "starter", "-o", tmp_path / "out"
+    )
     table = pd.read_csv(tmp_path / "out" / "replay.csv")
     assert "Simulated rain forecast" in said and "Open sea: Issued 2030-07-04 17:00 UTC" in said
     assert table["simulated"].all() and table[["forecast_mm", "chance", "imerg_mm"]].notna().all(axis=None)
-    again = nowcast(
+    again = nowcast_here(
         "report", tmp_path / "case.yaml", "--model", tmp_path / "starter", "-o", tmp_path / "a.html"
     )
     assert (
@@ -125,6 +121,7 @@ def test_a_real_case_with_no_data_and_no_network_names_the_fetch_command(name):
         open_case(case, fetch=True)
 
 
+@pytest.mark.slow
 def test_south_america_opens_from_the_corpus(data, monkeypatch):
     monkeypatch.setenv("NOWCAST_DATA", str(data))
     case = load_case("south-america-2019")
@@ -134,10 +131,12 @@ def test_south_america_opens_from_the_corpus(data, monkeypatch):
 
 
 @pytest.mark.slow
-def test_one_command_fetches_and_replays_with_no_keys_and_then_needs_no_network(monkeypatch, tmp_path):
+def test_one_command_fetches_and_replays_with_no_keys_and_then_needs_no_network(
+    nowcast_here, monkeypatch, tmp_path
+):
     with serving(monkeypatch, keys=False) as server:
         publish(server, tmp_path / "provider", "north-korea-2024", truth=False)
-        said = nowcast("replay", "north-korea-2024", "-o", tmp_path / "out", "--model", "persistence")
+        said = nowcast_here("replay", "north-korea-2024", "-o", tmp_path / "out", "--model", "persistence")
     assert all(text in said for text in ("imerg-late is absent", "kma is absent", "27.45", "Sinuiju"))
     assert npm.open_forecast(tmp_path / "out" / "forecast.nc").attrs["simulated"] == 0
     scene = open_case("north-korea-2024", fetch=True)
@@ -145,8 +144,8 @@ def test_one_command_fetches_and_replays_with_no_keys_and_then_needs_no_network(
 
 
 @pytest.mark.slow
-def test_the_demo_with_no_data_and_no_network_says_so_and_forecasts_simulated_storms(tmp_path):
-    printed = nowcast("demo", "--output", tmp_path, "--no-serve")
+def test_the_demo_with_no_data_and_no_network_says_so_and_forecasts_simulated_storms(nowcast_here, tmp_path):
+    printed = nowcast_here("demo", "--output", tmp_path, "--no-serve")
     assert "could not be downloaded" in printed and "its storms are not real" in printed
     forecast = npm.open_forecast(tmp_path / "forecast.nc")
     assert forecast.attrs["simulated"] == 1 and (tmp_path / "forecast.png").stat().st_size > 50_000

@@ -247,7 +247,7 @@ def test_verification_on_real_files(real, tmp_path):
 
 
 @pytest.mark.slow
-def test_train_your_region_on_simulated_storms(tmp_path):
+def test_train_your_region_on_simulated_storms(short_checks, tmp_path):
     run = Run("train_your_region", tmp_path, steps=4, bbox="60,-8,65,-3")
     scores = open_scores(run.output / "scores.nc")
     assert scores.attrs["simulated"] == 1 and not scores["overlaps_training"].any()
@@ -255,7 +255,7 @@ def test_train_your_region_on_simulated_storms(tmp_path):
 
 
 @pytest.mark.slow
-def test_train_your_region_on_real_days_never_trains_on_the_test_day(real, tmp_path):
+def test_train_your_region_on_real_days_never_trains_on_the_test_day(real, short_checks, tmp_path):
     run = Run(
         "train_your_region",
         tmp_path,

@@ -80,6 +80,7 @@ def test_a_replay_with_no_forecast_at_all_is_an_error(tmp_path):
         replay_case(case, valley_scene(without=["2030-01-01T06:00"]), Warns())
 
 
+@pytest.mark.slow
 def test_a_replay_is_kept_and_resumed_until_its_inputs_change(tmp_path):
     text = CASE.replace("T00:00", "T05:00").replace("T11:00", "T07:00")
     case = write_valley(tmp_path, text, kelvin=200)
@@ -97,6 +98,7 @@ def test_a_replay_is_kept_and_resumed_until_its_inputs_change(tmp_path):
     assert replay_case(case, model="gpi").table["forecast_mm"].tolist() == [0] * 3
 
 
+@pytest.mark.slow
 def test_the_maps_follow_the_issue_time_and_can_hold_one_valid_hour(tmp_path):
     run = ReplayRun(load(tmp_path), valley_scene(), Hedges())
     times = run.case.issue_times

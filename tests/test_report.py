@@ -13,14 +13,12 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 from matplotlib.text import Text
 from PIL import Image
-from typer.testing import CliRunner
 from valley import Hedges, valley_scene
 
 import npm
 from npm.geo.grid import Box, Grid
 from npm.totals import Place, totals_table
 from workbench import figures, layers
-from workbench.cli import app
 from workbench.display import scales
 from workbench.figures import fonts
 from workbench.figures.sheet import Sheet
@@ -32,10 +30,6 @@ ISSUED = "2030-07-15T12:00"
 @pytest.fixture(scope="module")
 def forecast(storms):
     return npm.forecast(storms, ISSUED, "advection")
-
-
-def nowcast(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
 def words_of(figure):
@@ -158,9 +152,9 @@ def test_the_briefing_gives_every_total_its_range_and_draws_its_gauges(tmp_path)
 
 
 @pytest.mark.slow
-def test_the_totals_of_a_forecast_of_release_0_1_0_say_what_they_are(tmp_path):
+def test_the_totals_of_a_forecast_of_release_0_1_0_say_what_they_are(nowcast_here, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("stored") / "format-1.zip", tmp_path)
-    nowcast("report", tmp_path / "starter.nc", "-o", tmp_path / "page.html")
+    nowcast_here("report", tmp_path / "starter.nc", "-o", tmp_path / "page.html")
     assert "sums of the `rain` maps" in (tmp_path / "page.html").read_text()
     assert "sums of the" in words_of(
         figures.comparison_figure(npm.open_forecast(tmp_path / "starter.nc"), None)
@@ -194,19 +188,19 @@ def test_the_briefing_of_a_large_noisy_forecast_stays_under_15_mb(forecast, tmp_
 
 
 @pytest.mark.slow
-def test_the_command_writes_a_briefing_and_an_animation_of_a_saved_forecast(forecast, tmp_path):
+def test_the_command_writes_a_briefing_and_an_animation_of_a_saved_forecast(nowcast_here, forecast, tmp_path):
     npm.save_forecast(forecast, tmp_path / "forecast.nc")
     for name in ("page.html", "loop.gif"):
-        nowcast("report", tmp_path / "forecast.nc", "-o", tmp_path / name)
+        nowcast_here("report", tmp_path / "forecast.nc", "-o", tmp_path / name)
     assert "The wettest cell" in (tmp_path / "page.html").read_text()
     assert Image.open(tmp_path / "loop.gif").n_frames == 12
     with pytest.raises(npm.NowcastError, match="There is no case 'texas'"):
-        nowcast("report", "texas", "-o", tmp_path / "page.html")
+        nowcast_here("report", "texas", "-o", tmp_path / "page.html")
 
 
-def test_examples_never_overwrite_an_edited_file(tmp_path):
+def test_examples_never_overwrite_an_edited_file(nowcast_here, tmp_path):
     (tmp_path / "apps").mkdir()
     (tmp_path / "apps" / "explorer.py").write_text("mine")
-    assert "Kept your" in nowcast("examples", tmp_path)
+    assert "Kept your" in nowcast_here("examples", tmp_path)
     assert (tmp_path / "apps" / "explorer.py").read_text() == "mine"
     assert [len(list((tmp_path / kind).iterdir())) for kind in ("apps", "notebooks")] == [6, 7]

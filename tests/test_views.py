@@ -19,7 +19,6 @@ import xarray as xr
 from floods import publish
 from servers import closed_port, fresh_cache, point_at, serving
 from test_display import FIJI, KOREA
-from typer.testing import CliRunner
 from valley import CASE, Hedges, Warns, load, markup_of, text_of, titles_of, valley_scene
 
 import npm
@@ -31,7 +30,6 @@ from npm.verification.one_case import case_scores
 from workbench import day_swap, figures, layers
 from workbench.cases import load_case
 from workbench.catalogue import Catalogue
-from workbench.cli import app
 from workbench.comparison import pooled
 from workbench.state import State
 from workbench.views import Compare, DaySwap, Explorer, Page, Skill, compare, explorer, pages, registry
@@ -158,10 +156,7 @@ def test_the_download_holds_what_the_page_shows_and_is_named_for_it(tmp_path):
 def test_a_download_that_fails_says_why():
     page = Explorer(in_the_valley(model="absent"))
     widget(page, "Figure").clicks += 1
-    assert (
-        page.downloads.failure.visible
-        and "The download failed. There is no model" in page.downloads.failure.object
-    )
+    assert "The download failed. There is no model" in page.downloads.failure.object
 
 
 def test_a_figure_keeps_the_zoom():
@@ -353,8 +348,7 @@ def test_another_package_adds_a_page_and_a_faulty_one_is_named(monkeypatch):
             pages()
 
 
-def test_a_busy_port_gets_a_message(forecast, tmp_path):
+def test_a_busy_port_gets_a_message(nowcast_here, forecast, tmp_path):
     npm.save_forecast(forecast, tmp_path / "mine.nc")
     with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(npm.NowcastError, match="--port"):
-        arguments = ["serve", str(tmp_path / "mine.nc"), "--port", str(busy.getsockname()[1])]
-        CliRunner().invoke(app, arguments, catch_exceptions=False)
+        nowcast_here("serve", tmp_path / "mine.nc", "--port", busy.getsockname()[1])

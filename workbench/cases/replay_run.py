@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 import npm
-from npm.forecasts.inputs import model_grid
+from npm.forecasts.inputs import complete_issue_times, model_grid
 from npm.forecasts.members import has_members
 from npm.geo.regrid import MIN_COVERAGE, regrid_values
 from npm.nowcasters.protocol import name_of, needs_of
@@ -17,7 +17,7 @@ from npm.scenes.scene import images_of, rain_of
 from npm.support.errors import MissingFrameError
 from npm.support.files import PathLike
 from npm.support.progress import Progress, reporting
-from npm.support.times import HOUR
+from npm.support.times import HOUR, match_times
 from npm.totals import totals_table
 from npm.totals.clock import RainClock
 from npm.totals.footprints import Footprints
@@ -121,7 +121,14 @@ class ReplayRun:
         limits = next((str(row["limits"]) for row in rows if "limits" in row), "")
         return " ".join(filter(None, [self.scene.attrs.get("notes"), skipped if failures else "", limits]))
 
+    def _lacks_files(self, issued: pd.Timestamp) -> bool:
+        complete = complete_issue_times(images_of(self.scene), needs_of(self.nowcaster))
+        return complete.empty or bool(match_times(complete, pd.DatetimeIndex([issued]))[0] < 0)
+
     def _forecast(self, issued: pd.Timestamp) -> Arrays:
+        # A forecast that fails reads images to word its advice, which is wanted only once.
+        if issued != self.case.issue_time and self._lacks_files(issued):
+            return {"failure": np.array("An input image is absent.")}
         try:
             forecast = npm.forecast(self.scene, issued, self.nowcaster, HOURS)
         except MissingFrameError as error:

@@ -55,7 +55,7 @@ def _field(state: State, name: str) -> Layer:
 
 
 def _shows_member(state: State) -> bool:
-    return not state.second and state.field != "chance"
+    return has_members(state.forecast()) and not state.second and state.field != "chance"
 
 
 def compare_layers(state: State) -> list[Layer]:
@@ -64,7 +64,7 @@ def compare_layers(state: State) -> list[Layer]:
     shown = [layers.onto(_field(own, name), own.forecast(), forecast) for name, own in models.items()]
     if len(shown) == 2:
         shown.append(layers.difference_layer(shown[0], shown[1], " minus ".join(reversed(models))))
-    elif has_members(forecast) and _shows_member(state):
+    elif _shows_member(state):
         shown.append(layers.member_layer(forecast, state.member, state.field))
     elif has_members(forecast):
         shown.append(layers.total_layer(forecast))
@@ -175,6 +175,7 @@ class Compare(Page):
     def controls(self) -> list[Any]:
         state = self.state
         truths = {"Automatic": "", **{name: key for key, name in captions.TRUTH_NAMES.items()}}
+        self.stepper = controls.member_stepper(state)
         fields = {"Rate": "rate", "Total": "total", "Chance": "chance"}
         return [
             *controls.forecast_choices(state),
@@ -182,7 +183,7 @@ class Compare(Page):
                 state, "Second model", "second", 115, lambda: {"None": "", **controls.model_options(state)}
             ),
             controls.buttons(state, "Show", "field", fields),
-            controls.shown_if(state, partial(_shows_member, state), controls.member_stepper(state)),
+            self.stepper,
             controls.shown_if(state, lambda: state.field == "chance", controls.amount_input(state)),
             controls.threshold_buttons(state),
             controls.choice(state, "Score against", "truth", 102, lambda: truths),
@@ -195,7 +196,14 @@ class Compare(Page):
         state, scored = self.state, (*FORECAST, "second", "truth", "threshold")
         drawn_from = (*scored, "field", "amount")
         self.maps = Section(
-            state, self._maps, drawn_from, ("lead", "zoom"), height=560, flex="1000 1 620px", first=True
+            state,
+            self._maps,
+            drawn_from,
+            ("lead", "zoom"),
+            height=560,
+            flex="1000 1 620px",
+            first=True,
+            then=self._offer_members,
         )
         state.param.watch(lambda *_: self.maps.amend(_amended), ["member", *place.PLACE])
         self.scores = Section(state, _score_card, scored, height=300, flex=theme.FILL)
@@ -204,6 +212,9 @@ class Compare(Page):
             self.scores, controls.place_select(state, SIDE), self.point, flex=f"1 0 {SIDE}px", gap="4px"
         )
         return theme.row(self.maps, side, gap=22, flex=theme.FILL)
+
+    def _offer_members(self, shown: maps.Maps) -> None:
+        self.stepper.visible = any(item.frames.title.startswith("Member") for item in shown.player.maps)
 
     def _maps(self, snapshot: State) -> maps.Maps:
         scene = snapshot.scene()

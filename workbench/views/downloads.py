@@ -93,11 +93,11 @@ class Downloads(pn.viewable.Viewer):
     def __init__(self, state: State) -> None:
         super().__init__()
         self.state = state
-        self.failure = theme.html("", visible=False)
+        self.failure = theme.html("")
         self.carrier = theme.column(self.failure)
         self.carrier.jscallback(tags=theme.script("download"))
         self._sent = 0
-        state.param.watch(lambda *_: self.failure.param.update(visible=False), list(FORECAST))
+        state.param.watch(lambda *_: self.failure.param.update(object=""), list(FORECAST))
 
     def __panel__(self) -> pn.Column:
         return self.carrier
@@ -116,12 +116,12 @@ class Downloads(pn.viewable.Viewer):
     def _button(self, label: str, make: Callable[[State], tuple[str, bytes]]) -> pn.widgets.Button:
         async def send(_: object) -> None:
             snapshot = self.state.copy()
-            button.loading, self.failure.visible = True, False
+            button.loading = True
+            self.failure.object = ""
             try:
                 name, content = await in_thread(lambda: make(snapshot))
             except Exception as error:
-                message = f"The download failed. {message_for(error)}"
-                self.failure.param.update(object=theme.alert(message), visible=True)
+                self.failure.object = theme.alert(f"The download failed. {message_for(error)}")
             else:
                 self._sent += 1  # so that the same file twice is still a change
                 self.carrier.tags = [name, base64.b64encode(content).decode(), self._sent]

@@ -25,7 +25,7 @@ from workbench.views.section import Change, Section
 from workbench.views.threads import is_served
 
 REPLAY = ("case", "model")  # the choices that make one
-BATCH_SECONDS = 2  # of forecasting between two updates of the page
+BATCH_SECONDS = 2  # of this thread's own work between two updates of the page, which also cost time
 
 
 def _period(state: State) -> pd.DatetimeIndex:
@@ -78,8 +78,8 @@ def _amended(snapshot: State, shown: maps.Maps) -> Change:
 def _progress(state: State) -> pn.pane.HTML:
     """Forecast for a while, and say how far the replay has come. Its tag is whether more is to come."""
     _advance(state, state.issued)
-    run, deadline = state.replay_run(), time.monotonic() + BATCH_SECONDS
-    while run.pending and time.monotonic() < deadline:
+    run, deadline = state.replay_run(), time.thread_time() + BATCH_SECONDS
+    while run.pending and time.thread_time() < deadline:
         _advance(state)
     total, left = len(run.case.issue_times), len(run.pending)
     if left:
@@ -194,10 +194,10 @@ class Replay(Page):
 
         return Section(self.state, build_so_far, (*REPLAY, *depends), follows, **options)
 
-    def _take_in_progress(self) -> None:
+    def _take_in_progress(self, progress: pn.pane.HTML) -> None:
         if not self._unfinished:
             return
-        (self._unfinished,) = self.progress.content.tags
+        (self._unfinished,) = progress.tags
         self.maps.amend(_amended)
         self.charts.refresh(quietly=True)
         self.verdicts.refresh(quietly=True)

@@ -28,7 +28,7 @@ class Section(pn.viewable.Viewer):
     first
         Build it while the browser loads its scripts. Other sections wait until the page is up.
     then
-        Called each time that what was built has been shown.
+        Called with what was built, once it is shown.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Section(pn.viewable.Viewer):
         height: int = 160,
         flex: str = "none",
         first: bool = False,
-        then: Change | None = None,
+        then: Callable[[Any], None] | None = None,
     ) -> None:
         super().__init__()
         self.state = state
@@ -129,7 +129,7 @@ class Section(pn.viewable.Viewer):
         self.content = content
         self.box.param.update(objects=[content], loading=False, min_height=None)
         if self._then:
-            self._then()
+            self._then(content)
 
     def _show_error(self, message: str) -> None:
         self.content = None
