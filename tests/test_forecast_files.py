@@ -164,22 +164,24 @@ def test_the_command_takes_a_variable_and_never_overwrites_an_input(storms, tmp_
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["x.nc", "-o", "f.jpg"], "must end in"),
+        ([".", "-o", "f.jpg"], "must end in"),
         (["-o", "f.nc"], "either satellite files, or --source"),
         (["--source", "gk2a", "-o", "f.nc"], "--bbox"),
-        (["x.nc", "--model", "unknown", "-o", "f.nc"], "persistence"),
+        (["x.nc", "-o", "f.nc"], "no file or folder"),
+        ([".", "--model", "unknown", "-o", "f.nc"], "persistence"),
     ],
 )
-def test_a_bad_request_gets_a_message(arguments, message, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_bad_request_gets_a_message(arguments, message, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    inputs = set(folder.iterdir())
     refused = run("forecast", *arguments).exception
     assert isinstance(refused, NowcastError) and message in str(refused)
-    assert not list(tmp_path.iterdir())
+    assert set(folder.iterdir()) == inputs
 
 
 @pytest.mark.slow
 def test_a_message_ends_the_process_with_no_traceback(nowcast, tmp_path):
-    result = nowcast("forecast", "x.nc", "-o", "f.jpg", cwd=tmp_path)
+    result = nowcast("forecast", ".", "-o", "f.jpg", cwd=tmp_path)
     assert result.returncode == 1 and "must end in" in result.stderr and "Traceback" not in result.stderr
 
 

@@ -79,7 +79,8 @@ def test_the_range_is_numpys_weibull_quantile(count):
 
 
 def test_the_total_is_the_expected_one_and_its_quantiles_never_fall(showery):
-    table = totals_table(showery, [GAUGE, BASIN], exceed=5, members=50).set_index("name")
+    wider_than_a_storm = Place("basin", shapely.box(60, -8, 66, -4))
+    table = totals_table(showery, [GAUGE, wider_than_a_storm], exceed=5, members=100).set_index("name")
     for name in ("gauge", "basin"):
         rows = table.loc[name]
         np.testing.assert_allclose(rows["rain_mm"], EXPECTED_RATE * np.arange(1, 7), atol=1e-3)
