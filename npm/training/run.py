@@ -43,6 +43,7 @@ def train(
     overwrite: bool = False,
     device: str = "auto",
     processes: int | None = None,
+    restartable: bool = False,
     progress: Progress = True,
 ) -> Path | None:
     """Train a model into `folder`, or resume the run that was stopped there.
@@ -62,7 +63,10 @@ def train(
     overwrite
         Replace a finished model, or an unfinished run of another recipe. The old model stays until then.
     processes
-        How many devices of this machine to use. The default is every GPU, or one CPU process.
+        How many devices of this machine to use. The default is one, or every GPU if `restartable`.
+    restartable
+        Whether the calling program may be run again for each further process, as `nowcast train` may.
+        Under torchrun or srun the processes are already there, and this does not matter.
 
     Returns
     -------
@@ -83,7 +87,7 @@ def train(
     teachers = untrained_teachers(start.system, len(folds), fine_tuning=start.parent is not None)
     phases = plan_phases(start.system, recipe, days.training, teachers, folds, borrowed=start.lenders)
 
-    fabric = hardware.launch(device, processes)
+    fabric = hardware.launch(device, processes, restartable)
     work = folder / work_folder.WORK_FOLDER
     with work_folder.lock(work) if fabric.is_global_zero else nullcontext():
         position, saved = work_folder.starting_point(

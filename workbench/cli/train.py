@@ -57,6 +57,7 @@ def train(
         output,
         device=device,
         processes=processes,
+        restartable=True,
         start_from=start_from,
         steps=steps,
         overwrite=overwrite,

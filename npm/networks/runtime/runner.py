@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import product
 
 import torch
@@ -33,10 +34,25 @@ Passes = Sequence[tuple[TwoStage, tuple[int, ...]]]  # each member, and the axes
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    refusal = f"Cannot use the device {name!r} on this machine. Try auto or cpu."
     try:
-        return torch.zeros(1, device=name).device
+        device = torch.device(name)
+        # A tensor on a CUDA device would open a context there, in every process of a run.
+        if device.type != "cuda":
+            return torch.zeros(1, device=device).device
     except (RuntimeError, AssertionError) as error:
-        raise ModelError(f"Cannot use the device {name!r} on this machine. Try auto or cpu.") from error
+        raise ModelError(refusal) from error
+    if (device.index or 0) >= torch.cuda.device_count():
+        raise ModelError(refusal)
+    return device
+
+
+def without_tf32(device: torch.device) -> AbstractContextManager[None]:
+    """cuDNN rounds float32 to 10 bits by default, and a forecast would then differ from a CPU's."""
+    if device.type != "cuda":
+        return nullcontext()
+    cudnn = torch.backends.cudnn
+    return cudnn.flags(cudnn.enabled, cudnn.benchmark, deterministic=cudnn.deterministic, allow_tf32=False)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -152,7 +168,10 @@ class Runner:
     ) -> list[Tensor]:
         frames, conditions = frames.to(self.device), conditions.to(self.device)
         wind = None if wind is None else wind.to(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with (
+            without_tf32(self.device),
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16),
+        ):
             sums = list(work(passes[0][0], frames, conditions, wind))
             for member, dims in passes[1:]:
                 parts = work(member, frames.flip(dims), conditions.flip(dims), mirrored_wind(wind, dims))
