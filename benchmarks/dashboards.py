@@ -1,6 +1,7 @@
-"""The explorer against hvplot(geo=True, groupby=...) on four 900 x 900 maps, and the server's memory.
+"""The explorer against hvplot(geo=True, groupby=...) on four 900 x 900 maps; scrubbing a finished replay
+against scrubbing leads; and the server's memory.
 
-python benchmarks/dashboards.py [speed] [memory]
+python benchmarks/dashboards.py [speed] [replay] [memory]
 """
 
 import statistics
@@ -27,7 +28,7 @@ DIGESTS = """() => (window.Bokeh?.index ? [...Bokeh.index.query((v) => 'canvas_v
     const colours = new Uint32Array(small.getImageData(0, 0, 32, 32).data.buffer)
     return new Set(colours).size > 3 ? colours.join() : null
   })"""
-PAINTED = f"() => ({DIGESTS})().filter(Boolean).length == 4 && performance.now()"
+PAINTED = f"(count) => ({DIGESTS})().filter(Boolean).length == count && performance.now()"
 STEP = f"""async (step) => {{
   const digests = {DIGESTS}, before = digests(), start = performance.now()
   const slider = [...Bokeh.documents[0].all_models].find((model) => model.type == 'Slider')
@@ -87,10 +88,12 @@ def serve_both(port):
     pn.serve(pages, address="127.0.0.1", port=port, websocket_origin=f"127.0.0.1:{port}", show=False)
 
 
-def one_visit(browser, url):
-    """Milliseconds to the first paint of all four maps, and for each step."""
+def one_visit(browser, url, maps=4, settle=False):
+    """Milliseconds to the first paint of all the maps, and for each step."""
     tab = Tab(browser, url)
-    first = tab.page.wait_for_function(PAINTED, polling=50).json_value()
+    first = tab.page.wait_for_function(PAINTED, arg=maps, polling=50).json_value()
+    if settle:
+        tab.settle()
     tab.page.wait_for_timeout(3000)
     steps = [tab.page.evaluate(STEP, step) for step in STEPS]
     tab.page.close()
@@ -102,7 +105,7 @@ def speed(browser):
     with running(sys.executable, __file__, "serve") as server:
         for _ in range(1 + PASSES):
             for name, found in visits.items():
-                found.append(one_visit(browser, f"{server.url}/{name}"))
+                found.append(one_visit(browser, f"{server.url}/{name}", settle=name == "explorer"))
     # The first pass only warms the server.
     paint = {name: statistics.median(first for first, _ in found[1:]) for name, found in visits.items()}
     step = {
@@ -114,6 +117,20 @@ def speed(browser):
         print(
             f"{label}: hvplot {ms['hvplot']:.0f} ms, explorer {ms['explorer']:.0f} ms, {ratio:.1f} times faster"
         )
+
+
+def replay(browser):
+    """Two maps on each page, of the same case and grid. It needs the data of West Africa."""
+    routes = {"leads": "explorer?maps=total,chance", "issue times": "replay"}
+    steps = {name: [] for name in routes}
+    with running(*NOWCAST, "serve", "west-africa-2016") as server:
+        for _ in range(PASSES):
+            for name, route in routes.items():
+                steps[name] += one_visit(browser, f"{server.url}/{route}", maps=2, settle=True)[1]
+    leads, issue_times = map(statistics.median, steps.values())
+    print(
+        f"step: leads {leads:.0f} ms, issue times {issue_times:.0f} ms, {issue_times / leads:.2f} of the time"
+    )
 
 
 def memory(browser):
@@ -133,5 +150,5 @@ if __name__ == "__main__":
         serve_both(int(sys.argv[-1]))
     else:
         with chromium() as started:
-            for name in sys.argv[1:] or ("speed", "memory"):
-                {"speed": speed, "memory": memory}[name](started)
+            for name in sys.argv[1:] or ("speed", "replay", "memory"):
+                {"speed": speed, "replay": replay, "memory": memory}[name](started)
