@@ -10,7 +10,7 @@ RATE = 12.0  # mm/h, everywhere within a degree of the case's first place
 
 
 def publish(server, folder, name, truth=True):
-    """Six hourly images, and hourly rain for the six hours after them. Every other slot is absent."""
+    """Six hourly images, and rain for the six hours after them. Every other slot is absent."""
     case = load_case(name)
     lon, lat = case.places[0].longitude, case.places[0].latitude
     box = (lon - 3, lat - 3, lon + 3, lat + 3)
@@ -23,9 +23,11 @@ def publish(server, folder, name, truth=True):
         server.add(
             imager(folder, case.issue_time - back * HOUR, builders.storm(lon + 0.1 * back, lat, 1.0), box=box)
         )
-    for time in pd.date_range(case.issue_time, periods=7 * truth, freq="h"):
-        if case.sources.imerg:
-            server.add(builders.imerg(folder, time, rain, box=box))
+    if not truth:
+        return
+    for time in pd.date_range(case.issue_time, periods=12, freq="30min") if case.sources.imerg else ():
+        server.add(builders.imerg(folder, time, rain, box=box))
+    for time in pd.date_range(case.issue_time, periods=7, freq="h"):
         if case.sources.radar == "kma":
             server.add(builders.kma(folder, time, rain, box=box))
         if case.sources.radar == "mrms":
