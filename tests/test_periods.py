@@ -65,6 +65,7 @@ def test_running_radar_totals_are_not_counted_twice(tmp_path):
     assert spans(npm.open_scene(tmp_path)["radar"]["rain"]) == [(0, 60), (60, 60)]
 
 
+@pytest.mark.slow
 def test_real_imerg_is_half_hour_means(data, native):
     for path in (data / "corpus/west-africa_20160804.nc", native / "3B*-S1[456]*"):
         rain = npm.open_scene(path)["imerg"]["rain"].sel(time=slice("2016-08-04T14", "2016-08-04T16:30"))
@@ -81,6 +82,7 @@ def imerg(tmp_path):
     return npm.open_scene(tmp_path / "imerg.nc")
 
 
+@pytest.mark.slow
 def test_periods_survive_being_saved(imerg, tmp_path):
     assert spans(imerg["imerg"]["rain"]) == [(0, 30), (30, 30), (60, 30)]
     prepare(imerg, tmp_path / "store.zarr")
@@ -90,6 +92,7 @@ def test_periods_survive_being_saved(imerg, tmp_path):
     xr.testing.assert_identical(npm.open_scene(tmp_path / "saved.nc"), hourly)
 
 
+@pytest.mark.slow
 def test_a_store_of_version_1_gains_imergs_periods_and_can_be_added_to(imerg, tmp_path):
     prepare(imerg.isel(time=[0, 1]), store := tmp_path / "store.zarr")
     root = zarr.open_group(store)

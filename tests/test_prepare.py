@@ -71,6 +71,7 @@ def test_a_run_killed_while_it_made_room_is_resumed(store):
     xr.testing.assert_identical(npm.open_scene(store), weather())
 
 
+@pytest.mark.slow
 def test_the_resolution_coarsens_images_and_finer_rain_only(store):
     prepare(weather(hours=1, resolution=0.05), store, 0.1)
     scene = npm.open_scene(store)
@@ -106,6 +107,7 @@ def test_a_channel_that_arrives_later_fills_its_place(store, tmp_path):
     xr.testing.assert_identical(npm.open_scene(store), npm.open_scene(tmp_path / "in"))
 
 
+@pytest.mark.slow
 def test_what_does_not_belong_is_refused_and_nothing_is_lost(store, tmp_path):
     prepare(weather(hours=1), store)
     real = builders.mergir(tmp_path / "mine.zarr", "2020-01-01", builders.storm(1, 1), extent=(0, 0, 2, 2))

@@ -55,13 +55,9 @@ def read_netcdf(path: Path, variable: str, key: Key) -> np.ndarray:
         return file[variable][key]
 
 
-def read_variable(variable: xr.Variable, key: Key) -> np.ndarray:
-    return variable[key].to_numpy()
-
-
 def _read_zarr(path: Path, variable: xr.Variable, key: Key) -> np.ndarray:
     path.stat()  # Zarr gives fill values for a store that is gone
-    return read_variable(variable, key)
+    return variable[key].to_numpy()
 
 
 def origin_of(path: Path, dataset: xr.Dataset, group: str | None = None, **known: Any) -> Origin:

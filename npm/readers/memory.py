@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,23 +10,29 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from npm.readers.cf import read_variable
-from npm.readers.cf_fields import Origin, read_dataset
+from npm.readers.cf_fields import Key, Origin, read_dataset
 from npm.readers.frames import RAIN_CHILDREN, Found, Frames
 from npm.support.errors import InputError
+from npm.support.netcdf import NETCDF_LOCK
 
 InMemory = xr.Dataset | xr.DataArray | xr.DataTree
+
+
+def _read(variable: xr.Variable, key: Key) -> np.ndarray:
+    """A lazy variable may lie in a NetCDF file. Dask reads in threads of its own, which a lock here would block."""
+    with nullcontext() if variable._in_memory or variable.chunks else NETCDF_LOCK:
+        return variable[key].to_numpy()
 
 
 def _digest(variable: xr.Variable) -> str:
     digest = hashlib.sha256(str(variable.attrs).encode())
     for index in range(variable.shape[0]):  # in parts, since it may be lazy and large
-        digest.update(np.ascontiguousarray(variable[index].to_numpy()).data)
+        digest.update(np.ascontiguousarray(_read(variable, (index,))).data)
     return digest.hexdigest()
 
 
 def _read_node(dataset: xr.Dataset, variables: Mapping[str, str], **known: Any) -> Iterator[Found]:
-    origin = Origin(fetch=lambda name: partial(read_variable, dataset.variables[name]), **known)
+    origin = Origin(fetch=lambda name: partial(_read, dataset.variables[name]), **known)
     try:
         found = read_dataset(dataset, origin, variables)
     except InputError as error:
