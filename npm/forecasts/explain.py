@@ -59,6 +59,10 @@ def explain(
     nowcaster = load_model(model, "cpu")
     if not isinstance(nowcaster, NeuralNowcaster) or not nowcaster.card.calibration:
         raise ModelError(f"{name_of(nowcaster)} cannot be explained: that needs a network that gives odds.")
+    if nowcaster.needs.past_rain:
+        raise ModelError(
+            f"{nowcaster.name} also takes observed rain, and only the images' part can be explained."
+        )
     needs, architecture = nowcaster.needs, nowcaster.card.architecture
     if not 1 <= len(leads := needs.leads(hours)) <= architecture.leads:
         trained = architecture.leads * architecture.step_minutes / 60

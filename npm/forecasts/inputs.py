@@ -239,13 +239,3 @@ def _advice(images: xr.Dataset, gaps: pd.DatetimeIndex, issued: pd.Timestamp, ne
             return f"The nearest issue time that works is {format_time(nearest)}."
     none = "No issue time works" if candidates.empty else "The nearest issue times lack images too"
     return f"{none}: the images run from {format_time(stamps[0])} to {format_time(stamps[-1])}."
-
-
-def with_past_rain(past: xr.Dataset, observed: xr.DataArray, needs: Needs, model_name: str) -> xr.Dataset:
-    """Add the rain observed at the times of the input frames, and none from later."""
-    times = past.indexes["time"]
-    rain = sample_frames(observed.sel(time=slice(None, times[-1])), times, Grid.of(past), step=needs.step)
-    if (empty := np.isnan(rain[-needs.required :]).all(axis=(1, 2))).any():
-        gaps = ", ".join(map(format_time, times[-needs.required :][empty]))
-        raise MissingFrameError(f"{model_name} needs observed rain at {gaps}, and the scene has none.")
-    return past.assign(rain=(("time", "y", "x"), rain, variable_attrs("rain")))

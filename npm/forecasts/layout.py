@@ -66,7 +66,8 @@ def laid_out(output: xr.Dataset, past: xr.Dataset, leads: pd.TimedeltaIndex, nam
         if key in output.data_vars
     }
     for key in map(str, past.data_vars):
-        variables[f"past_{key}"] = xr.Variable(("past", "y", "x"), past[key].values)
+        if key != "rain" or "past_rain" not in variables:
+            variables[f"past_{key}"] = xr.Variable(("past", "y", "x"), past[key].values)
     for key, variable in variables.items():
         if (kind := key.removeprefix("past_")) in (*CHANNELS, "rain"):
             variable.attrs = variable_attrs(kind)

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.inputs import MAX_MODEL_CELLS, cut_to, input_frames, issue_time, model_grid, with_past_rain
+from npm.forecasts.inputs import MAX_MODEL_CELLS, cut_to, input_frames, issue_time, model_grid
 from npm.forecasts.layout import aligned, laid_out
 from npm.forecasts.members import check_members, draw_members
+from npm.forecasts.past_rain import rain_input_name, with_past_rain
 from npm.forecasts.unseen import holes_note, with_unseen
 from npm.geo.grid import Grid
 from npm.geo.terrain import FINE, terrain
 from npm.nowcasters.protocol import Needs, Nowcaster, Swappable, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
-from npm.scenes.scene import images_of, is_simulated, rain_of
+from npm.scenes.scene import images_of, is_simulated
 from npm.scenes.surroundings import with_surroundings
 from npm.support.errors import InputError, LimitError, ModelError
 from npm.support.times import TimeLike
@@ -100,7 +101,7 @@ class ModelInputs:
     Parameters
     ----------
     truth
-        The child that a model which asks for past rain is handed; by default the scene's first.
+        The child that a reference is handed; by default the scene's first.
     """
 
     def __init__(self, scene: xr.DataTree, truth: str | None = None) -> None:
@@ -134,10 +135,12 @@ class ModelInputs:
                 images_of(self._wide), issued, needs, box=model_grid(self.images, needs), fill_gaps=fill_gaps
             )
         if needs.past_rain:
-            return with_past_rain(
-                self._loaded[key], rain_of(self._wide, self._truth), needs, name_of(nowcaster)
-            )
+            return with_past_rain(self._loaded[key], self._wide, needs, name_of(nowcaster), self._truth)
         return self._loaded[key]
+
+    def rain_input(self, needs: Needs) -> str:
+        """The child whose rain a model with these `needs` is handed; empty if it takes none."""
+        return rain_input_name(self._wide, needs, self._truth) if needs.past_rain else ""
 
     def forecast(
         self, nowcaster: Nowcaster, issued: pd.Timestamp, hours: float, *, fill_gaps: bool = False
@@ -170,5 +173,7 @@ def run_nowcaster(nowcaster: Nowcaster, past: xr.Dataset, leads: pd.TimedeltaInd
     for key in result.data_vars:
         result.variables[key].encoding = {"grid_mapping": "crs"}
     if needs.past_rain:
+        result.attrs["rain_input"] = past.attrs.get("rain_input", "")
+    if needs.reference:
         result.attrs["reference"] = 1
     return result

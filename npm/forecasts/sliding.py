@@ -3,10 +3,11 @@
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.inputs import input_frames, load_images, model_grid, with_past_rain
+from npm.forecasts.inputs import input_frames, load_images, model_grid
+from npm.forecasts.past_rain import with_past_rain
 from npm.forecasts.run import ModelInputs
 from npm.nowcasters.protocol import Nowcaster, name_of, needs_of
-from npm.scenes.scene import images_of, rain_of
+from npm.scenes.scene import images_of
 from npm.support.errors import MissingFrameError
 from npm.support.times import format_time, match_times
 
@@ -34,5 +35,5 @@ class SlidingInputs(ModelInputs):
         past = input_frames(window, issued, needs, box=model_grid(self.images, needs))
         past.attrs["repairs"] = self._frames[wanted[-1]].attrs["repairs"]
         if needs.past_rain:
-            return with_past_rain(past, rain_of(self._wide), needs, name_of(nowcaster))
+            return with_past_rain(past, self._wide, needs, name_of(nowcaster))
         return past

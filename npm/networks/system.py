@@ -13,6 +13,8 @@ from npm.networks.conditions import Conditions
 from npm.networks.custom import CustomStage1Config, CustomStage2Config
 from npm.networks.interfaces import FutureImages, ImageStage2, Stage1
 from npm.networks.layers import frames_at_once, with_change
+from npm.networks.past_rain.correction import CorrectionConfig, RainCorrection
+from npm.networks.past_rain.prediff import PreDiff, PreDiffConfig
 from npm.networks.stage1.npm import NPMConfig
 from npm.networks.stage1.phydnet import PhyDNetConfig
 from npm.networks.stage1.predrnn_v2 import PredRNNConfig
@@ -51,6 +53,10 @@ class Architecture:
     leads: int = 6
     stage1: AnyStage1 = field(default_factory=NPMConfig, metadata={"discriminator": "kind"})
     stage2: AnyStage2 = field(default_factory=StegoConfig, metadata={"discriminator": "kind"})
+    # A network that takes observed rain. A correction follows the two stages, and PreDiff replaces them.
+    past_rain: CorrectionConfig | PreDiffConfig | None = field(
+        default=None, metadata={"discriminator": "kind"}
+    )
     # A forecast is the mean of as many passes as the larger of these, each member and mirror in turn.
     members: int = 1  # networks trained apart
     mirrors: int = 1
@@ -151,11 +157,19 @@ class TwoStage(nn.Module):
 
 
 class Ensemble(nn.Module):
-    """What a model folder holds: one or more systems of one architecture."""
+    """What a model folder holds: one or more systems of one architecture, and any network for past rain."""
 
     def __init__(self, architecture: Architecture, members: Sequence[TwoStage] = ()) -> None:
         super().__init__()
         self.architecture = architecture
+        config = architecture.past_rain
+        self.past_rain: RainCorrection | PreDiff | None = None
+        self.members: list[TwoStage] = []
+        if isinstance(config, PreDiffConfig):
+            self.past_rain = PreDiff(config, architecture.leads)
+            return
         self.members = list(members) or [TwoStage(architecture) for _ in range(architecture.members)]
         for index, member in enumerate(self.members):
             self.add_module(f"member{index}", member)
+        if config is not None:
+            self.past_rain = RainCorrection(config, len(architecture.rates), architecture.stage1.patch)

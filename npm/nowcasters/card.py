@@ -34,6 +34,7 @@ class ModelCard(pydantic.BaseModel):
     format_version: int = FORMAT_VERSION
     architecture: Architecture
     calibration: list[LeadCalibration]  # for observed frames, then for each lead; empty if there is none
+    rain_calibration: list[LeadCalibration] = []  # the same for odds that observed rain has corrected
     class_means: list[float]  # mm/h: the mean of the rain from each rate of the ladder to the next
     regions: list[Region]  # a fine-tuned model lists its parent's first
     corrected_images: bool  # for viewing angle

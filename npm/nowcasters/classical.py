@@ -68,7 +68,7 @@ class Reference(_Extrapolation):
 
     @property
     def needs(self) -> Needs:
-        return replace(super().needs, past_rain=True)
+        return replace(super().needs, past_rain=True, reference=True)
 
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         rain = past["rain"].values

@@ -8,10 +8,12 @@ import pandas as pd
 import torch
 import xarray as xr
 from torch import Tensor
+from torch.nn import functional as F
 
 from npm.geo.grid import Grid
 from npm.geo.terrain import terrain
 from npm.networks.conditions import Conditions
+from npm.networks.past_rain.given import GIVEN_FRAMES, GivenRain
 from npm.networks.system import Architecture
 from npm.nowcasters.protocol import Needs
 
@@ -26,6 +28,12 @@ def needs_for(architecture: Architecture, corrected: bool) -> Needs:
 def stack_channels(images: xr.Dataset, architecture: Architecture) -> np.ndarray:
     """(time, channel, y, x) in K."""
     return np.stack([images[name].values for name in architecture.channels], axis=1)
+
+
+def given_rain(past: xr.Dataset, step: pd.Timedelta) -> GivenRain:
+    """From the inputs of a model that asks for past rain."""
+    delay = (past.indexes["time"][-1] - past["rain_time"].values[-1]) / step
+    return GivenRain(torch.from_numpy(past["rain"].values[None, -GIVEN_FRAMES:]), torch.tensor([delay]))
 
 
 def fill_holes(frames: np.ndarray) -> np.ndarray:
@@ -94,6 +102,14 @@ class NetworkInput:
         hours = hours_by_column(self.architecture, hour_of(time), self.longitudes)
         return Conditions(
             self.terrain, torch.tensor([float(time.day_of_year)]), torch.from_numpy(hours)[None]
+        )
+
+    def pad(self, cells: Tensor, value: float) -> Tensor:
+        """(..., y, x) out to the size of `frames`."""
+        rows, columns = self.inner
+        height, width = self.frames.shape[-2:]
+        return F.pad(
+            cells, (columns.start, width - columns.stop, rows.start, height - rows.stop), value=value
         )
 
     def unpad(self, output: Tensor) -> np.ndarray:

@@ -1,9 +1,9 @@
 """NPM as a nowcaster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from numbers import Real
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from npm.networks.runtime.memory import reusing_memory
 from npm.networks.runtime.runner import Runner
 from npm.networks.wind import estimate_wind
 from npm.nowcasters.card import ModelCard
-from npm.nowcasters.model_folder import CARD_FILE, read_model
 from npm.nowcasters.network_input import NetworkInput, hour_of, needs_for
 from npm.nowcasters.protocol import FIELD, Needs
 from npm.nowcasters.rain_fields import RainFields, round_odds
@@ -25,11 +24,12 @@ from npm.support.quantities import THRESHOLDS
 from npm.support.times import HOUR, TimeLike, parse_time
 
 
-@lru_cache(maxsize=4)
-def _load(folder: Path, device: str, modified: int) -> tuple[Runner, ModelCard]:
-    """`modified` is only part of the cache key: a retrained folder is read again."""
-    system, card = read_model(folder)
-    return Runner(system, device), card
+class FromImages(NamedTuple):
+    """What the two stages give, on the padded grid."""
+
+    wind: Tensor
+    frames: Tensor  # (1, lead, channel, y, x), normalised
+    outputs: list[Tensor]  # of stage 2, from the issue time on
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,6 @@ class NeuralNowcaster:
     runner: Runner
     day: pd.Timestamp | None = None
     hour: float | None = None
-
-    @classmethod
-    def load(cls, folder: Path, name: str, device: str = "auto") -> "NeuralNowcaster":
-        card_file = folder / CARD_FILE
-        runner, card = _load(
-            folder.resolve(), device, card_file.stat().st_mtime_ns if card_file.exists() else 0
-        )
-        return cls(name, card, runner)
 
     @property
     def needs(self) -> Needs:
@@ -70,11 +62,12 @@ class NeuralNowcaster:
         told = self.told_time(issued)
         given = NetworkInput.build(past, architecture, self.runner.stride)
         wind = estimate_wind(given.frames)
-        images, outputs = self._roll_out(given, wind, told, len(leads))
+        frames, outputs = self._roll_out(given, wind, told, len(leads))
         observed = list(self.runner.estimate(given.frames, given.conditions(issued))[0])
         fields = RainFields(self.card, self.runner, given)
 
-        result = self._rain_fields(fields, observed[-1], outputs, leads)
+        result = self._rain_fields(past, fields, FromImages(wind, frames, [observed[-1], *outputs]), leads)
+        images = architecture.to_kelvin(given.unpad(frames))
         for index, name in enumerate(architecture.channels):
             result[name] = (FIELD, images[:, index])
         if (unknown := given.missing.any(axis=0)).any():
@@ -97,26 +90,26 @@ class NeuralNowcaster:
 
     def _roll_out(
         self, given: NetworkInput, wind: Tensor, told: pd.Timestamp, count: int
-    ) -> tuple[np.ndarray, list[Tensor]]:
-        """Images (lead, channel, y, x) in K, and stage 2's output for each. Later leads start from earlier ones."""
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The future frames, and stage 2's output for each. Later leads start from earlier ones."""
         architecture = self.card.architecture
         frames, images, outputs = given.frames, [], []
         for done in range(0, count, architecture.leads):
             conditions = given.conditions(told + done * self.needs.step)
             future, output = self.runner.by_patch(frames, conditions, wind)
-            images.append(architecture.to_kelvin(given.unpad(future)[: count - done]))
+            images.append(future[:, : count - done])
             outputs += list(output[0, : count - done])
             if len(outputs) < count:
                 frames = torch.cat([frames, future], 1)[:, -architecture.past :]
-        return np.concatenate(images), outputs
+        return torch.cat(images, 1) if len(images) > 1 else images[0], outputs
 
     def _rain_fields(
-        self, fields: RainFields, now: Tensor, outputs: list[Tensor], leads: pd.TimedeltaIndex
+        self, past: xr.Dataset, fields: RainFields, run: FromImages, leads: pd.TimedeltaIndex
     ) -> xr.Dataset:
         """`rain`; and `chance` and `odds`, as far as stage 2 gives them."""
         rates, chance_dims = self.card.architecture.rates, ("threshold", *FIELD)
         if not rates:
-            rain, *chances = fields.plain(outputs)
+            rain, *chances = fields.plain(run.outputs[1:])
             if not chances:
                 return xr.Dataset({"rain": (FIELD, rain)})
             return xr.Dataset(
@@ -124,7 +117,7 @@ class NeuralNowcaster:
                 {"threshold": list(THRESHOLDS)},
             )
         odds = np.empty((len(rates), len(leads) + 1, *fields.given.missing.shape[1:]), "f4")
-        maps = [fields.rain(output, step, odds[:, step]) for step, output in enumerate([now, *outputs])]
+        maps = self._rain_maps(past, fields, run, odds)
         round_odds(odds)
         chance = odds[[rates.index(threshold) for threshold in THRESHOLDS], 1:]
         variables = {
@@ -139,6 +132,12 @@ class NeuralNowcaster:
             "step": leads.insert(0, pd.Timedelta(0)),
         }
         return xr.Dataset(variables, coords)
+
+    def _rain_maps(
+        self, past: xr.Dataset, fields: RainFields, run: FromImages, odds: np.ndarray
+    ) -> Sequence[np.ndarray]:
+        """`rain` for each step, whose chances are written into `odds`."""
+        return [fields.rain(output, step, odds[:, step]) for step, output in enumerate(run.outputs)]
 
     def estimate_rain(self, images: xr.Dataset) -> np.ndarray:
         """Stage 2 alone: mm/h (time, y, x) in consecutive observed frames."""

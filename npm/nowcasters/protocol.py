@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from npm.nowcasters.card import ModelCard
 
 FIELD = ("lead", "y", "x")
+MAX_RAIN_DELAY = pd.Timedelta(minutes=150)  # older observed rain is not handed to a model
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Needs:
     frames: int = 6  # how many it is handed, the last at the issue time
     required: int = 6  # how many of the last of them must exist; the others may be all NaN
     corrected: bool = True  # it learnt from images corrected for viewing angle, as MERGIR is
-    past_rain: bool = False  # it is also handed `rain`, as observed at the times of its frames
+    past_rain: bool = False  # it is also handed `rain`: the latest that was complete at the issue time
+    rain_optional: bool = False  # with none that recent, it is handed NaN and not refused
+    reference: bool = False  # that rain is the truth itself at its frames, with any mean that is in progress
 
     @property
     def step(self) -> pd.Timedelta:

@@ -67,18 +67,35 @@ class RainFields:
         """mm/h (y, x). If `odds` (rate, y, x) is given, the chance of each rate is written into it."""
         # Leads past the trained range use the last one's calibration.
         calibration = self.card.calibration[min(step, len(self.card.calibration) - 1)]
+        return self._drawn(self._margins(output, calibration, odds))
+
+    def corrected_rain(
+        self, output: Tensor, corrected: Tensor, weight: Tensor, step: int, odds: np.ndarray
+    ) -> np.ndarray:
+        """The same, as far as `weight` (1, y, x) says from the logits that observed rain has `corrected`."""
+        corrected_odds = np.empty_like(odds)
+        margins = self._margins(output, self.card.calibration[step], odds)
+        corrected_margins = self._margins(corrected, self.card.rain_calibration[step], corrected_odds)
+        odds += self._inner(weight.numpy()) * (corrected_odds - odds)
+        return self._drawn(margins + weight.numpy() * (corrected_margins - margins))
+
+    def _margins(self, output: Tensor, calibration: LeadCalibration, odds: np.ndarray | None) -> np.ndarray:
+        """(rate, y, x) on cells: each calibrated logit less its cut."""
         by_patch = scaled_logits(output.numpy(), calibration.slope, calibration.offset)
         logits = put_in_order(self._on_cells(by_patch))
         if odds is not None:
             torch.sigmoid(torch.from_numpy(self._inner(logits)), out=torch.from_numpy(odds))
         if calibration.usual_chance:
-            patch = self.card.architecture.stage1.patch
+            patch = logits.shape[-1] // by_patch.shape[-1]
             cuts = local_cuts(torch.from_numpy(by_patch), calibration, patch).numpy().repeat(patch, axis=2)
             for row in range(patch):
                 logits[:, row::patch] -= cuts
         else:
             logits -= np.array(calibration.cut, "f4")[:, None, None]
-        return self._inner(rain_map(logits, self.card.architecture.rates))
+        return logits
+
+    def _drawn(self, margins: np.ndarray) -> np.ndarray:
+        return self._inner(rain_map(margins, self.card.architecture.rates))
 
 
 def round_odds(odds: np.ndarray) -> None:

@@ -39,6 +39,6 @@ def load_model(model: ModelLike, device: str = "auto") -> Nowcaster:
         raise ModelError(
             f"There is no model {str(model)!r}. Give a model folder or one of: {', '.join(MODEL_NAMES)}."
         )
-    from npm.nowcasters.neural import NeuralNowcaster  # torch is slow to import
+    from npm.nowcasters.loading import load_folder  # torch is slow to import
 
-    return NeuralNowcaster.load(folder, name if name in SHIPPED else folder.resolve().name, device)
+    return load_folder(folder, name if name in SHIPPED else folder.resolve().name, device)

@@ -9,18 +9,28 @@ from npm.networks.system import TwoStage
 from npm.training import hardware
 from npm.training.data import TrainingData
 from npm.training.loop import Stepper
-from npm.training.phases import member_phases
+from npm.training.phases import Phase, member_phases
+from npm.training.plans import plan_run
 from npm.training.recipe import Recipe
 from npm.training.sampling import Sampler
+from npm.training.start import starting_weights
 
 TRIAL_STEPS = 8
 
 
 def _schedules_run(recipe: Recipe) -> float:
     """How many times over a schedule's steps are taken."""
+    if recipe.model.past_rain is not None:
+        return 1
     if recipe.teachers:
         return recipe.teachers + recipe.model.members * recipe.distillation.length
     return recipe.model.members
+
+
+def _one_phase_of_each_stage(recipe: Recipe, data: TrainingData) -> Sequence[Phase]:
+    if recipe.model.past_rain is None:
+        return member_phases(TwoStage(recipe.model), recipe, data.training)
+    return plan_run(starting_weights(recipe, None, {}), data).phases
 
 
 def steps_within(
@@ -35,7 +45,7 @@ def steps_within(
     data = TrainingData(scenes, recipe)
     data.check_trainable()
     steps = {}
-    for phase in member_phases(TwoStage(recipe.model), recipe, data.training):
+    for phase in _one_phase_of_each_stage(recipe, data):
         if phase.stage not in borrowed:
             batch = Sampler(
                 phase.windows, phase.sampling, recipe.augmentation, [0], needs_rain=phase.needs_rain

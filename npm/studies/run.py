@@ -1,16 +1,18 @@
 """Running a study: train, score on the held-back days, and tabulate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
 from filelock import FileLock
+from torch import nn
 
-from npm.networks.system import TwoStage
+from npm.networks.past_rain.prediff import PreDiff
+from npm.networks.system import Architecture, Ensemble
 from npm.nowcasters.card import ModelCard
-from npm.nowcasters.neural import NeuralNowcaster
-from npm.nowcasters.protocol import card_of, name_of
+from npm.nowcasters.loading import load_folder
+from npm.nowcasters.protocol import Nowcaster, card_of, name_of
 from npm.nowcasters.registry import load_model
 from npm.scenes.lists import Scenes, as_scenes
 from npm.studies.study import Run, load_study
@@ -22,12 +24,20 @@ from npm.verification.files import open_scores, save_scores, score_table
 from npm.verification.run import verify
 
 
+def _parameters(architecture: Architecture) -> tuple[int, int]:
+    """Of each stage. PreDiff's autoencoder counts as its stage 2, and so does a correction for past rain."""
+    system = Ensemble(architecture)
+    if isinstance(system.past_rain, PreDiff):
+        first: Sequence[nn.Module] = [system.past_rain.denoiser, system.past_rain.aligner]
+    else:
+        first = [member.stage1 for member in system.members]
+    in_first = sum(weight.numel() for network in first for weight in network.parameters())
+    return in_first, sum(weight.numel() for weight in system.parameters()) - in_first
+
+
 def _cost(run: Run, card: ModelCard, folder: Path) -> dict[str, object]:
-    system, steps = TwoStage(card.architecture), planned_steps(folder)
-    first, second = (
-        card.architecture.members * sum(weight.numel() for weight in stage.parameters())
-        for stage in (system.stage1, system.stage2)
-    )
+    steps = planned_steps(folder)
+    first, second = _parameters(card.architecture)
     return {
         "model": run.label,
         "recipe": run.name,
@@ -55,17 +65,20 @@ def run_study(
     output: PathLike,
     *,
     device: str = "auto",
+    more_rivals: Sequence[Nowcaster] = (),
     announce: Callable[[str], None] = print,
 ) -> tuple[xr.Dataset, pd.DataFrame]:
     """Train and score a study in the folder `output`. Studies that share a folder share their common runs.
 
+    `more_rivals` are objects to score beside those that the study names.
+
     Returns its scores on the held-back days, and a table with a row for each run, lead and threshold.
     """
     loaded, runs = load_study(study)
-    rivals = [load_model(name, device) for name in loaded.rivals]
+    rivals = [load_model(rival, device) for rival in (*loaded.rivals, *more_rivals)]
     scenes, folder, name = as_scenes(data), Path(output).expanduser(), Path(study).stem
     train_runs(loaded, runs, scenes, folder / "models", device, announce)
-    models = [NeuralNowcaster.load(folder / "models" / run.label, run.label, device) for run in runs]
+    models = [load_folder(folder / "models" / run.label, run.label, device) for run in runs]
     splits = {repr([region.test_days for region in model.card.regions[-len(scenes) :]]) for model in models}
     if len(splits) > 1:
         raise InputError("The study's recipes hold back different days, so they cannot be compared.")

@@ -35,6 +35,8 @@ def _lenders(study: Study, run: Run, first: Run, models: Path) -> Lenders:
     """The shared stage, from the first run, for any other that has the same one."""
     if study.shares == "nothing" or run is first or run.recipe.model.stage2.kind == "exceedance":
         return {}
+    if run.recipe.model.past_rain or first.recipe.model.past_rain:
+        return {}
     same = getattr(run.recipe.model, study.shares) == getattr(first.recipe.model, study.shares)
     return {int(study.shares[-1]): models / first.label} if same else {}
 

@@ -52,6 +52,9 @@ class Block:
     land: np.ndarray
     longitudes: np.ndarray
     issued: pd.Timestamp
+    rain_history: Sequence[
+        np.ndarray
+    ]  # at each half step back from `issued`, for a model that takes past rain
 
 
 class Archive:
@@ -84,6 +87,7 @@ class Archive:
         self._held: dict[int, tuple[np.ndarray, np.ndarray]] | None = None
         if len(stamps) * self.grid.nx * self.grid.ny * 4 * (len(self.needs.channels) + 1) <= memory:
             self._held = {}
+        self._held_between: dict[pd.Timestamp, np.ndarray] = {}
 
     def issue_times(self, windows: np.ndarray) -> pd.DatetimeIndex:
         return self.stamps[windows[:, self.architecture.past - 1]]
@@ -111,6 +115,12 @@ class Archive:
             if absent := [index for index in window if index not in self._held]:
                 self._held.update(zip(absent, self._read(np.array(absent), self.grid), strict=True))
             frames = [(self._held[index][0][cells], self._held[index][1][cells]) for index in window]
+        history = []
+        if self.architecture.past_rain is not None:
+            for index in reversed(range(self.architecture.past)):
+                history.append(frames[index][1])
+                if index:  # half a step before the first frame may be on a test day
+                    history.append(self._rain_between(window[index], rows, columns))
         ground = terrain(self.grid)
         return Block(
             [kelvin for kelvin, _ in frames],
@@ -119,7 +129,22 @@ class Archive:
             ground["land"].values[cells],
             column_longitudes(self.grid)[cells[-1]],
             self.stamps[window[self.architecture.past - 1]],
+            history,
         )
+
+    def _rain_between(self, frame: int, rows: range, columns: range) -> np.ndarray:
+        """The rain half a step before an image."""
+        time = self.stamps[frame] - self.needs.step / 2
+        if self._held is None:
+            return self.rain_from(pd.DatetimeIndex([time]), self.grid.subgrid(rows, columns))[0]
+        if time not in self._held_between:
+            self._held_between[time] = self.rain_from(pd.DatetimeIndex([time]), self.grid)[0]
+        return self._held_between[time][rows.start : rows.stop, columns.start : columns.stop]
+
+    def rain_from(self, times: pd.DatetimeIndex, grid: Grid) -> np.ndarray:
+        """The frames that are stamped at `times`. A mean that began earlier is older than it would seem."""
+        stamped = self.observed.drop_vars("period", errors="ignore")
+        return sample_frames(stamped, times, grid, step=self.needs.step / 2)
 
     def region(self) -> Region:
         return Region(

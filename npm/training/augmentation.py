@@ -21,7 +21,7 @@ class View:
     origin: np.ndarray  # the block's (x, y) of the crop's first cell, at the issue time
     drift: np.ndarray  # how far that moves in a step
 
-    def cut(self, field: np.ndarray, steps_ahead: int = 0) -> np.ndarray:
+    def cut(self, field: np.ndarray, steps_ahead: float = 0) -> np.ndarray:
         """Nearest cells, since interpolation would smooth the texture that tells storms from anvils."""
         matrix = np.column_stack([self.linear, self.origin + steps_ahead * self.drift])
         flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from npm.networks.conditions import Conditions
+from npm.networks.past_rain.given import GivenRain
 
 
 class Batch(NamedTuple):
@@ -15,9 +16,9 @@ class Batch(NamedTuple):
     seen: Tensor  # (batch, time, y, x): false in those holes
     rain: Tensor  # (batch, time, y, x) in mm/h, NaN where unobserved
     conditions: Conditions
+    given: GivenRain | None = None  # for a model that takes past rain
     share_done: float = 0.0  # the share of the phase that is done
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(
-            self.frames.to(device), self.seen.to(device), self.rain.to(device), self.conditions.to(device)
-        )
+        tensors = self.frames.to(device), self.seen.to(device), self.rain.to(device)
+        return Batch(*tensors, self.conditions.to(device), self.given.to(device) if self.given else None)

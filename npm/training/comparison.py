@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from npm.nowcasters.card import ModelCard
-from npm.nowcasters.neural import NeuralNowcaster
+from npm.nowcasters.loading import TrainedNowcaster
 from npm.nowcasters.protocol import Nowcaster
 from npm.support.errors import InputError
 from npm.support.times import HOUR
@@ -31,7 +31,7 @@ def held_back(card: ModelCard, scenes: Sequence[xr.DataTree]) -> list[xr.DataTre
 
 def before_and_after(before: Nowcaster, after: Nowcaster, scenes: Sequence[xr.DataTree]) -> str:
     """`after` was trained on `scenes`, in this order."""
-    assert isinstance(before, NeuralNowcaster) and isinstance(after, NeuralNowcaster)
+    assert isinstance(before, TrainedNowcaster) and isinstance(after, TrainedNowcaster)
     if not (test := held_back(after.card, scenes)):
         return "The recipe's split holds no days back, so the two models cannot be compared."
     hours = max(1, int(after.card.architecture.leads * after.needs.step / HOUR))

@@ -39,6 +39,8 @@ class Samples(torch.utils.data.Dataset[dict[str, Tensor]]):
             "day": sample.day,
             "hour": sample.hour,
         }
+        if sample.given:
+            arrays["past_rain"], arrays["rain_delay"] = sample.given
         return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
 

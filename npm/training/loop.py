@@ -97,7 +97,7 @@ class Loop:
     ) -> None:
         phase, seed = stepper.phase, (self.recipe.seed, position.phase, self.fabric.global_rank)
         total = phase.schedule.steps
-        if phase.starts_as is not None and position.step == 0:
+        if phase.member and phase.starts_as and position.step == 0:
             phase.member.load_state_dict(phase.starts_as.state_dict())
         sampler = Sampler(
             phase.windows, phase.sampling, self.recipe.augmentation, seed, needs_rain=phase.needs_rain
@@ -118,7 +118,7 @@ class Loop:
             recent.clear()
             if monitor is None:
                 continue
-            if saving and self.validation:
+            if saving and self.validation and phase.member:
                 scores, picture = validate(phase.member, self.validation, str(self.fabric.device))
                 values |= scores
                 monitor.show(before + position.step, picture)

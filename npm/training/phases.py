@@ -19,7 +19,7 @@ from npm.training.translation import translation_objectives
 class Phase:
     name: str
     stage: int  # 1 also where an exceedance stage 2 is trained with it
-    member: TwoStage
+    member: TwoStage | None  # None for a network that takes past rain
     objectives: Sequence[nn.Module]  # each has its own optimiser, and they take their steps in this order
     schedule: Schedule
     sampling: Sampling

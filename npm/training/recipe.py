@@ -9,6 +9,9 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from npm.networks.past_rain.cuboids import HEAD_WIDTH
+from npm.networks.past_rain.given import GIVEN_FRAMES
+from npm.networks.past_rain.prediff import PreDiffConfig
 from npm.networks.stage1.encoder_decoder import EncoderDecoderConfig
 from npm.networks.stage2.stegogan import PatchDiscriminator, StegoConfig
 from npm.networks.system import Architecture
@@ -40,6 +43,11 @@ _RANGES = {
     "stage2.sampling_steps": (1, 1000),
     "stage2.draws": (2, 100),
     "stage2.variance": (0, 4),
+    "past_rain.width": (4, 256),
+    "past_rain.latent_channels": (1, 64),
+    "past_rain.sampling_steps": (1, 1000),
+    "past_rain.draws": (2, 100),
+    "past_rain.guidance": (0, 1),
 }
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -104,6 +112,11 @@ class Augmentation(Section):
     day_drop: Share = 0.0  # the share of samples that get a random day
     elevation_drop: Share = 0.0
     cold_ground: Share = 0.0  # the share of samples put over cold, motionless ground
+    partial_rain: Share = 0.0  # the share of samples whose past rain covers only part of them
+    late_rain: Share = 0.0  # the share whose past rain is 1 to 2.5 steps old, and not 0 or half a step
+    rain_error: NonNegativeFloat = (
+        0.0  # the standard deviation of log(factor) on past rain, in half the samples
+    )
 
 
 class Schedule(Section):
@@ -126,6 +139,17 @@ class Distillation(Section):
     teachers: Annotated[int, Field(ge=0, le=16)] = 0
     taught_share: Share = 0.7  # of each target is a teacher's forecast; the rest is what was observed
     length: Annotated[float, Field(gt=0, le=100)] = 1.0  # the model's steps, as a multiple of a teacher's
+
+
+def _check_past_rain(model: Architecture) -> None:
+    if model.past < GIVEN_FRAMES:
+        raise ValueError(f"model.past must be at least {GIVEN_FRAMES} for a model that takes past rain")
+    if (
+        isinstance(model.past_rain, PreDiffConfig)
+        and model.past_rain.width > HEAD_WIDTH
+        and model.past_rain.width % HEAD_WIDTH
+    ):
+        raise ValueError(f"in model, past_rain.width must be under {HEAD_WIDTH} or a multiple of it")
 
 
 class Recipe(Section):
@@ -156,6 +180,9 @@ class Recipe(Section):
         model, first, second = self.model, self.model.stage1, self.model.stage2
         values = {**asdict(model), **{f"stage1.{k}": v for k, v in asdict(first).items()}}
         values |= {f"stage2.{key}": value for key, value in asdict(second).items()}
+        if model.past_rain is not None:
+            values |= {f"past_rain.{key}": value for key, value in asdict(model.past_rain).items()}
+            _check_past_rain(model)
         ranges = {name: (values[name], *limits) for name, limits in _RANGES.items() if name in values}
         if isinstance(first, EncoderDecoderConfig):
             ranges["the number of stage1.strides"] = (len(first.strides), 1, 8)

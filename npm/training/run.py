@@ -1,6 +1,5 @@
 """Training from start to finish: data in, a model folder out."""
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -8,8 +7,6 @@ from pathlib import Path
 
 from npm import __version__
 from npm.forecasts.inputs import is_raw
-from npm.networks.runtime.runner import Runner
-from npm.networks.system import TwoStage
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import CARD_FILE, save_model
 from npm.scenes.lists import Scenes
@@ -20,13 +17,13 @@ from npm.training import hardware, work_folder
 from npm.training.archive import Windows
 from npm.training.batch import Batch
 from npm.training.checkpoint import CHECKPOINT_FILE
-from npm.training.data import Fold, HeldOut, TrainingData
+from npm.training.data import TrainingData
 from npm.training.loop import Loop
-from npm.training.phases import plan_phases, untrained_teachers
+from npm.training.plans import plan_run
 from npm.training.recipe import Augmentation, Recipe, RecipeLike, load_recipe
 from npm.training.sampling import Sampler
 from npm.training.start import Start, starting_weights
-from npm.training.survey import Survey, survey
+from npm.training.survey import Survey
 
 VALIDATION_CELLS = 600_000  # in the crops that are scored at each checkpoint
 MAX_VALIDATION_CROPS = 64
@@ -83,9 +80,7 @@ def train(
     recipe = start.recipe
     days = TrainingData(data, recipe)
     days.check_trainable()
-    folds = days.folds(recipe.teachers)
-    teachers = untrained_teachers(start.system, len(folds), fine_tuning=start.parent is not None)
-    phases = plan_phases(start.system, recipe, days.training, teachers, folds, borrowed=start.lenders)
+    plan = plan_run(start, days)
 
     fabric = hardware.launch(device, processes, restartable)
     work = folder / work_folder.WORK_FOLDER
@@ -97,11 +92,10 @@ def train(
         if fabric.is_global_zero and not saved:
             work_folder.clear_records(work)
         crops = _validation_batches(days.validation, recipe) if fabric.is_global_zero else []
-        Loop(fabric, start.system, phases, recipe, work, crops, progress).run(position, saved)
+        Loop(fabric, start.system, plan.phases, recipe, work, crops, progress).run(position, saved)
         if not fabric.is_global_zero:
             return None
-        model = Runner(start.system, str(fabric.device))
-        found = survey(model, _unseen_days(model, days, teachers, folds), progress)
+        found = plan.survey(str(fabric.device), progress)
         save_model(folder, start.system, _card(start, days, found, position.seconds))
         (work / CHECKPOINT_FILE).unlink()
     return folder
@@ -115,22 +109,6 @@ def _validation_batches(windows: Sequence[Windows], recipe: Recipe) -> list[Batc
     return [sampler.batch(index) for index in range(count)]
 
 
-def _unseen_days(
-    model: Runner, days: TrainingData, teachers: Sequence[TwoStage], folds: Sequence[Fold]
-) -> list[tuple[Runner, HeldOut]]:
-    """The days to calibrate on, each with a network that has not seen it, as far as the recipe leaves any."""
-    if teachers:
-        runners = [Runner(teacher, str(model.device)) for teacher in teachers]
-        return [(runner, held) for runner, fold in zip(runners, folds, strict=True) for held in fold.held_out]
-    unseen = days.held_out(lambda archive: sorted(set(archive.days.validation) - set(archive.days.train)))
-    if not unseen and model.probabilistic:
-        logging.getLogger("npm").warning(
-            "No day is kept from the weights, so the chances are calibrated on days that they have seen, and "
-            "will be too sure. Add days, or keep validation days, or set distillation.teachers."
-        )
-    return [(model, held) for held in unseen or days.held_out(lambda archive: archive.days.train)]
-
-
 def _card(start: Start, days: TrainingData, found: Survey, seconds: float) -> ModelCard:
     recipe, parent = start.recipe, start.parent
     regions = [archive.region() for archive in days.archives]
@@ -139,6 +117,7 @@ def _card(start: Start, days: TrainingData, found: Survey, seconds: float) -> Mo
     return ModelCard(
         architecture=recipe.model,
         calibration=found.calibration,
+        rain_calibration=list(found.rain_calibration),
         class_means=found.class_means,
         regions=[*(parent.regions if parent else []), *lent, *regions],
         corrected_images=recipe.correct_viewing_angle or not any(is_raw(a.images) for a in days.archives),

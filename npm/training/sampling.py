@@ -11,11 +11,13 @@ import pandas as pd
 import torch
 
 from npm.networks.conditions import Conditions
+from npm.networks.past_rain.given import GivenRain
 from npm.nowcasters.network_input import fill_holes, hour_of, hours_by_column
 from npm.support.errors import TrainingError
 from npm.training.archive import Block, Windows
 from npm.training.augmentation import View, chill_ground, choose_view
 from npm.training.batch import Batch
+from npm.training.given_rain import given_rain
 from npm.training.recipe import Augmentation, Sampling
 
 BLOCK_SIDE = 512  # cells, or a little more than a crop if that is larger
@@ -46,6 +48,11 @@ class Sample(NamedTuple):
     terrain: np.ndarray
     day: np.ndarray
     hour: np.ndarray
+    given: tuple[np.ndarray, ...] = ()  # for a model that takes past rain
+
+
+def _stacked(samples: Sequence[Sequence[np.ndarray]]) -> list[torch.Tensor]:
+    return [torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True)]
 
 
 class Sampler:
@@ -145,14 +152,14 @@ class Sampler:
             self.architecture.terrain_input(elevation, land),
             np.array((day - 1) % 366 + 1, "f4"),
             hours_by_column(self.architecture, hour, block.longitudes[view.columns(len(block.longitudes))]),
+            given_rain(block, view, vary, random) if block.rain_history else (),
         )
 
     def batch(self, step: int) -> Batch:
         samples = [self.sample(step * self.sampling.batch + index) for index in range(self.sampling.batch)]
-        frames, seen, rain, *conditions = (
-            torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True)
-        )
-        return Batch(frames, seen, rain, Conditions(*conditions))
+        frames, seen, rain, *conditions = _stacked([sample[:-1] for sample in samples])
+        given = _stacked([sample.given for sample in samples])
+        return Batch(frames, seen, rain, Conditions(*conditions), GivenRain(*given) if given else None)
 
     def batches(self, steps: range) -> Iterator[Batch]:
         """In order, each made while the one before it is in use."""

@@ -1,12 +1,14 @@
 """The weights that a run starts from: random, a model to fine-tune, or stages borrowed from other models."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 from npm.networks.channels import with_channels
+from npm.networks.past_rain.correction import CorrectionConfig
 from npm.networks.system import Ensemble
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.model_folder import read_model
@@ -25,6 +27,12 @@ class Start(NamedTuple):
 
 def starting_weights(recipe: Recipe, parent: PathLike | None, stages_from: Mapping[int, PathLike]) -> Start:
     torch.manual_seed(recipe.seed)
+    if recipe.model.past_rain is not None and stages_from:
+        raise ModelError(
+            "A model that takes past rain borrows no single stage. Name a whole model with --from."
+        )
+    if isinstance(recipe.model.past_rain, CorrectionConfig):
+        return _with_correction(parent or "npm", recipe)
     system, card = _parent(parent, recipe) if parent else (Ensemble(recipe.model), None)
     if card:
         changes = {
@@ -38,13 +46,41 @@ def starting_weights(recipe: Recipe, parent: PathLike | None, stages_from: Mappi
     return Start(system, recipe, card, lenders)
 
 
-def _parent(model: PathLike, recipe: Recipe) -> tuple[Ensemble, ModelCard]:
+def _read_parent(model: PathLike) -> tuple[Ensemble, ModelCard]:
     folder = SHIPPED.get(str(model), Path(model).expanduser())
     if not folder.is_dir():
         raise ModelError(
             f"Cannot start from {str(model)!r}. Give a model folder or one of: {', '.join(SHIPPED)}."
         )
-    system, card = read_model(folder)
+    return read_model(folder)
+
+
+def _with_correction(model: PathLike, recipe: Recipe) -> Start:
+    """The stages of `model` as they are; and its correction, to fine-tune, or else a new one."""
+    system, card = _read_parent(model)
+    if not card.calibration:
+        raise ModelError(f"Past rain corrects odds, and {model} gives none. It needs an exceedance stage 2.")
+    schedule = recipe.fine_tune
+    if system.past_rain is None:
+        system = Ensemble(replace(card.architecture, past_rain=recipe.model.past_rain), system.members)
+        schedule = recipe.schedule
+    changes = {
+        "model": system.architecture,
+        "schedule": schedule,
+        "correct_viewing_angle": card.corrected_images,
+    }
+    return Start(system, recipe.model_copy(update=changes), card, {})
+
+
+def _parent(model: PathLike, recipe: Recipe) -> tuple[Ensemble, ModelCard]:
+    system, card = _read_parent(model)
+    if type(card.architecture.past_rain) is not type(recipe.model.past_rain):
+        raise ModelError(
+            f"The recipe and {model} do not take past rain in the same way. To tune a model like `npm-radar`, "
+            "use the recipe `npm-radar`; to tune its two stages, start from the model that it corrects."
+        )
+    if system.past_rain is not None:
+        return system, card
     channels = card.architecture.channels
     added = tuple(name for name in recipe.model.channels if name not in channels)
     if added:

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 from npm.geo.grid import Grid
+from npm.networks.past_rain.correction import RainCorrection, corrected_steps
+from npm.networks.past_rain.given import GIVEN_FRAMES, GivenRain
 from npm.networks.runtime.runner import TILE, Runner
+from npm.networks.wind import estimate_wind
 from npm.nowcasters.calibration import LeadCalibration
 from npm.nowcasters.card import BACKGROUND_PERCENTILE
 from npm.nowcasters.network_input import NetworkInput
@@ -19,12 +23,15 @@ from npm.training.data import HeldOut
 MAX_WINDOWS = 96
 CELLS_PER_WINDOW = 12_000
 
+WithRain = tuple[RainCorrection, GivenRain]
+
 
 class Survey(NamedTuple):
     calibration: list[LeadCalibration]
     class_means: list[float]
     kelvin_range: tuple[float, float]
     coldest_background: float
+    rain_calibration: Sequence[LeadCalibration] = ()
 
 
 def _random_tile(grid: Grid, random: np.random.Generator) -> Grid:
@@ -36,18 +43,43 @@ def _random_tile(grid: Grid, random: np.random.Generator) -> Grid:
 
 
 def _logits(
-    runner: Runner, given: NetworkInput, held: HeldOut, window: np.ndarray, cells: np.ndarray
+    runner: Runner, given: NetworkInput, issued: pd.Timestamp, cells: np.ndarray, with_rain: WithRain | None
 ) -> np.ndarray:
     """(step, rate, cell), from the issue time on."""
-    conditions = given.conditions(held.archive.stamps[window[runner.architecture.past - 1]])
-    now = runner.estimate(given.frames[:, -2:], conditions)[:, -1:]
-    by_patch = torch.cat([now, runner.by_patch(given.frames, conditions)[1]], 1)
+    conditions, wind = given.conditions(issued), estimate_wind(given.frames)
+    future, later = runner.by_patch(given.frames, conditions, wind)
+    logits = torch.cat([runner.estimate(given.frames[:, -2:], conditions)[:, -1:], later], 1)
+    if with_rain:
+        correction, rain = with_rain
+        images = torch.cat([given.frames[:, -1:], future], 1)[0, :, :1]
+        rain = rain._replace(rain=given.pad(rain.rain, np.nan))
+        with torch.no_grad():
+            steps = corrected_steps(correction, list(logits[0]), images, rain, given.terrain, wind)
+            logits = torch.stack([corrected for corrected, _ in steps])[None]
     rows, columns = np.divmod(cells, given.missing.shape[-1])
-    return given.unpad(runner.to_cells(by_patch, given.frames))[..., rows, columns]
+    return given.unpad(runner.to_cells(logits, given.frames))[..., rows, columns]
 
 
-def survey(model: Runner, unseen: Sequence[tuple[Runner, HeldOut]], progress: Progress) -> Survey:
-    """`unseen` pairs days with a network that has not learnt from them: a teacher, or else `model` itself."""
+def _given_rain(held: HeldOut, window: np.ndarray, grid: Grid, prefers_half_step: bool) -> GivenRain:
+    """Radar is up to date, and a mean over half an hour is half a step old. The calibration serves both."""
+    needs = held.archive.needs
+    times = held.archive.stamps[window[needs.frames - GIVEN_FRAMES : needs.frames]]
+    rain, delay = held.archive.rain_from(times - needs.step / 2, grid), 0.5
+    if not prefers_half_step or np.isnan(rain[-1]).all():
+        rain, delay = held.archive.rain_at(window[needs.frames - GIVEN_FRAMES : needs.frames], grid), 0.0
+    return GivenRain(torch.from_numpy(rain[None]), torch.tensor([delay]))
+
+
+def survey(
+    model: Runner,
+    unseen: Sequence[tuple[Runner, HeldOut]],
+    progress: Progress,
+    correction: RainCorrection | None = None,
+) -> Survey:
+    """`unseen` pairs days with a network that has not learnt from them: a teacher, or else `model` itself.
+
+    With a `correction`, it is the corrected odds that are calibrated, where there is observed rain.
+    """
     architecture, random = model.architecture, np.random.default_rng(0)
     windows = [(runner, held, window) for runner, held in unseen for window in held.windows]
     chosen = np.unique(np.linspace(0, len(windows) - 1, MAX_WINDOWS).round().astype(int))
@@ -58,7 +90,11 @@ def survey(model: Runner, unseen: Sequence[tuple[Runner, HeldOut]], progress: Pr
         grid = _random_tile(held.archive.grid, random)
         images = held.archive.images_at(window[: architecture.past], grid)
         given = NetworkInput.build(images, architecture, model.stride)
-        usable = np.flatnonzero(~given.missing.any(axis=0))
+        known, with_rain = ~given.missing.any(axis=0), None
+        if correction is not None:
+            with_rain = correction, _given_rain(held, window, grid, prefers_half_step=random.random() < 0.5)
+            known &= with_rain[1].covered[0, 0].bool().numpy()
+        usable = np.flatnonzero(known)
         if not len(usable):
             continue
         kelvin = images[architecture.channels[0]].values[-1].ravel()[usable]
@@ -67,8 +103,11 @@ def survey(model: Runner, unseen: Sequence[tuple[Runner, HeldOut]], progress: Pr
         if model.probabilistic:
             # Every region is sampled at one density, as if all its cells were counted.
             cells = usable[random.random(len(usable)) < CELLS_PER_WINDOW / min(largest, TILE**2)]
-            logits.append(_logits(runner, given, held, window, cells))
-            own_logits.append(logits[-1] if runner is model else _logits(model, given, held, window, cells))
+            issued = held.archive.stamps[window[architecture.past - 1]]
+            logits.append(_logits(runner, given, issued, cells, with_rain))
+            own_logits.append(
+                logits[-1] if runner is model else _logits(model, given, issued, cells, with_rain)
+            )
             frames = window[architecture.past - 1 :]
             rain.append(held.archive.rain_at(frames, grid).reshape(len(frames), -1)[:, cells])
             rain[-1][~np.isin(held.archive.stamps[frames].date, np.array(held.days, object))] = np.nan

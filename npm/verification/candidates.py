@@ -75,6 +75,9 @@ class LiveModel:
     def has_seen(self, issued: pd.Timestamp, hours: int, grid: Grid, simulated: bool) -> bool:
         return learnt_from(self.nowcaster, issued, hours, grid, simulated)
 
+    def rain_input(self, inputs: ModelInputs) -> str:
+        return inputs.rain_input(self.needs)
+
 
 @dataclass(frozen=True, eq=False)
 class StoredForecasts:
@@ -96,7 +99,8 @@ class StoredForecasts:
         return Needs(
             channels=tuple(name for name in CHANNELS if f"past_{name}" in self.stack),
             resolution=Grid.of(self.stack).resolution,
-            past_rain=bool(self.stack.attrs.get("reference")),
+            past_rain=bool({"reference", "rain_input"} & set(self.stack.attrs)),
+            reference=bool(self.stack.attrs.get("reference")),
         )
 
     def fingerprint(self) -> str:
@@ -122,6 +126,9 @@ class StoredForecasts:
         shipped = LiveModel(self.name, "cpu")
         same = self.name in MODEL_NAMES and shipped.checksum == self.checksum
         return same and shipped.has_seen(issued, hours, grid, simulated)
+
+    def rain_input(self, inputs: ModelInputs) -> str:
+        return str(self.stack.attrs.get("rain_input", ""))
 
     def own_scene(self) -> xr.DataTree:
         """The last image of each forecast, for when the satellite files are not given again."""

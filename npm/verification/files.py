@@ -14,6 +14,7 @@ from npm.support.versions import check_format
 FORMAT_VERSION = 2  # 1 had no scores of members, and no breakdown by place; it had `total_range`
 SUFFIXES = (".csv", *NETCDF_SUFFIXES)
 GAUGES = "gauges"  # as the attribute `truth`
+MARKS = ("reference", "flattered", "overlaps_training")  # along `model`
 WHOLE_AREA = "all"  # in the column `region`
 
 
@@ -34,9 +35,7 @@ def score_table(scores: xr.Dataset) -> pd.DataFrame:
         table = pd.concat([table.assign(region=WHOLE_AREA), by_region], ignore_index=True)
         if scores.attrs["truth"] == GAUGES:
             table = table.rename(columns={"region": "station"})
-    marks = {
-        name: table["model"].map(scores[name].to_series()) for name in ("reference", "overlaps_training")
-    }
+    marks = {name: table["model"].map(scores[name].to_series()) for name in MARKS if name in scores.coords}
     attrs = scores.attrs
     return table.assign(
         forecasts=attrs["forecasts"], truth=attrs["truth"], **marks, simulated=bool(attrs["simulated"])

@@ -40,6 +40,7 @@ def marked(
         )
         for model in models
     ]
+    flattered = [any(_reads_its_truth(model, plan) for plan, _ in scored) for model in models]
     notes = []
     if first_plan.simulated:
         notes.append("Simulated data: these scores say nothing of real skill.")
@@ -52,8 +53,14 @@ def marked(
         notes.append(
             f"The period overlaps the training days of {', '.join(scores['model'].values[overlaps])}."
         )
+    if any(flattered):
+        notes.append(
+            "Scored against the product that they take as past rain, which flatters them: "
+            f"{', '.join(scores['model'].values[flattered])}."
+        )
     return scores.assign_coords(
-        reference=("model", [model.needs.past_rain for model in models]),
+        reference=("model", [model.needs.reference for model in models]),
+        flattered=("model", flattered),
         overlaps_training=("model", overlaps),
         model_checksum=("model", [model.checksum for model in models]),
     ).assign_attrs(
@@ -70,6 +77,10 @@ def marked(
         simulated=int(first_plan.simulated),
         note=" ".join(notes),
     )
+
+
+def _reads_its_truth(model: Candidate, plan: RegionPlan) -> bool:
+    return plan.truth is not None and model.rain_input(plan.inputs) == plan.truth.name
 
 
 def _gauge_notes(scores: xr.Dataset, period: pd.Timedelta) -> list[str]:

@@ -27,7 +27,7 @@
 | `total_rank_histogram` | lead, area, rank |
 | `total_forecast`, `total_observed`: mean mm, where from `amount` up to the next was expected; `total_count` | lead, area, amount |
 
-`reference`, `overlaps_training`, `model_checksum` and `members` are coordinates along `model`.
+`reference`, `flattered`, `overlaps_training`, `model_checksum` and `members` are coordinates along `model`.
 Scores of files with no rain hold `rmse` and `mean_rmse` alone, with their intervals and differences.
 """  # noqa: E501
 

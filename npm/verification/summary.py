@@ -70,8 +70,8 @@ def _number(value: xr.DataArray, digits: int, interval: xr.DataArray | None = No
 
 
 def _marks(model: xr.Dataset) -> str:
-    texts = {"reference": "reference", "overlaps_training": "saw these days"}
-    return ", ".join(text for name, text in texts.items() if model[name])
+    texts = {"reference": "reference", "flattered": "flattered", "overlaps_training": "saw these days"}
+    return ", ".join(text for name, text in texts.items() if model.get(name))
 
 
 def _rain_columns(scores: xr.Dataset) -> Columns:
