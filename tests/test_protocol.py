@@ -54,7 +54,7 @@ def test_an_answer_for_another_place_or_time_is_refused(storms, change, cause):
 
 def test_a_model_that_asks_for_past_rain_gets_it_and_may_give_members(storms):
     class Doubtful:
-        needs = Needs(frames=2, required=2, past_rain=True)
+        needs = Needs(frames=2, required=2, past_rain=True, reference=True)
 
         def forecast(self, past, leads):
             assert past.indexes["time"][-1].isoformat().startswith(NOON)

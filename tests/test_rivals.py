@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,12 @@ from npm.networks.interfaces import scale_rain
 from npm.networks.stage1 import phydnet, predrnn_v2, simvp, simvp_v2, swinlstm
 from npm.networks.stage2 import bbdm
 from npm.networks.system import TwoStage
+from npm.nowcasters.card import migrated
 from npm.nowcasters.model_folder import read_model
 from npm.training import run
 from npm.training.batch import Batch
 from npm.training.recipe import load_recipe
-from npm.training.translation import translation_objectives
+from npm.training.translation import ImagePool, translation_objectives
 
 
 class Blend(npm.Network, name="blend"):
@@ -247,3 +249,34 @@ def test_which_rain_the_critics_see_beside_an_image(recipe, wet_sample):
     assert real[:, -1].mean((1, 2)).argmax() == wet_sample
     if recipe == "pix2pix":
         assert torch.equal(real[:, :1], frames[:, 0])
+
+
+def test_the_papers_stegogan_has_the_published_defaults_and_a_stored_one_keeps_its_own():
+    config = load_recipe("paper").model.stage2
+    assert (config.matched_weight, config.split, config.pool) == (3, 3, 50)
+    network = replace(config, width=2).build(1)
+    assert (len(network.encoder), len(network.decoder)) == (3 + 3, 6 + 3)  # blocks, and three other layers
+    stored = {
+        "format_version": 1,
+        "calibration": [],
+        "architecture": {"stage2": {"kind": "stegogan", "blocks": 9}},
+    }
+    assert migrated(stored)["architecture"]["stage2"] == {
+        "kind": "stegogan",
+        "blocks": 9,
+        "split": 8,
+        "pool": 0,
+    }
+
+
+def test_the_pool_shows_earlier_images_half_the_time_and_survives_a_checkpoint():
+    torch.manual_seed(0)
+    pool = ImagePool(50)
+    shown = torch.cat([pool(torch.full((1, 1, 2, 2), float(number))) for number in range(1000)])[:, 0, 0, 0]
+    fresh = shown == torch.arange(1000)
+    assert (
+        fresh[:50].all() and 0.45 < fresh[50:].float().mean() < 0.55 and (shown <= torch.arange(1000)).all()
+    )
+    restored = ImagePool(50)
+    restored.load_state_dict(pool.state_dict())
+    assert torch.equal(restored.images, pool.images) and len(restored.images) == 50

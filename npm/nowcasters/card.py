@@ -106,4 +106,8 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
         # Its ladder was fixed, and is the default of `ExceedanceConfig`. The means are the corpus's.
         class_means = [0.53, 1.42, 2.82, 5.5, 10.6, 22.6] if stored["calibration"] else []
         stored = {**stored, "format_version": 2, "class_means": class_means}
+        stage2 = stored["architecture"]["stage2"]
+        if stage2["kind"] == "stegogan":
+            stage2 = {**stage2, "split": stage2["blocks"] - 1, "pool": 0}
+            stored["architecture"] = {**stored["architecture"], "stage2": stage2}
     return stored

@@ -40,6 +40,8 @@ _RANGES = {
     "stage1.drop_path": (0, 0.9),
     "stage2.width": (2, 256),
     "stage2.blocks": (1, 12),
+    "stage2.split": (0, 11),
+    "stage2.pool": (0, 1000),
     "stage2.sampling_steps": (1, 1000),
     "stage2.draws": (2, 100),
     "stage2.variance": (0, 4),

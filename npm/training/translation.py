@@ -34,14 +34,43 @@ class Pair(NamedTuple):
         return cls(batch.frames[each, pick], batch.conditions.terrain, rain, covered)
 
 
+class ImagePool(nn.Module):
+    """Earlier made images, so that a critic does not forget what it has learnt to refuse (Shrivastava, 2017)."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.images = torch.empty(0)
+
+    def forward(self, made: Tensor) -> Tensor:
+        """Once the pool is full, each image changes places with an earlier one, with a chance of a half."""
+        self.images = self.images.to(made)
+        if len(self.images) < self.size:
+            self.images = torch.cat([self.images, made])[: self.size]
+        elif self.size:
+            made = made.clone()
+            for index in torch.nonzero(torch.rand(len(made)) < 0.5).flatten():
+                place = torch.randint(self.size, ())
+                made[index], self.images[place] = self.images[place].clone(), made[index].clone()
+        return made
+
+    # So that a checkpoint holds them, whatever their shape.
+    def get_extra_state(self) -> Tensor:
+        return self.images
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.images = state
+
+
 class Critics(nn.Module):
     """A least-squares PatchGAN for each domain, given with its channels. It judges what was last made."""
 
-    def __init__(self, width: int, **domains: int) -> None:
+    def __init__(self, width: int, pool: int, **domains: int) -> None:
         super().__init__()
         self.judges = nn.ModuleDict(
             {name: PatchDiscriminator(inputs, width) for name, inputs in domains.items()}
         )
+        self.pools = nn.ModuleDict({name: ImagePool(pool) for name in domains})
         self.shown: dict[str, tuple[Tensor, Tensor]] = {}
 
     def fooled(self, domain: str, real: Tensor, made: Tensor) -> Tensor:
@@ -54,7 +83,9 @@ class Critics(nn.Module):
     def forward(self, batch: Batch) -> Terms:
         terms = {}
         for domain, (real, made) in self.shown.items():
-            on_real, on_made = self.judges[domain](torch.cat([real, made])).float().chunk(2)
+            on_real, on_made = (
+                self.judges[domain](torch.cat([real, self.pools[domain](made)])).float().chunk(2)
+            )
             terms[f"{domain}_critic"] = ((on_real - 1).square().mean() + on_made.square().mean()) / 2
         return terms
 
@@ -141,10 +172,10 @@ class OwnObjective(nn.Module):
 def translation_objectives(stage2: ImageStage2, channels: int) -> list[nn.Module]:
     """In the order of their steps: a generator's, then its critics'."""
     if isinstance(stage2, RainGenerator):
-        critics = Critics(stage2.config.width, rain=1, images=channels)
+        critics = Critics(stage2.config.width, stage2.config.pool, rain=1, images=channels)
         return [StegoObjective(stage2, channels, critics), critics]
     if isinstance(stage2, Pix2Pix):
-        critics = Critics(stage2.config.width, pairs=channels + 1)
+        critics = Critics(stage2.config.width, pool=0, pairs=channels + 1)
         return [Pix2PixObjective(stage2, critics), critics]
     if isinstance(stage2, RainNetwork):
         return [OwnObjective(stage2)]

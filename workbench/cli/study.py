@@ -11,7 +11,8 @@ from workbench.cli.options import Device, check_inputs
 
 def study(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="stage1, stage2, ablation, or YAML files.")
+        list[str],
+        typer.Argument(metavar="FILE...", help="stage1, stage2, ablation, past-rain, or YAML files."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for models and results.")],
     data: Annotated[

@@ -72,7 +72,8 @@ def study_markdown(scores: xr.Dataset, table: pd.DataFrame) -> str:
     overall, compared = [], []
     for run in table.drop_duplicates("model").to_dict("records"):
         model = scores.sel(model=run["model"], rival=first)
-        name = [_escaped(run["recipe"]) + (" (reference)" if run["reference"] else ""), _counts(run["seed"])]
+        marks = "".join(f" ({mark})" for mark in ("reference", "flattered") if run.get(mark))
+        name = [_escaped(run["recipe"]) + marks, _counts(run["seed"])]
         cost = [
             _counts(run["stage1_parameters"], run["stage2_parameters"]),
             _counts(run["stage1_steps"], run["stage2_steps"]),

@@ -22,7 +22,9 @@ class StegoConfig:
     paired_weight: float = 100.0  # of the MSE against the observed rain; at 0, images and rain are unpaired
     cycle_weight: float = 10.0
     sparsity_weight: float = 0.2
-    matched_weight: float = 1.0
+    matched_weight: float = 3.0
+    split: int = 3  # the blocks that come before the unmatched features; at least one block comes after
+    pool: int = 50  # earlier made images that each critic also judges
 
     def build(self, channels: int) -> "RainGenerator":
         return RainGenerator(self, channels)
@@ -49,13 +51,14 @@ class Translator(nn.Module):
     def __init__(self, inputs: int, outputs: int, config: StegoConfig) -> None:
         super().__init__()
         width = config.width
+        before = min(config.split, config.blocks - 1)
         self.encoder = nn.Sequential(
             _unit(nn.Conv2d(inputs, width, 7, padding=3, padding_mode="replicate"), nn.ReLU()),
             *(_unit(nn.Conv2d(k * width, 2 * k * width, 3, 2, 1), nn.ReLU()) for k in (1, 2)),
-            *(_Residual(4 * width) for _ in range(config.blocks - 1)),
+            *(_Residual(4 * width) for _ in range(before)),
         )
         self.decoder = nn.Sequential(
-            _Residual(4 * width),
+            *(_Residual(4 * width) for _ in range(config.blocks - before)),
             *(_unit(nn.ConvTranspose2d(2 * k * width, k * width, 4, 2, 1), nn.ReLU()) for k in (2, 1)),
             nn.Conv2d(width, outputs, 7, padding=3),
         )

@@ -4,7 +4,7 @@ model:
   channels: [ir105]
   resolution: 0.1
   stage1: {width: 16, hidden: 64, blocks: 3, expansion: 2}
-  stage2: {width: 8, blocks: 3}
+  stage2: {width: 8, blocks: 3, matched_weight: 1, pool: 0}  # the weight of StegoGAN's published runs
 truth: null
 correct_viewing_angle: true
 split:
