@@ -6,7 +6,7 @@ ifneq ($(wildcard ../shared/data),)
 export NOWCAST_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: run check test lint setup
+.PHONY: run check test lint docs setup
 
 run: .venv/installed-all
 	$(BIN)/nowcast demo --output output --port $(PORT)
@@ -24,6 +24,9 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: setup
+	$(BIN)/python manual/build.py
 
 setup: .venv/installed-dev
 

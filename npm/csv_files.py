@@ -16,6 +16,20 @@ def write_csv(table: pd.DataFrame, path: PathLike) -> None:
 
     Tables of totals repeat a few values many times. Formatting each only once is several times as fast as
     `DataFrame.to_csv`.
+
+    Parameters
+    ----------
+    table
+        Its numbers are written to six significant figures.
+    path
+        The file, which replaces an earlier one only once it is whole.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> npm.csv_files.write_csv(pd.DataFrame({"name": ["=SUM(A1)"], "rain_mm": [4.77]}), "totals.csv")
+    >>> open("totals.csv").read().split()
+    ['name,rain_mm', "'=SUM(A1),4.77"]
     """
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8") as file:
         file.write(",".join(map(_cell, table.columns)) + "\n")

@@ -224,19 +224,41 @@ def test_the_bridge_is_pinned_and_its_draws_give_chances():
     start, end, noise = torch.zeros(9000), torch.ones(9000), torch.randn(9000)
     at = [bridge.between(start, end, torch.tensor(share), noise) for share in (0.0, 0.5, 1.0)]
     assert torch.equal(at[0], start) and torch.equal(at[2], end)
-    assert at[1].var().item() == pytest.approx(0.05, rel=0.1)
+    assert at[1].var().item() == pytest.approx(0.125, rel=0.1)
     images, terrain = torch.randn(1, 1, 12, 12), torch.zeros(1, 2, 12, 12)
     output = bridge.rain(images, terrain)
     assert torch.equal(output, bridge.rain(images, terrain))
     assert set(output[:, 1].unique().tolist()) == {0, 0.25, 0.5, 0.75, 1}
-    assert (output[:, 1:].diff(dim=1) <= 0).all() and (output[:, 1][output[:, 0] >= 1] >= 0.5).all()
+    assert (output[:, 1:].diff(dim=1) <= 0).all() and abs(
+        (output[:, 0] >= 1).float().mean() - output[:, 1].mean()
+    ) < 0.01
 
 
-def test_the_bridges_rain_lies_midway_between_the_middle_draws(monkeypatch):
-    bridge = bbdm.BBDMConfig(width=4, blocks=1, draws=4).build(1)
-    draws = iter(scale_rain(torch.tensor([9.0, 0.0, 6.0, 2.0])).view(4, 1, 1, 1, 1))
-    monkeypatch.setattr(bridge, "_draw", lambda *given: next(draws))
-    assert bridge.rain(None, None).flatten().tolist() == pytest.approx([4, 0.75, 0.5, 0.25])
+def test_a_step_back_along_the_bridge_has_the_published_mean_and_variance():
+    bridge = bbdm.BBDMConfig(width=4, blocks=1).build(1)
+    rain, image, state, now, earlier = 0.2, 0.9, 0.7, 0.6, 0.4
+    then, before = (2 * bridge.config.variance * time * (1 - time) for time in (now, earlier))
+    variance = (then - before * ((1 - now) / (1 - earlier)) ** 2) * before / then
+    strayed = state - (1 - now) * rain - now * image
+    mean = (1 - earlier) * rain + earlier * image + math.sqrt((before - variance) / then) * strayed
+    ours = bridge.step_back(*map(torch.tensor, (rain, state, now, earlier, [0.0, 1.0])))
+    assert ours.tolist() == pytest.approx([mean, mean + math.sqrt(variance)])
+
+
+def test_the_bridge_learns_the_mean_of_rain_that_is_mostly_dry():
+    class Constant(bbdm.BrownianBridge):
+        def forward(self, state, time, images, terrain):
+            return self.guess.expand_as(state)
+
+    bridge = Constant(bbdm.BBDMConfig(width=4, blocks=1), 1)
+    rain = torch.zeros(1, 1, 10, 10)
+    rain[..., :2] = 5
+    bridge.guess = scale_rain(rain).mean().requires_grad_()
+    batch = Batch(
+        torch.zeros(1, 1, 1, 10, 10), rain >= 0, rain, Conditions(torch.zeros(1, 2, 10, 10), None, None)
+    )
+    translation_objectives(bridge, 1)[0](batch)["bridge"].backward()
+    assert abs(bridge.guess.grad) < 1e-6
 
 
 @pytest.mark.parametrize(("recipe", "wet_sample"), [("stegogan-paired", 0), ("stegogan", 1), ("pix2pix", 0)])

@@ -40,6 +40,8 @@ def explain(
 
     Parameters
     ----------
+    scene
+        From `npm.open_scene` or `npm.simulate`.
     time
         The issue time; None is the latest.
     longitude, latitude
@@ -55,6 +57,14 @@ def explain(
     and NaN where a frame has a hole. Its attributes are `total_mm`; `clear_sky_mm`, the total with no cloud;
     and `outside_mm`, the influence of the margin around a box. The influences add up to about
     `total_mm - clear_sky_mm`.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=6, bbox=(60, -8, 64, -5))
+    >>> why = npm.explain(scene, longitude=62.05, latitude=-6.55)
+    >>> by_frame = why.sum(["y", "x"])
+    >>> by_frame.dims
+    ('past',)
     """
     nowcaster = load_model(model, "cpu")
     if not isinstance(nowcaster, NeuralNowcaster) or not nowcaster.card.calibration:

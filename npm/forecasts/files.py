@@ -21,12 +21,20 @@ def save_forecast(forecast: xr.Dataset, path: PathLike, *, field: str | None = N
 
     Parameters
     ----------
+    forecast
+        From `npm.forecast`.
     path
         A name that ends in .nc gives NetCDF, which `open_forecast` reads. One that ends in .tif gives
         GeoTIFF, north up, with a band for each lead. Other endings are refused.
     field
         The variable that a GeoTIFF holds: "rain" by default, or "total", "mean_rain", "chance",
         "member_total" and so on. A field with thresholds or members has the leads of each in turn.
+
+    Examples
+    --------
+    >>> forecast = npm.forecast(npm.simulate(hours=6, bbox=(60, -8, 64, -5)))
+    >>> npm.save_forecast(forecast, "forecast.nc")
+    >>> npm.save_forecast(forecast, "total.tif", field="total")
     """
     if check_suffix(path, *NETCDF_SUFFIXES, *GEOTIFF_SUFFIXES) in GEOTIFF_SUFFIXES:
         write_geotiff(forecast, field or "rain", path)
@@ -72,6 +80,17 @@ def open_forecast(path: PathLike) -> xr.Dataset:
     ----------
     path
         A NetCDF file, which is read into memory; or the .zarr folder of a hindcast, which stays lazy.
+
+    Returns
+    -------
+    The Dataset that `npm.forecast` or `npm.hindcast` gave.
+
+    Examples
+    --------
+    >>> forecast = npm.forecast(npm.simulate(hours=6, bbox=(60, -8, 64, -5)))
+    >>> npm.save_forecast(forecast, "forecast.nc")
+    >>> npm.open_forecast("forecast.nc")["total"].equals(forecast["total"])
+    True
     """
     with _opened(path) as stored:
         return stored if Path(path).expanduser().is_dir() else stored.load()

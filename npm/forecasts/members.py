@@ -52,6 +52,8 @@ def draw_members(forecast: xr.Dataset, members: int, seed: int = 0) -> xr.Datase
 
     Parameters
     ----------
+    forecast
+        One that holds `odds`, as those of the model `npm` do.
     members
         How many. They replace any that the forecast holds.
     seed
@@ -62,6 +64,14 @@ def draw_members(forecast: xr.Dataset, members: int, seed: int = 0) -> xr.Datase
     -------
     The forecast with `member_rain` (mm/h) and `member_total` (mm since the issue time), both
     (member, lead, y, x).
+
+    Examples
+    --------
+    >>> forecast = npm.forecast(npm.simulate(hours=6, bbox=(60, -8, 64, -5)))
+    >>> totals = npm.draw_members(forecast, 20)["member_total"].sel(lead="6h")
+    >>> chance_of_30_mm = (totals >= 30).mean("member")
+    >>> chance_of_30_mm.dims
+    ('y', 'x')
     """
     check_members(members, seed)
     if "lead" not in forecast.dims:

@@ -59,6 +59,8 @@ def forecast(
 
     Parameters
     ----------
+    scene
+        From `npm.open_scene` or `npm.simulate`.
     time
         The last input frame; None is the latest. UTC unless it names an offset.
     model
@@ -80,6 +82,15 @@ def forecast(
     map to look at, and `mean_rain`, the expected rate, both in mm/h; and `total`, the expected mm since
     the issue time. The inputs are `past_ir105(past, y, x)` and so on. Where the model has them, it adds
     `past_rain`, `chance`, `odds`, `motion`, `unseen` and the forecast channels.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=6, bbox=(60, -8, 64, -5))
+    >>> forecast = npm.forecast(scene, members=3)
+    >>> forecast["total"].sel(lead="6h").attrs["units"]
+    'mm'
+    >>> forecast["member_rain"].shape
+    (3, 6, 30, 40)
     """
     check_hours(hours)
     check_members(members, seed)

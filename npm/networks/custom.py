@@ -22,9 +22,26 @@ class _Named:
 
 
 class Network(_Named, Stage1):
-    """A stage 1 of your own. Subclass it as `class Mine(Network, name="mine")`, and write `forecast`.
+    """A stage 1 of your own, which a recipe names as `{kind: custom, name: NAME}`.
 
-    `channels`, `past` and `leads` are counts; `options` are the recipe's, as text.
+    Subclass it with a `name`, and write `forecast(past, conditions)`. That takes normalised images
+    (batch, past, channel, y, x), and gives (batch, lead, channel, y, x).
+
+    Parameters
+    ----------
+    channels, past, leads
+        The numbers of channels, of input frames and of output frames.
+    options
+        The recipe's, as text.
+
+    Examples
+    --------
+    >>> class Frozen(npm.Network, name="frozen-frame"):
+    ...     def forecast(self, past, conditions):
+    ...         return past[:, -1:].expand(-1, self.leads, -1, -1, -1)
+    >>> import torch
+    >>> Frozen(1, 6, 3, {}).forecast(torch.zeros(2, 6, 1, 8, 8), None).shape
+    torch.Size([2, 3, 1, 8, 8])
     """
 
     def __init__(self, channels: int, past: int, leads: int, options: dict[str, str]) -> None:
@@ -36,10 +53,27 @@ class Network(_Named, Stage1):
 
 
 class RainNetwork(_Named, ImageStage2):
-    """A stage 2 of your own. Subclass it as `class Mine(RainNetwork, name="mine")`, and write `forward`.
+    """A stage 2 of your own, which a recipe names as `{kind: custom, name: NAME}`.
 
-    `forward(images, terrain)` takes normalised images (n, channel, y, x) and terrain (n, 2, y, x), of any
-    size. It gives scaled rain (n, 1, y, x): log(1 + mm/h) / log(101), so 0 is dry and 1 is 100 mm/h.
+    Subclass it with a `name`, and write `forward(images, terrain)`. That takes normalised images
+    (n, channel, y, x) and terrain (n, 2, y, x), of any size. It gives scaled rain (n, 1, y, x):
+    log(1 + mm/h) / log(101), so 0 is dry and 1 is 100 mm/h.
+
+    Parameters
+    ----------
+    channels
+        The number of channels.
+    options
+        The recipe's, as text.
+
+    Examples
+    --------
+    >>> class ColdIsWet(npm.RainNetwork, name="cold-is-wet"):
+    ...     def forward(self, images, terrain):
+    ...         return -images[:, :1] / 4
+    >>> import torch
+    >>> round(ColdIsWet(1, {}).rain(torch.full((1, 1, 1, 1), -2.0), None).item())  # mm/h
+    9
     """
 
     def __init__(self, channels: int, options: dict[str, str]) -> None:
@@ -71,12 +105,19 @@ def _class_of(name: str, base: type[Base]) -> type[Base]:
 
 @dataclass(frozen=True)
 class CustomStage1Config(Stage1Config):
+    """A subclass of `npm.Network`."""
+
     kind: Literal["custom"] = "custom"
     name: str = ""
+    """The name that the class was given."""
     options: dict[str, str] = field(default_factory=dict)
+    """Text that is passed to the class."""
     solar_time: bool = False
-    day_embedding: bool = False  # whether it reads the day, so that swapping it means something
+    """Whether the hour that it is told is local solar time."""
+    day_embedding: bool = False
+    """Whether it reads the day, so that swapping it means something."""
     hour_embedding: bool = False
+    """The same for the hour."""
 
     def build(self, channels: int, past: int, leads: int) -> Stage1:
         return _class_of(self.name, Network)(channels, past, leads, dict(self.options))
@@ -84,9 +125,13 @@ class CustomStage1Config(Stage1Config):
 
 @dataclass(frozen=True)
 class CustomStage2Config:
+    """A subclass of `npm.RainNetwork`."""
+
     kind: Literal["custom"] = "custom"
     name: str = ""
+    """The name that the class was given."""
     options: dict[str, str] = field(default_factory=dict)
+    """Text that is passed to the class."""
 
     def build(self, channels: int) -> ImageStage2:
         return _class_of(self.name, RainNetwork)(channels, dict(self.options))

@@ -47,21 +47,31 @@ class Architecture:
     """All that is needed to rebuild a model around its weights. The defaults are the paper's."""
 
     channels: tuple[Channel, ...] = get_args(Channel)
-    resolution: float = 0.02  # degrees
+    """The infrared channels: the window `ir105`, and the water vapour bands `wv063` and `wv073`."""
+    resolution: float = 0.02
+    """The side of a cell, in degrees."""
     step_minutes: int = 60
+    """The time between two frames."""
     past: int = 6
+    """The number of input frames."""
     leads: int = 6
+    """The number of frames that one pass forecasts."""
     stage1: AnyStage1 = field(default_factory=NPMConfig, metadata={"discriminator": "kind"})
+    """The network from past images to future ones."""
     stage2: AnyStage2 = field(default_factory=StegoConfig, metadata={"discriminator": "kind"})
-    # A network that takes observed rain. A correction follows the two stages, and PreDiff replaces them.
+    """The network from images to rain."""
     past_rain: CorrectionConfig | PreDiffConfig | None = field(
         default=None, metadata={"discriminator": "kind"}
     )
-    # A forecast is the mean of as many passes as the larger of these, each member and mirror in turn.
-    members: int = 1  # networks trained apart
+    """A network that takes observed rain. A correction follows the two stages, and PreDiff replaces them."""
+    members: int = 1
+    """Networks that are trained apart. A forecast is their mean."""
     mirrors: int = 1
+    """Mirror images, 1 to 4. A forecast has as many passes as the larger of this and `members`."""
     kelvin_scales: dict[str, tuple[float, float]] = field(default_factory=lambda: dict(KELVIN_SCALES))
-    elevation_scale: float = 2000.0  # m
+    """For each channel, the temperature that the networks see as 0, and the K that they see as 1."""
+    elevation_scale: float = 2000.0
+    """The height in m at which the networks' input for elevation begins to level off."""
 
     @property
     def rates(self) -> tuple[float, ...]:

@@ -22,17 +22,47 @@ MAX_RAIN_DELAY = pd.Timedelta(minutes=150)  # older observed rain is not handed 
 
 @dataclass(frozen=True)
 class Needs:
-    """The input that a model owns. The defaults are the starter's."""
+    """The input that a model owns. The defaults are the starter's.
+
+    Parameters
+    ----------
+    channels
+        Any of "ir105", "wv063" and "wv073".
+    resolution
+        The side of its cells, in degrees.
+    step_minutes
+        The time between its frames, and between its leads.
+    frames
+        How many frames it is handed. The last is at the issue time.
+    required
+        How many of the last of them must exist. The others may be all NaN.
+    corrected
+        Whether raw images are corrected for viewing angle first, as MERGIR is.
+    past_rain
+        Whether it is also handed `rain` in mm/h: frames a step apart, up to the latest that was complete
+        at the issue time. The coordinate `rain_time` has their stamps. Radar is preferred to IMERG.
+    rain_optional
+        Whether it is handed NaN, and not refused, when there is no rain from the last 2.5 hours.
+    reference
+        Whether that rain is the truth itself at the times of the frames, with any mean that is still in
+        progress. Such a model is only a yardstick.
+
+    Examples
+    --------
+    >>> from npm.nowcasters.protocol import Needs
+    >>> len(Needs(step_minutes=30, frames=3, required=3).leads(hours=6))
+    12
+    """
 
     channels: tuple[str, ...] = ("ir105",)
-    resolution: float = 0.1  # degrees
+    resolution: float = 0.1
     step_minutes: int = 60
-    frames: int = 6  # how many it is handed, the last at the issue time
-    required: int = 6  # how many of the last of them must exist; the others may be all NaN
-    corrected: bool = True  # it learnt from images corrected for viewing angle, as MERGIR is
-    past_rain: bool = False  # it is also handed `rain`: the latest that was complete at the issue time
-    rain_optional: bool = False  # with none that recent, it is handed NaN and not refused
-    reference: bool = False  # that rain is the truth itself at its frames, with any mean that is in progress
+    frames: int = 6
+    required: int = 6
+    corrected: bool = True
+    past_rain: bool = False
+    rain_optional: bool = False
+    reference: bool = False
 
     @property
     def step(self) -> pd.Timedelta:
@@ -49,7 +79,17 @@ class Needs:
 
 @runtime_checkable
 class Nowcaster(Protocol):
-    """Anything with this method. It may also have `name` (a string) and `needs` (a `Needs`)."""
+    """Anything with this method. It may also have `name` (a string) and `needs` (a `Needs`).
+
+    Examples
+    --------
+    >>> class ColdCloud:
+    ...     def forecast(self, past, leads):
+    ...         rain = 5.0 * (past["ir105"].isel(time=-1, drop=True) < 220)
+    ...         return rain.expand_dims(lead=leads).to_dataset(name="rain")
+    >>> npm.forecast(npm.simulate(hours=6, bbox=(60, -8, 64, -5)), model=ColdCloud()).attrs["model"]
+    'ColdCloud'
+    """
 
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         """From images (time, y, x) in K, give `rain(lead, y, x)` in mm/h on the same grid.

@@ -26,7 +26,26 @@ MODEL_NAMES = (*SHIPPED, *CLASSICAL)
 
 
 def load_model(model: ModelLike, device: str = "auto") -> Nowcaster:
-    """The nowcaster for a name or a model folder. An object with the protocol is returned as it is."""
+    """The nowcaster for a name or a model folder.
+
+    Parameters
+    ----------
+    model
+        A shipped model such as "npm" or "npm-radar", a classical method such as "advection", or a folder that
+        `npm.train` wrote. An object with a `forecast` method is returned as it is.
+    device
+        Where a network runs: "auto" for the best there is, or "cpu", "cuda", "cuda:1", "mps".
+
+    Returns
+    -------
+    An object to pass as `model`. Its `needs` say which images it takes, and a network's `card` says what it
+    learnt from.
+
+    Examples
+    --------
+    >>> npm.load_model("npm").card.architecture.resolution
+    0.1
+    """
     if not isinstance(model, str | os.PathLike):
         if isinstance(model, Nowcaster):
             return model

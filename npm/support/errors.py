@@ -9,7 +9,16 @@ _NOT_THE_FILES_FAULT = (errno.ENOSPC, errno.EMFILE, errno.ENFILE, errno.EAGAIN, 
 
 
 class NowcastError(Exception):
-    """The base of every error that names a cause in the user's files or request."""
+    """The base of every error that names a cause in the user's files or request.
+
+    Examples
+    --------
+    >>> try:
+    ...     npm.forecast(npm.simulate(hours=6, bbox=(60, -8, 64, -5)), hours=48)
+    ... except npm.NowcastError as error:
+    ...     print(error)
+    A forecast runs for 1 to 24 hours, not 48.
+    """
 
 
 class InputError(NowcastError):

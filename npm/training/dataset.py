@@ -60,6 +60,8 @@ def dataset(
     recipe
         Gives the channels, the grid, the crop and the split. Only "train" is augmented, and prefers wet
         crops. The parts never share a day, whatever `train_on_validation` says.
+    split
+        Which days the crops come from.
     seed
         By default the recipe's.
 
@@ -68,6 +70,13 @@ def dataset(
     A Dataset of dicts of tensors. `past` and `future` are normalised images (time, channel, y, x) with
     holes filled. `seen` (lead, y, x) is false in those holes. `rain` (lead, y, x) is in mm/h, and NaN where
     unobserved. `terrain` (2, y, x), `day` () and `hour` (x) are what `npm.Network` gets as `conditions`.
+    A recipe with past rain adds `past_rain` (3, y, x) in mm/h, and `rain_delay` () in steps.
+
+    Examples
+    --------
+    >>> days = npm.simulate(hours=96, bbox=(60, -8, 64, -5), step_minutes=60)
+    >>> npm.dataset(days, "starter", "train")[0]["past"].shape
+    torch.Size([6, 1, 30, 40])
     """
     loaded = load_recipe(recipe).changed(split={"train_on_validation": False})
     data = TrainingData(scene, loaded)

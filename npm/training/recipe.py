@@ -71,8 +71,12 @@ class Section(pydantic.BaseModel):
 
 
 class Period(Section):
+    """Days in UTC, with both ends included."""
+
     first: Day
+    """The first day, written like 2024-07-26."""
     last: Day = dt.date.max
+    """The last day. Without it the period has no end."""
 
     @pydantic.model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -88,47 +92,84 @@ class Split(Section):
     """A region with days in the listed periods uses them; any other keeps its last days back."""
 
     test: list[Period] = []
+    """Periods, each `{first, last}`, that serve nothing but scoring."""
     validation: list[Period] = []
+    """Periods for the curves, and for calibration if there are no teachers."""
     test_share: Share = 0.25
+    """The last share of a region's days that is kept for testing, if it has none in `test`."""
     validation_share: Share = 0.15
-    train_on_validation: bool = False  # for a last run, once the design is chosen
+    """The same for validation. These days come just before the test days."""
+    train_on_validation: bool = False
+    """Whether the weights learn from the validation days too, for a last run once the design is chosen."""
 
 
 class Sampling(Section):
+    """How the crops of a training step are drawn."""
+
     crop: Annotated[int, Field(ge=16, le=2048)] = 768
-    batch: Annotated[int, Field(ge=1, le=1024)] = 1  # on each device
+    """The side of a crop, in cells."""
+    batch: Annotated[int, Field(ge=1, le=1024)] = 1
+    """Crops in a step, on each device."""
     season_aware: bool = True
+    """Whether each calendar month is drawn equally often, however many days it has."""
     month_weights: dict[Annotated[int, Field(ge=1, le=12)], PositiveFloat] = {}
-    wet_preference: Annotated[float, Field(ge=0, le=0.95)] = 0.0  # the share of dry crops turned down
+    """Factors on the chance of some months: `{12: 2}` draws December twice as often."""
+    wet_preference: Annotated[float, Field(ge=0, le=0.95)] = 0.0
+    """The share of dry crops that are turned down."""
 
 
 class Augmentation(Section):
-    turn: bool = False  # by quarter turns, and mirror
-    zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.0  # the largest change in log scale
-    drift: Annotated[float, Field(ge=0, le=5)] = 0.0  # a slight added wind, in cells a step
-    wind: Annotated[float, Field(ge=0, le=16)] = 0.0  # the fastest strong wind, in cells a step
-    windy_share: Share = 0.35  # the share of samples that get a strong wind
+    """Random changes to each crop, so that a few days stand for many."""
+
+    turn: bool = False
+    """Whether crops are turned by quarter turns, and mirrored."""
+    zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    """The largest change of scale, as a natural logarithm."""
+    drift: Annotated[float, Field(ge=0, le=5)] = 0.0
+    """The standard deviation of a slight added wind, in cells a step."""
+    wind: Annotated[float, Field(ge=0, le=16)] = 0.0
+    """The fastest added strong wind, in cells a step."""
+    windy_share: Share = 0.35
+    """The share of crops that get a strong wind."""
     kelvin_offset: NonNegativeFloat = 0.0
+    """The standard deviation, in K, of an offset that is added to all the images of a crop."""
     hour_jitter: NonNegativeFloat = 0.0
+    """The standard deviation, in hours, of an error in the hour that the network is told."""
     day_jitter: NonNegativeFloat = 0.0
-    day_drop: Share = 0.0  # the share of samples that get a random day
+    """The same for the day of the year, in days."""
+    day_drop: Share = 0.0
+    """The share of crops that are told a random day, so that a short record teaches no false season."""
     elevation_drop: Share = 0.0
-    cold_ground: Share = 0.0  # the share of samples put over cold, motionless ground
-    partial_rain: Share = 0.0  # the share of samples whose past rain covers only part of them
-    late_rain: Share = 0.0  # the share whose past rain is 1 to 2.5 steps old, and not 0 or half a step
+    """The share of crops whose land is made flat, at a random height."""
+    cold_ground: Share = 0.0
+    """The share of crops that are put over simulated cold, still and dry ground."""
+    partial_rain: Share = 0.0
+    """The share of crops whose past rain covers only a part of them."""
+    late_rain: Share = 0.0
+    """The share of crops whose past rain is 1 to 2.5 steps old. In the others it is 0 or half a step old."""
     rain_error: NonNegativeFloat = (
         0.0  # the standard deviation of log(factor) on past rain, in half the samples
     )
+    """The standard deviation of the logarithm of a factor on past rain, in half of the crops."""
 
 
 class Schedule(Section):
+    """How long and how fast a network learns."""
+
     steps: PositiveInt = 100_000
+    """The number of optimiser steps."""
     optimiser: Literal["adam", "muon"] = "adam"
+    """AdamW; or Muon, which gains more from each step on a CPU."""
     learning_rate: PositiveFloat = 1e-4
+    """The highest learning rate."""
     decay: Literal["cosine", "linear"] = "cosine"
+    """How the rate falls to 0: along half a cosine, or in a line over the last 70% of the steps."""
     warmup: NonNegativeInt = 0
+    """The steps over which the rate rises at the start."""
     weight_decay: NonNegativeFloat = 0.0
+    """The decay of the convolutions' weights."""
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """Adam's first beta."""
 
 
 class Distillation(Section):
@@ -139,8 +180,11 @@ class Distillation(Section):
     """
 
     teachers: Annotated[int, Field(ge=0, le=16)] = 0
-    taught_share: Share = 0.7  # of each target is a teacher's forecast; the rest is what was observed
-    length: Annotated[float, Field(gt=0, le=100)] = 1.0  # the model's steps, as a multiple of a teacher's
+    """How many teachers there are: 0, or at least 2."""
+    taught_share: Share = 0.7
+    """The share of each target that is a teacher's forecast. The rest is what was observed."""
+    length: Annotated[float, Field(gt=0, le=100)] = 1.0
+    """The model's steps, as a multiple of a teacher's."""
 
 
 def _check_past_rain(model: Architecture) -> None:
@@ -155,27 +199,50 @@ def _check_past_rain(model: Architecture) -> None:
 
 
 class Recipe(Section):
+    """Everything that decides a training run, but the data."""
+
     format_version: Annotated[PositiveInt, readable_up_to(FORMAT_VERSION)] = FORMAT_VERSION
+    """The version of this file format."""
     description: str = ""
+    """One line, which `nowcast train --list` shows."""
     model: Architecture = Architecture()
+    """The networks, and the grid and clock that they own."""
     truth: Literal["imerg", "radar", "other"] | None = None
+    """Which observed rain to learn from. By default it is the first of IMERG, radar and other rain."""
     correct_viewing_angle: bool = False
-    simulated_years: Annotated[int, Field(ge=0, le=20)] = 0  # train on the simulator if no data is given
+    """Whether raw images are corrected for parallax and limb cooling, in training and ever after."""
+    simulated_years: Annotated[int, Field(ge=0, le=20)] = 0
+    """Years of simulated storms to train on, if no data is given."""
     split: Split = Split()
+    """Which days are kept back."""
     sampling: Sampling = Sampling()
+    """The crops of stage 1, and of an exceedance stage 2 or a network for past rain."""
     augmentation: Augmentation = Augmentation()
-    schedule: Schedule = Schedule()  # stage 1, and an exceedance stage 2 with it
-    stage2_schedule: Schedule = Schedule()  # a stage 2 that is trained apart
+    """Random changes to the crops."""
+    schedule: Schedule = Schedule()
+    """The schedule of stage 1, and of an exceedance stage 2 or a network for past rain."""
+    stage2_schedule: Schedule = Schedule()
+    """The schedule of a stage 2 that is trained apart, and of PreDiff's autoencoder."""
     stage2_sampling: Sampling = Sampling(crop=256)
-    fine_tune: Schedule = Schedule()  # replaces both schedules when starting from a model
+    """The crops for `stage2_schedule`."""
+    fine_tune: Schedule = Schedule()
+    """It replaces both schedules when training starts from a model."""
     distillation: Distillation = Distillation()
+    """Teachers for the model."""
     consistency_weight: NonNegativeFloat = 0.1
+    """The weight of the paper's temporal consistency term in the loss."""
     rain_weight: NonNegativeFloat = 5.0
+    """The weight of the rain's loss beside the images', with an exceedance stage 2."""
     seed: NonNegativeInt = 0
+    """It decides the first weights and every crop."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
+    """`auto` is mixed bfloat16 where the hardware has it, and else float32."""
     gradient_checkpointing: bool = False
-    save_every: PositiveInt = 500  # steps between checkpoints, each with a validation
+    """Whether stage 1 trades time for memory."""
+    save_every: PositiveInt = 500
+    """The steps between checkpoints, each of which has a validation."""
     licence: str = "Apache-2.0"
+    """The licence of the weights, for the model's card."""
 
     @pydantic.model_validator(mode="after")
     def _buildable(self) -> Self:

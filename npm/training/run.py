@@ -51,6 +51,8 @@ def train(
         A shipped recipe's name, a YAML file or a `Recipe`.
     data
         Paths, a scene or a list of scenes, with images and observed rain.
+    folder
+        Where the model goes, with its checkpoints and curves under `training/`.
     start_from
         A model's name or folder to fine-tune. It fixes the architecture; the recipe may add channels.
     stages_from
@@ -59,15 +61,26 @@ def train(
         Replaces the number of steps in each schedule.
     overwrite
         Replace a finished model, or an unfinished run of another recipe. The old model stays until then.
+    device
+        "auto" for the best there is, or "cpu", "cuda", "cuda:1", "mps".
     processes
         How many devices of this machine to use. The default is one, or every GPU if `restartable`.
     restartable
         Whether the calling program may be run again for each further process, as `nowcast train` may.
         Under torchrun or srun the processes are already there, and this does not matter.
+    progress
+        True for a bar; a function of (done, total); or None.
 
     Returns
     -------
     The folder; None in all processes of a distributed run but the first.
+
+    Examples
+    --------
+    >>> days = npm.simulate(hours=96, bbox=(60, -8, 64, -5), step_minutes=60)
+    >>> folder = npm.train("seasonal-demo", days, "mine", steps=2, progress=None)  # a real run takes hundreds
+    >>> npm.forecast(days, model=folder).attrs["model"]
+    'mine'
     """
     folder = Path(folder).expanduser()
     if (folder / CARD_FILE).exists() and not overwrite:

@@ -146,6 +146,12 @@ class Pix2PixObjective(nn.Module):
 
 
 class BridgeObjective(nn.Module):
+    """The squared error, as in BBDM's paper.
+
+    The sampler needs the mean of the rain. The absolute error of its authors' settings gives the median,
+    which for rain is nearly always 0, so that every step would dry the draw further.
+    """
+
     def __init__(self, bridge: BrownianBridge) -> None:
         super().__init__()
         self.bridge = bridge
@@ -154,7 +160,7 @@ class BridgeObjective(nn.Module):
         images, terrain, rain, covered = Pair.drawn_from(batch)
         time = 1 - torch.rand(len(rain), 1, 1, 1, device=rain.device)
         state = self.bridge.between(rain, self.bridge.far_end(images), time, torch.randn_like(rain))
-        return {"bridge": masked_mean((self.bridge(state, time, images, terrain) - rain).abs(), covered)}
+        return {"bridge": masked_mean((self.bridge(state, time, images, terrain) - rain).square(), covered)}
 
 
 class OwnObjective(nn.Module):

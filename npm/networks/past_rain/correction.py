@@ -24,8 +24,11 @@ LEVELS = 2
 
 @dataclass(frozen=True)
 class CorrectionConfig:
+    """A correction by observed rain to the odds of a finished model, whose two stages stay as they are."""
+
     kind: Literal["correction"] = "correction"
     width: int = 24
+    """Channels at the finest level."""
 
 
 class Situation(NamedTuple):

@@ -23,12 +23,19 @@ ALIGNER_WIDTH = 24
 
 @dataclass(frozen=True)
 class PreDiffConfig:
+    """PreDiff: latent diffusion from past rain alone."""
+
     kind: Literal["prediff"] = "prediff"
     width: int = 32
+    """Channels at the finest level of the autoencoder and of the denoiser."""
     latent_channels: int = 6
+    """Values in a latent cell, which stands for 8 x 8 cells."""
     sampling_steps: int = 10
+    """Denoising steps for one draw."""
     draws: int = 8
-    guidance: float = 0.3  # the share of the miss in mean intensity that a step makes good, under full noise
+    """Draws in a forecast. They are its members."""
+    guidance: float = 0.3
+    """The share of the miss in mean intensity that alignment makes good in a step, under full noise."""
 
 
 def signal_and_noise(level: Tensor) -> tuple[Tensor, Tensor]:

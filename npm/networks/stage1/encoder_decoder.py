@@ -29,14 +29,23 @@ class EncoderDecoderConfig(Stage1Config):
     """The defaults are the paper's sizes. The last three fields are our departures from it."""
 
     width: int = 64
+    """Channels in the encoder and the decoder."""
     strides: tuple[int, ...] = (1, 2, 1, 2)
+    """The stride, 1 or 2, of each layer of the encoder."""
     hidden: int = 512
+    """Channels in the blocks between them."""
     blocks: int = 3
+    """The number of those blocks."""
     expansion: int = 4
+    """How many times a block widens its channels to mix them."""
     drop_path: float = 0.0
-    patch: int = 1  # cells folded into channels along each side before the first layer
-    predict_change: bool = False  # see each frame's change, and add the output to the last frame
-    local: bool = False  # batch norm and a local pool: nothing averages over the whole image
+    """The chance that a block is skipped in training."""
+    patch: int = 1
+    """Cells along each side that are folded into channels before the first layer."""
+    predict_change: bool = False
+    """Whether it sees each frame's change, and adds its output to the last frame."""
+    local: bool = False
+    """Whether batch norms and a local pool replace all that averages over the whole image."""
 
     @property
     def feature_width(self) -> int:  # type: ignore[override]

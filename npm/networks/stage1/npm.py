@@ -14,15 +14,21 @@ LOCAL_WINDOW = 5
 
 @dataclass(frozen=True)
 class NPMConfig(EncoderDecoderConfig):
+    """NPM's own stage 1. The defaults are the paper's."""
+
     kind: Literal["npm"] = "npm"
     spatial_attention: bool = True
+    """Whether the blocks have large-kernel attention."""
     temporal_attention: bool = True
+    """Whether the blocks have attention between frames."""
     day_embedding: bool = True
+    """Whether it is told the day of the year."""
     hour_embedding: bool = True
-    solar_time: bool = False  # our departure: local solar hour by column, and encodings that wrap around
-    motion: bool = (
-        False  # our departure: it works in a frame that moves with the wind, and predicts the change
-    )
+    """Whether it is told the hour."""
+    solar_time: bool = False
+    """Whether that hour is local solar time, column by column, with encodings that wrap around."""
+    motion: bool = False
+    """Whether it works in a frame that moves with the wind. It then always predicts the change."""
 
     def build(self, channels: int, past: int, leads: int) -> Stage1:
         blocks = [

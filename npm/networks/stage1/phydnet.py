@@ -86,9 +86,13 @@ class PhyDNet(Recurrent):
 
 @dataclass(frozen=True)
 class PhyDNetConfig(Stage1Config):
+    """PhyDNet: a cell of constrained derivatives, beside a ConvLSTM."""
+
     kind: Literal["phydnet"] = "phydnet"
     width: int = 64
-    blocks: int = 3  # ConvLSTM layers
+    """Channels of the hidden state."""
+    blocks: int = 3
+    """Layers of the ConvLSTM."""
 
     def build(self, channels: int, past: int, leads: int) -> PhyDNet:
         return PhyDNet(self, channels, leads)

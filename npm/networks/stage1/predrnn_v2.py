@@ -75,10 +75,15 @@ class PredRNN(Recurrent):
 
 @dataclass(frozen=True)
 class PredRNNConfig(Stage1Config):
+    """PredRNN v2: a recurrent network with two memories."""
+
     kind: Literal["predrnn-v2"] = "predrnn-v2"
     width: int = 128
+    """Channels of each memory."""
     blocks: int = 4
+    """Recurrent layers."""
     kernel: int = 5
+    """The side of the convolutions, which is odd."""
 
     def build(self, channels: int, past: int, leads: int) -> PredRNN:
         return PredRNN(self, channels, leads)

@@ -52,6 +52,8 @@ class InceptionTranslator(nn.Module):
 
 @dataclass(frozen=True)
 class SimVPConfig(EncoderDecoderConfig):
+    """SimVP: Inception modules between an encoder and a decoder."""
+
     kind: Literal["simvp"] = "simvp"
 
     def build(self, channels: int, past: int, leads: int) -> EncoderDecoder:

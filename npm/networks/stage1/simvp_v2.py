@@ -34,6 +34,8 @@ class GatedBlock(STBlock):
 
 @dataclass(frozen=True)
 class SimVPv2Config(EncoderDecoderConfig):
+    """SimVP v2: gated large-kernel attention between an encoder and a decoder."""
+
     kind: Literal["simvp-v2"] = "simvp-v2"
 
     def build(self, channels: int, past: int, leads: int) -> EncoderDecoder:

@@ -90,9 +90,13 @@ class SwinLSTM(Recurrent):
 
 @dataclass(frozen=True)
 class SwinLSTMConfig(Stage1Config):
+    """SwinLSTM: shifted-window attention in a recurrent cell."""
+
     kind: Literal["swinlstm"] = "swinlstm"
     width: int = 128
+    """Channels of the hidden state."""
     blocks: int = 6
+    """Attention blocks in the cell."""
 
     def build(self, channels: int, past: int, leads: int) -> SwinLSTM:
         return SwinLSTM(self, channels, leads)

@@ -13,6 +13,8 @@ from npm.networks.stage1.st_block import STBlock
 
 @dataclass(frozen=True)
 class TAUConfig(EncoderDecoderConfig):
+    """TAU: NPM's blocks, with no day or hour."""
+
     kind: Literal["tau"] = "tau"
 
     def build(self, channels: int, past: int, leads: int) -> EncoderDecoder:

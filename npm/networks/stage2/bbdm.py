@@ -12,18 +12,26 @@ from torch import Tensor
 
 from npm.networks.conditions import TERRAIN_CHANNELS
 from npm.networks.interfaces import ImageStage2, unscale_rain
+from npm.networks.stage2.draws import matched_mean
 from npm.networks.stage2.unet import UNet
 from npm.support.quantities import THRESHOLDS
 
 
 @dataclass(frozen=True)
 class BBDMConfig:
+    """BBDM: diffusion along a Brownian bridge from the image to its rain."""
+
     kind: Literal["bbdm"] = "bbdm"
     width: int = 64
-    blocks: int = 4  # levels of the U-Net
+    """Channels at the finest level."""
+    blocks: int = 4
+    """Levels of the U-Net."""
     sampling_steps: int = 200
+    """Steps along the bridge for one draw."""
     draws: int = 8
-    variance: float = 0.1  # the bridge's, at its middle, is half of this
+    """Draws for each image. Their shares are the chances."""
+    variance: float = 0.25
+    """Twice the bridge's variance at its middle, for rain on a scale from 0 to 1. The default is the authors'."""
 
     def build(self, channels: int) -> "BrownianBridge":
         return BrownianBridge(self, channels)
@@ -47,24 +55,25 @@ class BrownianBridge(ImageStage2):
         """The scaled rain at the bridge's near end: the network gives how far `state` has strayed from it."""
         return state - self.network(torch.cat([state, time.expand_as(state), images, terrain], 1))
 
+    def step_back(self, rain: Tensor, state: Tensor, time: Tensor, earlier: Tensor, noise: Tensor) -> Tensor:
+        """Between the `rain` and the present `state` lies a shorter bridge, of length `time`."""
+        return self.between(rain, state, earlier / time, noise * time.sqrt())
+
     def _draw(self, images: Tensor, terrain: Tensor, random: torch.Generator) -> Tensor:
         state = self.far_end(images)
         for time, earlier in pairwise(
             torch.linspace(1, 0, self.config.sampling_steps + 1, device=state.device)
         ):
             rain = self(state, time, images, terrain).clamp(0, 1)
-            # Between the rain and the present state lies a shorter bridge, of length `time`.
-            noise = torch.randn(state.shape[-2:], generator=random).to(state.device) * time.sqrt()
-            state = self.between(rain, state, earlier / time, noise)
+            noise = torch.randn(state.shape[-2:], generator=random).to(state.device)
+            state = self.step_back(rain, state, time, earlier, noise)
         return state
 
     def rain(self, images: Tensor, terrain: Tensor) -> Tensor:
-        """The draws' median, then their shares at each of `THRESHOLDS`. The same input gives the same draws."""
+        """The draws' matched mean, then their shares at each of `THRESHOLDS`. The same input gives the same draws."""
         random = torch.Generator().manual_seed(0)
         draws = unscale_rain(
-            torch.cat([self._draw(images, terrain, random) for _ in range(self.config.draws)], 1)
+            torch.stack([self._draw(images, terrain, random)[:, 0] for _ in range(self.config.draws)])
         )
-        chances = [(draws >= rate).float().mean(1) for rate in THRESHOLDS]
-        # torch's median is the lower of the two middle draws, which would lean dry.
-        median = (draws.median(1).values - draws.neg().median(1).values) / 2
-        return torch.stack([median, *chances], 1)
+        chances = [(draws >= rate).float().mean(0) for rate in THRESHOLDS]
+        return torch.stack([matched_mean(draws), *chances], 1)

@@ -12,9 +12,13 @@ from npm.networks.layers import ConvUnit, channels_last, depth_to_space, pad_to_
 
 @dataclass(frozen=True)
 class ExceedanceConfig:
+    """The starter's stage 2, which gives the chance of reaching each of a ladder of rates."""
+
     kind: Literal["exceedance"] = "exceedance"
     width: int = 16
-    rates: tuple[float, ...] = (0.25, 1.0, 2.0, 4.0, 8.0, 16.0)  # mm/h: the ladder, one output for each
+    """Channels at the finest level."""
+    rates: tuple[float, ...] = (0.25, 1.0, 2.0, 4.0, 8.0, 16.0)
+    """The ladder, in mm/h. It rises, and includes 1, 4 and 8."""
 
 
 class ExceedanceNetwork(nn.Module):

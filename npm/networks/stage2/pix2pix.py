@@ -13,10 +13,15 @@ from npm.networks.stage2.unet import UNet
 
 @dataclass(frozen=True)
 class Pix2PixConfig:
+    """Pix2Pix: a U-Net with a conditional critic."""
+
     kind: Literal["pix2pix"] = "pix2pix"
     width: int = 64
-    blocks: int = 5  # levels of the U-Net
-    paired_weight: float = 100.0  # of the L1 error
+    """Channels at the finest level."""
+    blocks: int = 5
+    """Levels of the U-Net."""
+    paired_weight: float = 100.0
+    """The weight of the absolute error beside the critic's verdict."""
 
     def build(self, channels: int) -> "Pix2Pix":
         return Pix2Pix(self, channels)

@@ -16,15 +16,25 @@ STRIDE = 4
 
 @dataclass(frozen=True)
 class StegoConfig:
+    """StegoGAN, the paper's stage 2, with its authors' defaults."""
+
     kind: Literal["stegogan"] = "stegogan"
     width: int = 64
+    """Channels of the first layer."""
     blocks: int = 9
-    paired_weight: float = 100.0  # of the MSE against the observed rain; at 0, images and rain are unpaired
+    """Residual blocks in each generator."""
+    paired_weight: float = 100.0
+    """The weight of the squared error against observed rain. At 0, images and rain are unpaired."""
     cycle_weight: float = 10.0
+    """The weight of the error after translating there and back."""
     sparsity_weight: float = 0.2
+    """The weight that keeps the mismatch mask small."""
     matched_weight: float = 3.0
-    split: int = 3  # the blocks that come before the unmatched features; at least one block comes after
-    pool: int = 50  # earlier made images that each critic also judges
+    """The weight that makes the rain agree, outside that mask, with and without the unmatched features."""
+    split: int = 3
+    """The blocks that come before the unmatched features. At least one block comes after them."""
+    pool: int = 50
+    """How many earlier made images each critic also judges."""
 
     def build(self, channels: int) -> "RainGenerator":
         return RainGenerator(self, channels)
