@@ -34,11 +34,16 @@ def _one_phase_of_each_stage(recipe: Recipe, data: TrainingData) -> Sequence[Pha
 
 
 def steps_within(
-    seconds: float, recipe: Recipe, scenes: Sequence[xr.DataTree], borrowed: Collection[int], device: str
+    seconds: float | None,
+    recipe: Recipe,
+    scenes: Sequence[xr.DataTree],
+    borrowed: Collection[int],
+    device: str,
 ) -> dict[str, int]:
     """For each schedule that will run, the steps that fit, judged by a few on a network that is then dropped.
 
     A CPU is charged processor time, so that neither its threads nor its other work change the budget.
+    With no `seconds`, each schedule keeps its own steps.
     """
     fabric = hardware.launch(device, 1)
     clock = time.process_time if fabric.device.type == "cpu" else time.perf_counter
@@ -46,7 +51,10 @@ def steps_within(
     data.check_trainable()
     steps = {}
     for phase in _one_phase_of_each_stage(recipe, data):
-        if phase.stage not in borrowed:
+        schedule = "stage2_schedule" if phase.stage == 2 else "schedule"
+        if phase.stage not in borrowed and seconds is None:
+            steps[schedule] = phase.schedule.steps
+        elif phase.stage not in borrowed and seconds is not None:
             batch = Sampler(
                 phase.windows, phase.sampling, recipe.augmentation, [0], needs_rain=phase.needs_rain
             ).batch(0)
@@ -56,5 +64,5 @@ def steps_within(
                 stepper(batch, 0)
                 times.append(clock() - started)
             each = sorted(times)[len(times) // 2] * _schedules_run(recipe)
-            steps["stage2_schedule" if phase.stage == 2 else "schedule"] = max(1, round(seconds / each))
+            steps[schedule] = max(1, round(seconds / each))
     return steps

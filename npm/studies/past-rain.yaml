@@ -1,6 +1,5 @@
 format_version: 1
 title: Images, past rain, or both, as in the paper's Figure 4
-seconds: 400
 recipes:
   - prediff
 rivals: [npm, npm-radar, observed-persistence, observed-advection]

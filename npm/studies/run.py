@@ -75,7 +75,7 @@ def run_study(
     Returns its scores on the held-back days, and a table with a row for each run, lead and threshold.
     """
     loaded, runs = load_study(study)
-    rivals = [load_model(rival, device) for rival in (*loaded.rivals, *more_rivals)]
+    rivals = [*(load_model(name, device) for name in loaded.rivals), *more_rivals]
     scenes, folder, name = as_scenes(data), Path(output).expanduser(), Path(study).stem
     train_runs(loaded, runs, scenes, folder / "models", device, announce)
     models = [load_folder(folder / "models" / run.label, run.label, device) for run in runs]

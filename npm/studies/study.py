@@ -29,7 +29,7 @@ class Entry(Section):
 class Study(Section):
     format_version: Annotated[PositiveInt, readable_up_to(FORMAT_VERSION)] = FORMAT_VERSION
     title: str = "Study"
-    seconds: PositiveFloat  # of training for each stage of each run
+    seconds: PositiveFloat | None = None  # of training for each stage of each run; else the recipes' steps
     shares: Literal["stage1", "stage2", "nothing"] = "nothing"  # the others borrow this from the first recipe
     recipes: Annotated[list[Entry], Field(min_length=1, max_length=100)]
     rivals: list[str] = Field(["persistence"])  # names, or model folders beside the study

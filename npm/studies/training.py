@@ -55,7 +55,12 @@ def _claim(waiting: dict[Path, Lenders]) -> tuple[Path, AbstractContextManager[o
 
 
 def _train(
-    run: Run, seconds: float, lenders: Lenders, scenes: Sequence[xr.DataTree], folder: Path, device: str
+    run: Run,
+    seconds: float | None,
+    lenders: Lenders,
+    scenes: Sequence[xr.DataTree],
+    folder: Path,
+    device: str,
 ) -> None:
     borrowed = {stage: read_model(lender)[1].checksum for stage, lender in lenders.items()}
     identity = digest(run.recipe.model_dump_json(), seconds, borrowed, list(map(fingerprint, scenes)))

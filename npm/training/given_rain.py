@@ -16,7 +16,7 @@ def given_rain(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The fields of `GivenRain` for one sample."""
     late = random.random() < settings.late_rain
-    half_steps = int(random.integers(2, 2 * LATEST_DELAY + 1) if late else random.integers(2))
+    half_steps = int(random.integers(2, round(2 * LATEST_DELAY) + 1) if late else random.integers(2))
     if np.isnan(_frame(block, view, half_steps)).all():  # the rain has no frames between the images'
         half_steps -= half_steps % 2
     rain = np.stack([_frame(block, view, half_steps + 2 * back) for back in reversed(range(GIVEN_FRAMES))])
