@@ -6,42 +6,17 @@ STEPS takes about seven minutes. `--keep` stores its members, so that a later ru
 """
 
 import argparse
-import hashlib
 import statistics
 import time
-import warnings
-from contextlib import redirect_stdout
-from io import StringIO
 from pathlib import Path
 
 import xarray as xr
+from steps import Steps
 
 import npm
-from npm.support.netcdf import open_netcdf, write_netcdf
-
-with redirect_stdout(StringIO()):  # pysteps prints as it loads, and as it runs
-    from steps import Steps
 
 TEST_DAYS = ("south-america_20191230.nc", "south-america_20191231.nc", "west-africa_20160804.nc")
 TIMED_MEMBERS = 20
-
-
-class QuietSteps(Steps):
-    def __init__(self, members=12, folder=None):
-        super().__init__(members)
-        self.folder = folder
-
-    def forecast(self, past, leads):
-        inputs = past["ir105"].values.tobytes() + f"{self.members} {len(leads)}".encode()
-        kept = self.folder and self.folder / f"{hashlib.sha256(inputs).hexdigest()[:24]}.nc"
-        if kept and kept.exists():
-            with open_netcdf(kept) as stored:
-                return stored.load()
-        with redirect_stdout(StringIO()), warnings.catch_warnings(action="ignore"):
-            result = super().forecast(past, leads)
-        if kept:
-            write_netcdf(result, kept, {name: {"zlib": True, "complevel": 1} for name in result.data_vars})
-        return result
 
 
 def report(label, values, low=None, high=None):
@@ -90,7 +65,7 @@ def speed(corpus, model):
         return time.perf_counter() - started
 
     ours = statistics.median(seconds(model) for _ in range(5))
-    theirs = seconds(QuietSteps(TIMED_MEMBERS))
+    theirs = seconds(Steps(TIMED_MEMBERS))
     report(
         f"{TIMED_MEMBERS} members at 300 x 300: {ours:.2f} s over STEPS' {theirs:.1f}",
         [ours / theirs],
@@ -105,7 +80,7 @@ if __name__ == "__main__":
     parser.add_argument("--keep", type=Path, help="a folder for STEPS' members")
     given = parser.parse_args()
     days = [given.corpus / name for name in TEST_DAYS]
-    scores = npm.verify(days, [given.model, QuietSteps(folder=given.keep)], members=19, progress=True)
+    scores = npm.verify(days, [given.model, Steps(folder=given.keep)], members=19, progress=True)
     print(f"{given.model}, {scores.attrs['forecasts']} forecasts")
     skill(scores)
     speed(given.corpus, given.model)

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import servers
 from typer.testing import CliRunner
 
 import npm
@@ -69,3 +70,9 @@ def short_checks(monkeypatch):
     """Validate and calibrate on little, since in a run of a few steps they would take most of the time."""
     monkeypatch.setattr("npm.training.survey.MAX_WINDOWS", 12)
     monkeypatch.setattr("npm.training.run.VALIDATION_CELLS", 4000)
+
+
+@pytest.fixture
+def no_services(monkeypatch):
+    """Every download goes to a closed port on this machine."""
+    servers.point_at(monkeypatch, servers.closed_port(), keys=False)
