@@ -97,3 +97,11 @@ def test_a_box_is_forecast_from_its_surroundings_and_returned_alone(tmp_path):
 def test_a_forecast_past_the_limit_is_refused_before_any_frame_is_read():
     with pytest.raises(npm.NowcastError, match="fewer hours"):
         npm.forecast(npm.simulate(hours=6, bbox=(-100, -60, 100, 60)), hours=24)
+
+
+@pytest.mark.parametrize("model", ["npm", "seasonal-demo"])
+def test_forecast_cloud_has_no_checkerboard(storms, model):
+    cloud = npm.forecast(storms, NOON, model)["ir105"].values[:, 4:44, 4:60]
+    # What is left after smoothing, averaged over each of the 16 places that a cell can have in a 4 x 4 block.
+    detail = cloud - ndimage.uniform_filter(cloud, (1, 5, 5))
+    assert detail.reshape(6, 10, 4, 14, 4).mean((0, 1, 3)).std() < 0.05  # K

@@ -8,6 +8,7 @@ from torch import Tensor
 from npm.forecasts.amounts import running_totals
 from npm.forecasts.inputs import cut_to, issue_time, model_grid
 from npm.forecasts.run import ModelInputs
+from npm.geo.cells import cell_at
 from npm.geo.grid import Grid
 from npm.networks.conditions import Conditions
 from npm.networks.wind import estimate_wind, mirrored_wind
@@ -79,13 +80,13 @@ def explain(
         raise InputError(f"A total can be explained up to +{trained:g} h, the trained range, not {hours!r}.")
     inputs = ModelInputs(scene)
     box = model_grid(inputs.images, needs)
-    if _cell(box, longitude, latitude) is None:
+    if cell_at(box, longitude, latitude) is None:
         raise InputError(
             f"Longitude {longitude:g}, latitude {latitude:g} lies outside the scene, {box.bounds()}."
         )
     issued = issue_time(inputs.images, time)
     past = inputs.past(nowcaster, issued)
-    row, column = _cell(Grid.of(past), longitude, latitude) or (0, 0)
+    row, column = cell_at(Grid.of(past), longitude, latitude) or (0, 0)
     near = {"y": slice(max(row - REACH, 0), row + REACH), "x": slice(max(column - REACH, 0), column + REACH)}
     given = NetworkInput.build(past.isel(near), architecture, nowcaster.runner.stride)
     row, column = row - near["y"].start, column - near["x"].start
@@ -120,11 +121,6 @@ def explain(
             model=nowcaster.name,
             simulated=int(is_simulated(scene)),
         )
-
-
-def _cell(grid: Grid, longitude: float, latitude: float) -> tuple[int, int] | None:
-    row, column = np.floor(np.array(grid.locate(np.array(longitude), np.array(latitude))) + 0.5 + 1e-9)
-    return (int(row), int(column)) if 0 <= row < grid.ny and 0 <= column < grid.nx else None
 
 
 class _Total:

@@ -12,6 +12,7 @@ import xarray as xr
 from scipy import sparse
 
 from npm.forecasts.amounts import forecast_totals
+from npm.geo.cells import cells_at
 from npm.geo.grid import LONLAT, Grid, transformer
 from npm.totals.overlaps import Overlaps, cell_overlaps
 
@@ -121,18 +122,6 @@ class Footprints:
         left = max(columns.min() - 1, 0)
         window = {"y": slice(bottom, rows.max() + 2), "x": slice(left, columns.max() + 2)}
         return window, Footprints(rows - bottom, columns - left, shares[:, taken])
-
-
-def cells_at(grid: Grid, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row and column of the cell that holds each point, and whether that is on the grid."""
-    row, column = np.floor(np.array(grid.locate(lon, lat)) + 0.5 + 1e-9)
-    return row, column, (row >= 0) & (row < grid.ny) & (column >= 0) & (column < grid.nx)
-
-
-def cell_at(grid: Grid, longitude: float, latitude: float) -> tuple[int, int] | None:
-    """The row and column of the cell that holds a point, or None off the grid."""
-    row, column, inside = cells_at(grid, np.array(longitude), np.array(latitude))
-    return (int(row), int(column)) if inside else None
 
 
 def wettest_cell(forecast: xr.Dataset) -> tuple[float, float]:

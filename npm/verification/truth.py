@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from npm.geo.cells import cells_at
 from npm.geo.grid import Grid
 from npm.geo.regrid import frames_at, sample_frames
 from npm.support.times import HOUR, match_times
 from npm.totals.clock import LONGEST_PERIOD, RainClock
-from npm.totals.footprints import cells_at
 from npm.totals.observed import accumulate, totals_on_grid
 from npm.verification.files import GAUGES
 

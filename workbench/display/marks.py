@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 from shapely.affinity import translate
 
+from npm.geo.cells import cell_at
 from npm.geo.grid import Grid
 from npm.totals import Place
-from npm.totals.footprints import cell_at
 from workbench.display import geography
 
 MAX_PLACES = 2000  # on a page or in a briefing
