@@ -8,13 +8,17 @@ import tiny
 import xarray as xr
 from test_place_odds import Showery
 from typer.testing import CliRunner
+from valley import load, valley_scene
 
 import npm
 from npm.forecasts import sliding
 from npm.forecasts.stacks import forecast_at
 from npm.support.errors import InputError, MissingFrameError, OutputError
 from npm.totals import Place, member_table, totals_table
+from workbench.cases import replay_case
+from workbench.catalogue import Catalogue
 from workbench.cli import app
+from workbench.state import State
 
 FIRST, LAST = "2030-07-15T06:00", "2030-07-15T08:00"
 TIMES = pd.date_range(FIRST, LAST, freq="h")
@@ -119,6 +123,33 @@ def test_totals_read_a_hindcast_or_forecasts_stacked_by_hand(scene):
 
 
 @pytest.mark.slow
+def never_run(*arguments):
+    raise AssertionError("a model was run")
+
+
+def test_a_page_offers_every_issue_time_of_a_hindcast_and_runs_no_model(scene, past, monkeypatch):
+    state = State(Catalogue([past, scene]), time=TIMES[1])
+    assert state.subject.issue_times.equals(TIMES) and "imerg" in state.scene().children
+    still = state.copy(model="persistence").forecast()  # a rival runs on the hindcast's own frames
+    np.testing.assert_array_equal(still["past_ir105"], forecast_at(past, TIMES[1])["past_ir105"])
+    monkeypatch.setattr("npm.forecasts.run.run_nowcaster", never_run)
+    xr.testing.assert_identical(state.forecast(), forecast_at(past, TIMES[1]))
+
+
+@pytest.mark.slow
+def test_a_replay_of_a_hindcast_is_that_of_its_model_and_runs_none(tmp_path, monkeypatch):
+    case, scene = load(tmp_path), valley_scene(kelvin=220)
+    live = replay_case(case, scene, "gpi").table
+    npm.hindcast(scene, end="2030-01-01T09:00", model="gpi", output=tmp_path / "past.zarr")
+    monkeypatch.setattr("npm.forecasts.run.run_nowcaster", never_run)
+    stored = replay_case(case, scene, tmp_path / "past.zarr").table
+    pd.testing.assert_frame_equal(stored[:10], live[:10])
+    assert live["forecast_mm"].gt(0).all() and stored["outcome"][10:].eq("no forecast").all()
+    wider = npm.simulate("2029-12-31T19:00", bbox=(10, 0, 12, 1))
+    with pytest.raises(InputError, match="The hindcast covers 10,0,11,1"):
+        replay_case(case, wider, tmp_path / "past.zarr")
+
+
 def test_verify_gives_a_hindcast_the_scores_of_its_model(scene, past):
     by_hand = stacked([npm.forecast(scene, issued, "advection", 3) for issued in TIMES])
     scores = npm.verify(scene, ["advection", past, by_hand], hours=3)

@@ -21,6 +21,10 @@ _FLAGS = {
     "off": False,
     "0": False,
 }
+_STOP_WAITING = """if (!window.Bokeh?.Panel) {
+  Object.assign(window, {_bokeh_is_initializing: false, _bokeh_is_loading: 0, _bokeh_onload_callbacks: undefined})
+}"""
+_HAVE_SCRIPTS: set[object] = set()  # the kernels whose notebook was sent them
 
 
 def flag(value: object) -> bool:
@@ -61,15 +65,36 @@ def listed(value: object) -> list[str]:
     return [text for item in items if (text := str(item).strip())]
 
 
+def load_scripts(again: bool = True) -> None:
+    """Put the scripts of the live views into this cell's output, so that none comes from the network.
+
+    Parameters
+    ----------
+    again
+        Send them even if an earlier cell did. That cell's output may since have been cleared.
+    """
+    import holoviews as hv
+    import panel as pn
+    from IPython import get_ipython
+    from IPython.display import publish_display_data
+
+    shell = get_ipython()
+    if not hasattr(shell, "kernel") or (shell in _HAVE_SCRIPTS and not again):
+        return
+    _HAVE_SCRIPTS.add(shell)
+    # Offline, the scripts that `import hvplot.xarray` asked for never come, and ours would wait behind them.
+    publish_display_data({"application/javascript": _STOP_WAITING})
+    hv.extension("bokeh", inline=True, logo=False)  # unlike Panel's, it does not assume that those came
+    pn.extension(inline=True)
+
+
 class Live:
     """Dashboards and controls for a running notebook. Switched off, each method gives None."""
 
     def __init__(self, interactive: object) -> None:
         self.on = flag(interactive)
         if self.on:
-            import panel as pn
-
-            pn.extension(inline=True)  # the scripts come with the output, not from the network
+            load_scripts()
 
     def page(self, name: str, state: State) -> Any:
         """One of Explorer, Compare, Replay, DaySwap, Skill and Gallery."""

@@ -14,6 +14,7 @@ import param
 import xarray as xr
 
 import npm
+from npm.forecasts.stacks import forecast_at
 from npm.geo.grid import Grid
 from npm.nowcasters.protocol import Nowcaster, card_of, checksum_of
 from npm.support.errors import InputError, ModelError
@@ -111,7 +112,10 @@ class State(param.Parameterized):
     hour_b: Any = param.Number(None, bounds=(0, 24), inclusive_bounds=(True, False), doc="UTC")
     scores = param.String(doc="The scores that the Skill page shows.")
     score: Any = param.Selector(objects=["csi", "pod", "far", "bias"])
-    topic: Any = param.Selector(objects=["rates", "totals"], doc="Which charts the Skill page shows.")
+    scored = param.String(doc="The model that the Skill page picks out.")
+    topic: Any = param.Selector(
+        objects=["rates", "totals", "where", "maps"], doc="What the Skill page shows."
+    )
     area: Any = param.Number(
         None, bounds=(0, None), doc="The km2 over which the Skill page's totals are means."
     )
@@ -255,6 +259,8 @@ class State(param.Parameterized):
         return self.cached(("influence", mark.longitude, mark.latitude), explain)
 
     def forecast(self) -> xr.Dataset:
+        if self.model_name == SAVED and self.subject.hindcast is not None:
+            return self.cached("forecast", partial(forecast_at, self.subject.hindcast, self.issued))
         if self.model_name == SAVED and self.subject.saved is not None:
             return self.subject.saved
         return self.cached("forecast", self.run)

@@ -9,6 +9,7 @@ import xarray as xr
 
 import npm
 from npm.csv_files import write_csv
+from npm.forecasts.stored_model import model_or_hindcast
 from npm.nowcasters.protocol import name_of
 from npm.nowcasters.registry import ModelLike
 from npm.scenes.scene import rain_of
@@ -48,6 +49,7 @@ class CaseStudy:
     ) -> None:
         case = load_case(case)
         self.issued = chosen_issue_time(case.issue_times, case.issue_time if time is None else time)
+        model = model_or_hindcast(model)
         self.model = npm.load_model(model)
         self._model_as_given = model
         self.scene: xr.DataTree = open_case(case, fetch=fetch, progress=True)

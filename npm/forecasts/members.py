@@ -100,7 +100,7 @@ def with_lead_axis(forecast: xr.Dataset) -> xr.Dataset:
     by_lead = [
         name
         for name, data in forecast.data_vars.items()
-        if set(data.dims) <= {"member", "threshold", "y", "x"}
+        if set(data.dims) <= {"init_time", "member", "threshold", "y", "x"}
     ]
     restored = forecast[by_lead].expand_dims("lead").transpose(..., "lead", "y", "x")
     return forecast.drop_vars([*by_lead, "lead"]).assign(restored)

@@ -12,6 +12,7 @@ from npm.forecasts.inputs import MAX_MODEL_CELLS, cut_to, input_frames, issue_ti
 from npm.forecasts.layout import aligned, laid_out
 from npm.forecasts.members import check_members, draw_members
 from npm.forecasts.past_rain import rain_input_name, with_past_rain
+from npm.forecasts.stored_model import StoredModel
 from npm.forecasts.unseen import holes_note, with_unseen
 from npm.geo.grid import Grid
 from npm.geo.terrain import FINE, terrain
@@ -158,6 +159,8 @@ class ModelInputs:
     ) -> xr.Dataset:
         """The forecast for the scene's box, on the model's grid."""
         needs = needs_of(nowcaster)
+        if isinstance(nowcaster, StoredModel):
+            return nowcaster.look_up(issued, hours, model_grid(self.images, needs))
         leads = needs.leads(hours)
         check_size(model_grid(images_of(self._wide), needs), len(leads))
         past = self.past(nowcaster, issued, fill_gaps=fill_gaps)
@@ -168,6 +171,8 @@ class ModelInputs:
         if needs.resolution < FINE:
             result.attrs["terrain"] = terrain(Grid.of(past)).attrs["source"]
         simulated = is_simulated(self._wide) or bool(result.attrs.get("simulated"))
+        if simulated:  # a field that is taken out of the forecast keeps its coordinates, and so this mark
+            result = result.assign_coords(init_time=result["init_time"].assign_attrs(simulated=1))
         return result.assign_attrs(
             title="Simulated rain forecast" if simulated else "Rain forecast",
             inputs=str(self.images.attrs.get("source", "unknown")),

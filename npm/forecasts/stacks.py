@@ -7,8 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from npm.geo.grid import Grid
-from npm.nowcasters.protocol import Fitted, Nowcaster, needs_of
+from npm.nowcasters.protocol import Fitted, Needs, Nowcaster, needs_of
 from npm.support.errors import InputError, MissingFrameError
+from npm.support.quantities import CHANNELS
 from npm.support.times import HOUR, TimeLike, format_time, match_times, parse_time
 
 # Attributes of a forecast that change with its issue time. In a hindcast they are coordinates.
@@ -71,6 +72,16 @@ def each_forecast(forecast: xr.Dataset) -> Iterator[xr.Dataset]:
     stack = as_stack(forecast)
     for index in range(stack.sizes["init_time"]):
         yield _loaded(stack, index)
+
+
+def needs_of_stack(stack: xr.Dataset) -> Needs:
+    """What its model was handed, as far as the forecasts show."""
+    return Needs(
+        channels=tuple(name for name in CHANNELS if f"past_{name}" in stack),
+        resolution=Grid.of(stack).resolution,
+        past_rain=bool({"reference", "rain_input"} & set(stack.attrs)),
+        reference=bool(stack.attrs.get("reference")),
+    )
 
 
 def learnt_from(model: Nowcaster, issued: pd.Timestamp, hours: float, grid: Grid, simulated: bool) -> bool:

@@ -40,7 +40,7 @@ def read_areas(path: Path, name_field: str | None = None, layer: str | None = No
         raise InputError(
             f"The coordinates in {path} do not fit its CRS, {table.crs.name}. Save it with the right one."
         )
-    return list(map(Place, names, _mended(shapes.to_numpy())))
+    return list(map(Place, names, mended(shapes.to_numpy())))
 
 
 def _read(path: Path, name_field: str | None, layer: str | None) -> Any:
@@ -142,7 +142,7 @@ def _unwrapped(shape: shapely.Geometry | None, which: str) -> shapely.Geometry:
     raise InputError(f"{which} is a {shape.geom_type}. Each feature must be a polygon or a single point.")
 
 
-def _mended(shapes: np.ndarray) -> np.ndarray:
+def mended(shapes: np.ndarray) -> np.ndarray:
     """Valid shapes. An outline that jumps from 180 to -180 degrees crosses that line; it does not circle the Earth."""
     shapes = shapes.copy()
     west, _, east, _ = shapely.bounds(shapes).T

@@ -40,7 +40,7 @@ def read_places(path: PathLike, name_field: str | None = None, layer: str | None
         )
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    return _numbered(places)
+    return numbered(places)
 
 
 def places_from(given: PathLike | Sequence[Place] | None) -> list[Place]:
@@ -48,7 +48,7 @@ def places_from(given: PathLike | Sequence[Place] | None) -> list[Place]:
     return read_places(given) if isinstance(given, str | os.PathLike) else list(given or [])
 
 
-def _numbered(places: list[Place]) -> list[Place]:
+def numbered(places: list[Place]) -> list[Place]:
     """The second "Kano" becomes "Kano (2)", or the next such name that no place has."""
     taken = {place.name for place in places}
     if len(taken) == len(places):

@@ -13,7 +13,7 @@ from npm.forecasts.stacks import each_forecast
 from npm.geo.grid import Grid
 from npm.support.errors import InputError, LimitError
 from npm.support.numbers import positive_values
-from npm.support.times import HOUR
+from npm.support.times import HOUR, STAMP
 from npm.totals.footprints import Footprints, Place, areas_km2, shapes_of
 from npm.totals.observed import observed_totals
 from npm.totals.odds import MEMBERS, member_count, member_totals, odds_at
@@ -195,10 +195,10 @@ def _names(places: Sequence[Place]) -> pd.Index:
 def _origin(forecast: xr.Dataset, repeats: int) -> dict[str, object]:
     """The columns that say when a row is for and where it came from, for `repeats` runs through the leads."""
     issued = pd.Timestamp(forecast["init_time"].values[()])
-    valid_times = (issued + forecast.indexes["lead"]).strftime("%Y-%m-%dT%H:%MZ")
+    valid_times = (issued + forecast.indexes["lead"]).strftime(STAMP)
     return {
         "valid_time": valid_times[np.tile(np.arange(len(valid_times)), repeats)],
-        "issue_time": f"{issued:%Y-%m-%dT%H:%MZ}",
+        "issue_time": issued.strftime(STAMP),
         "model": forecast.attrs["model"],
         "simulated": int(forecast.attrs.get("simulated", 0)),
     }

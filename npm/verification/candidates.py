@@ -13,12 +13,12 @@ from dask.base import tokenize
 from npm.forecasts.files import is_forecast, open_forecast
 from npm.forecasts.inputs import complete_issue_times, model_grid
 from npm.forecasts.run import ModelInputs
-from npm.forecasts.stacks import as_stack, forecast_at, learnt_from
+from npm.forecasts.stacks import as_stack, forecast_at, learnt_from, needs_of_stack
 from npm.geo.grid import Grid
 from npm.nowcasters.protocol import Needs, Nowcaster, RainEstimator, card_of, checksum_of, name_of, needs_of
 from npm.nowcasters.registry import MODEL_NAMES, ModelLike, load_model
 from npm.support.errors import InputError
-from npm.support.quantities import CHANNELS, variable_attrs
+from npm.support.quantities import variable_attrs
 from npm.support.times import HOUR
 
 Given = ModelLike | xr.Dataset
@@ -95,13 +95,7 @@ class StoredForecasts:
 
     @property
     def needs(self) -> Needs:
-        """What its model was handed, as far as the forecasts show."""
-        return Needs(
-            channels=tuple(name for name in CHANNELS if f"past_{name}" in self.stack),
-            resolution=Grid.of(self.stack).resolution,
-            past_rain=bool({"reference", "rain_input"} & set(self.stack.attrs)),
-            reference=bool(self.stack.attrs.get("reference")),
-        )
+        return needs_of_stack(self.stack)
 
     def fingerprint(self) -> str:
         return tokenize(self.stack)

@@ -63,6 +63,7 @@ def marked(
         flattered=("model", flattered),
         overlaps_training=("model", overlaps),
         model_checksum=("model", [model.checksum for model in models]),
+        model=scores["model"].assign_attrs(simulated=int(first_plan.simulated)),  # it stays on a lone score
     ).assign_attrs(
         title="Simulated verification" if first_plan.simulated else "Verification",
         format_version=FORMAT_VERSION,

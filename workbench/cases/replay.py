@@ -7,6 +7,7 @@ import pandas as pd
 
 from npm.csv_files import write_csv
 from npm.support.files import PathLike
+from npm.support.times import STAMP
 from workbench.cases.case import Case
 from workbench.cases.warnings import verdict
 from workbench.display import captions
@@ -66,13 +67,19 @@ class Replay:
     def tables(self) -> dict[str, pd.DataFrame]:
         """What `save` writes, by the name of the file."""
         labels = {
+            "case": self.case.name,
             "warning_mm": self.case.warning_mm,
             "warning_chance": self.case.warning_chance,
             "model": self.model,
             "simulated": int(self.case.simulated),
             "notes": self.notes,
         }
-        return {"replay.csv": self.table.assign(**labels), "warnings.csv": self.warnings.assign(**labels)}
+        return {
+            "replay.csv": self.table.assign(issue_time=self.table["issued"].dt.strftime(STAMP), **labels),
+            "warnings.csv": self.warnings.assign(
+                issue_time=self.warnings["window_start"].dt.strftime(STAMP), **labels
+            ),
+        }
 
     def save(self, folder: PathLike) -> None:
         for name, table in self.tables().items():

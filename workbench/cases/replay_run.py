@@ -10,6 +10,7 @@ import xarray as xr
 import npm
 from npm.forecasts.inputs import complete_issue_times, model_grid
 from npm.forecasts.members import has_members
+from npm.forecasts.stored_model import model_or_hindcast
 from npm.geo.regrid import MIN_COVERAGE, regrid_values
 from npm.nowcasters.protocol import name_of, needs_of
 from npm.nowcasters.registry import ModelLike
@@ -48,6 +49,7 @@ class ReplayRun:
 
     def __init__(self, case: Case, scene: xr.DataTree, model: ModelLike) -> None:
         self.case, self.scene = labelled(case, scene), scene
+        model = model_or_hindcast(model)
         self.nowcaster = npm.load_model(model)
         self.grid = model_grid(images_of(scene), needs_of(self.nowcaster))
         self.truths = tuple(layers.truths_of(scene))
@@ -190,7 +192,7 @@ def replay_case(
         The case's data, if it is already open.
     model
         With a name or a folder, results are kept in the cache, and used again while the data, the weights
-        and the places stay the same.
+        and the places stay the same. A hindcast's .zarr folder is read, and no model is run.
     """
     case = load_case(case)
     return ReplayRun(case, open_case(case) if scene is None else scene, model).finish(progress)

@@ -12,6 +12,7 @@ from typing import TypeVar
 import xarray as xr
 
 import npm
+from npm.forecasts.stored_model import model_or_hindcast
 from npm.nowcasters.protocol import Nowcaster, name_of
 from npm.nowcasters.registry import MODEL_NAMES, MODELS_FOLDER, ModelLike
 from npm.scenes.scene import BoxLike
@@ -67,14 +68,17 @@ def _offered_scores(given: Iterable[Input]) -> dict[str, Path | xr.Dataset]:
     return _by_name([*own, *STARTER_SCORES.items()])
 
 
-def _own_subjects(inputs: Iterable[Input], bbox: BoxLike | None, time: TimeLike | None) -> list[Subject]:
+def _own_subjects(inputs: Sequence[Input], bbox: BoxLike | None, time: TimeLike | None) -> list[Subject]:
     found: list[Subject] = []
     files: list[PathLike] = []
+    scenes = [given for given in inputs if isinstance(given, xr.DataTree)]
     for given in inputs:
         if isinstance(given, xr.DataTree):
+            if "images" not in given.children and any(isinstance(other, xr.Dataset) for other in inputs):
+                continue  # it is only the truth for a forecast
             found.append(subjects.of_scene(given, title="Your scene", time=time))
         elif isinstance(given, xr.Dataset):
-            found.append(subjects.of_forecast(subjects.one_forecast(given, time)))
+            found.append(subjects.of_forecast(given, rain=scenes, time=time))
         elif isinstance(given, Case) or is_case(given):
             found.append(subjects.of_case(load_case(given)))
         else:
@@ -91,7 +95,7 @@ def _with_shipped_cases(own: Sequence[Subject]) -> dict[str, Subject]:
 
 def _offered_models(models: Sequence[ModelLike]) -> dict[str, ModelLike]:
     """A folder stays a path, so that weights that are trained again are read again."""
-    own = [(name_of(npm.load_model(model)), model) for model in models]
+    own = [(name_of(npm.load_model(model)), model) for model in map(model_or_hindcast, models)]
     taken = {name for name, _ in own}
     return _by_name([*own, *((name, name) for name in MODEL_NAMES if name not in taken)])
 

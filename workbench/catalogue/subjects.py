@@ -12,6 +12,7 @@ import xarray as xr
 import npm
 from npm.forecasts.files import is_forecast
 from npm.forecasts.inputs import complete_issue_times, issue_time
+from npm.forecasts.members import with_lead_axis
 from npm.forecasts.stacks import as_stack, forecast_at, is_stack
 from npm.geo.grid import Grid
 from npm.geo.regrid import frames_at
@@ -37,7 +38,8 @@ class Subject:
     issue_times: pd.DatetimeIndex
     default_time: pd.Timestamp
     case: Case | None = None
-    saved: xr.Dataset | None = None
+    saved: xr.Dataset | None = None  # a stored forecast; of a hindcast, that from `default_time`
+    hindcast: xr.Dataset | None = None
 
     @cached_property
     def grid(self) -> Grid:
@@ -100,20 +102,40 @@ def one_forecast(saved: xr.Dataset, time: TimeLike | None = None) -> xr.Dataset:
     return forecast_at(saved, as_stack(saved).indexes["init_time"][-1] if time is None else time)
 
 
-def of_forecast(forecast: xr.Dataset, name: str = "forecast", rain: Sequence[xr.DataTree] = ()) -> Subject:
-    """Other models run on the forecast's own input frames. Truth comes from those of `rain` that cover it."""
-    issued, simulated = captions.issued(forecast), captions.is_simulated(forecast)
+def _input_frames(stack: xr.Dataset) -> xr.Dataset:
+    """The images that the forecasts of a stack were made from, each once. They stay lazy if the stack is."""
+    stamps = np.add.outer(stack["init_time"].values, stack["past"].values)
+    times, first = np.unique(stamps, return_index=True)
+    issue, past = (xr.Variable("time", index) for index in np.unravel_index(first, stamps.shape))
     frames = {
-        key: (("time", "y", "x"), forecast[f"past_{key}"].values) for key in layers.channels_of(forecast)
+        key: stack[f"past_{key}"].variable.isel(init_time=issue, past=past)
+        for key in layers.channels_of(stack)
     }
-    coords = {"time": (issued + forecast.indexes["past"]).rename("time"), **Grid.of(forecast).coords()}
-    label = {"simulated": int(simulated)}
-    images = xr.Dataset(frames, coords, {"source": forecast.attrs.get("inputs", "unknown"), **label})
-    scene = xr.DataTree.from_dict(
-        {"/": xr.Dataset(attrs=label), "images": images, **_truths_for(forecast, rain)}
+    attrs = {"source": stack.attrs.get("inputs", "unknown"), "simulated": int(captions.is_simulated(stack))}
+    return xr.Dataset(frames, {"time": times, **Grid.of(stack).coords()}, attrs)
+
+
+def of_forecast(
+    saved: xr.Dataset, name: str = "forecast", rain: Sequence[xr.DataTree] = (), time: TimeLike | None = None
+) -> Subject:
+    """A forecast, or a hindcast that opens on `time`.
+
+    Other models run on its own input frames. Truth comes from those of `rain` that cover it.
+    """
+    saved = with_lead_axis(saved)
+    forecast, stack = one_forecast(saved, time), as_stack(saved)
+    simulated = captions.is_simulated(forecast)
+    root = xr.Dataset(attrs={"simulated": int(simulated)})
+    scene = xr.DataTree.from_dict({"/": root, "images": _input_frames(stack), **_truths_for(forecast, rain)})
+    return Subject(
+        name,
+        f"{name} (simulated)" if simulated else name,
+        lambda: scene,
+        stack.indexes["init_time"],
+        captions.issued(forecast),
+        saved=forecast,
+        hindcast=stack if is_stack(saved) else None,
     )
-    title = f"{name} (simulated)" if simulated else name
-    return Subject(name, title, lambda: scene, pd.DatetimeIndex([issued]), issued, saved=forecast)
 
 
 def kind_of(path: PathLike) -> str:
@@ -145,7 +167,7 @@ def of_files(
     scenes = npm.open_scenes(data, bbox) if data else []
     # A scene of images holds only the rain of its own region, and a forecast may be of another.
     rain = open_rain(data, bbox) if data and saved else []
-    subjects = [of_forecast(one_forecast(npm.open_forecast(path), time), path.name, rain) for path in saved]
+    subjects = [of_forecast(npm.open_forecast(path), path.name, rain, time) for path in saved]
     regions = [scene for scene in scenes if "images" in scene.children or not saved]
     for number, scene in enumerate(regions, 1):
         title = "Your files" if len(regions) == 1 else f"Your files: {describe(scene)}"

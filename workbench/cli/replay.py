@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-CaseModel = Annotated[str | None, typer.Option(help="For a case: a name or a model folder. [default: npm]")]
+CaseModel = Annotated[
+    str | None, typer.Option(help="For a case: a name, a model folder or a hindcast. [default: npm]")
+]
 CaseTime = Annotated[
     str | None, typer.Option(help="For a case or a hindcast: the issue time. [default: the case's own]")
 ]

@@ -33,7 +33,9 @@ def serve(
     port: Port = 5006,
     model: Annotated[
         list[str] | None,
-        typer.Option(help="A name or a model folder to offer; the first is the default. May be repeated."),
+        typer.Option(
+            help="A name, a model folder or a hindcast to offer; the first is the default. Repeatable."
+        ),
     ] = None,
     time: Annotated[
         str | None,

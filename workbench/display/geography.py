@@ -98,19 +98,28 @@ def aspect(grid: Grid, zoom: Zoom | None = None) -> float:
 
 
 @lru_cache(maxsize=16)
-def projection(grid: Grid) -> tuple[ccrs.Projection, float]:
-    """The map's projection, and what to add to its x to get the grid's.
-
-    A geographic map is centred on itself, so that it may cross 180 degrees.
-    """
+def projection(grid: Grid) -> ccrs.Projection:
+    """The map's projection. Its x and y are the grid's, so on a geographic map they are longitude and latitude."""
     left, right, bottom, top = extent(grid)
-    if grid.geographic:
-        return ccrs.PlateCarree(central_longitude=(left + right) / 2), (left + right) / 2
-    native = ccrs.Projection(grid.crs)
-    margin = max(right - left, top - bottom)
-    native.bounds = (left - margin, right + margin, bottom - margin, top + margin)
-    native.threshold = margin / 1000
-    return native, 0.0
+    if not grid.geographic:
+        margin = max(right - left, top - bottom)
+        return _bounded(
+            grid.crs, (left - margin, right + margin, bottom - margin, top + margin), margin / 1000
+        )
+    if left >= -180 and right <= 180:
+        return ccrs.PlateCarree()
+    # Across 180 degrees it is centred on itself. The false easting keeps its x equal to the longitude.
+    middle = (left + right) / 2
+    degree = math.radians(ccrs.WGS84_SEMIMAJOR_AXIS)
+    definition = f"+proj=eqc +ellps=WGS84 +lon_0={middle} +x_0={middle * degree} +to_meter={degree} +type=crs"
+    return _bounded(definition, (middle - 180, middle + 180, -90, 90), 0.5)
+
+
+def _bounded(definition: str, bounds: Zoom, threshold: float) -> ccrs.Projection:
+    bounded = ccrs.Projection(definition)
+    bounded.bounds = bounds
+    bounded.threshold = threshold
+    return bounded
 
 
 def to_map(grid: Grid, longitude: np.ndarray | float, latitude: np.ndarray | float) -> np.ndarray:
@@ -122,6 +131,12 @@ def to_map(grid: Grid, longitude: np.ndarray | float, latitude: np.ndarray | flo
 def joined(lines: list[np.ndarray]) -> np.ndarray:
     """Many lines as one, parted by rows of NaN."""
     return np.vstack([row for line in lines for row in (line, [np.nan, np.nan])] or [np.empty((0, 2))])
+
+
+def parted(points: np.ndarray) -> list[np.ndarray]:
+    """The lines that `joined` made one."""
+    pieces = np.split(points, np.flatnonzero(np.isnan(points[:, 0])))
+    return [line for piece in pieces if len(line := piece[~np.isnan(piece[:, 0])])]
 
 
 def coverage_edge(values: np.ndarray, grid: Grid) -> np.ndarray:

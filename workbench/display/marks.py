@@ -47,7 +47,7 @@ class Mark:
     def of(cls, place: Place) -> "Mark":
         """A gauge or an area from the user's file."""
         inside = place.shape.representative_point()
-        if not place.shape.area:
+        if not place.shape.length:
             return cls.around(place.name, inside.x, inside.y)
         return cls(place, inside.x, inside.y, f"the mean over {place.area_km2:,.0f} km²", outlined=True)
 
@@ -72,7 +72,10 @@ def visible(marks: Sequence[Mark], grid: Grid) -> list[Mark]:
 
 def outlines(marks: Sequence[Mark], grid: Grid) -> np.ndarray:
     """(point, 2): the edges of the outlined marks in the grid's units, with rows of NaN between them."""
-    edges = [_on_map(mark.place.shape.boundary, grid) for mark in marks if mark.outlined]
+    shapes = [mark.place.shape for mark in marks if mark.outlined]
+    edges = [
+        _on_map(shape.boundary if shape.area else shape, grid) for shape in shapes
+    ]  # a river is its own edge
     lines = shapely.get_parts(shapely.get_parts(np.array(edges, object)))
     simplified = shapely.simplify(lines, grid.resolution / 10)
     return geography.joined(

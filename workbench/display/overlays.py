@@ -23,12 +23,11 @@ class Overlays(NamedTuple):
 def _project(lines: list[np.ndarray], grid: Grid) -> np.ndarray:
     if not lines:
         return np.empty((0, 2), "f4")
-    projection, shift = geography.projection(grid)
     # As points, which is far quicker than as paths; the outlines are already cut to the map.
     numbers = np.repeat(np.arange(len(lines)), list(map(len, lines)))
     points = gv.Points((*np.vstack(lines).T, numbers), vdims="line", crs=ccrs.PlateCarree())
-    x, y, line = project_points(points, projection=projection).array().T
-    parts = np.split(np.column_stack([x + shift, y]), np.flatnonzero(np.diff(line)) + 1)
+    x, y, line = project_points(points, projection=geography.projection(grid)).array().T
+    parts = np.split(np.column_stack([x, y]), np.flatnonzero(np.diff(line)) + 1)
     return geography.joined(parts).astype("f4")
 
 

@@ -1,6 +1,6 @@
 """The fixed colour scales. Lightness runs one way along rain's, so it reads with any colour vision."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
@@ -10,6 +10,7 @@ MISSING = 255  # the code of a cell with no data; it is drawn hatched
 INK, MUTED, RULE, ACCENT, WARM = "#14213d", "#5b677d", "#dde3ec", "#1d5fd1", "#d55e00"
 COAST, BORDER, LAND, MISSING_FILL, MISSING_HATCH = "#33415c", "#7d8799", "#8a7b57", "#e1e4ea", "#aab2c0"
 FONT = "Helvetica, Arial, sans-serif"
+FAINT = "#c5ccd8"  # the lines of the models that a crowded chart does not pick out
 SHADE = "#dbe3f0"
 AREA = "#8c1d6b"  # the outlines of the user's basins
 UNSEEN = "#a3772b"  # the dots over cells that weather from outside the images can reach
@@ -31,6 +32,7 @@ class Scale:
     names: tuple[str, ...] = ()  # of the classes, if they are categories
     digits: int = 1
     see_through: int | None = None  # the class, if any, that is drawn as the cloud behind it, in grey
+    label: str = field(default="Difference", compare=False)  # what a figure's legend calls it
 
     @property
     def codes_per_class(self) -> int:
@@ -124,21 +126,31 @@ _LOW_CLOUD = (
 _DRIER = ("#7f3b08", "#b96a14", "#eca94f", "#fde3bd")
 _WETTER = ("#d3e5f3", "#8dbbdd", "#3f82bd", "#15457f")
 
-RAIN = Scale("mm/h", (0, 0.2, 0.5, 1, 2, 4, 8, 16, 32, 64, 128), _WET)
-TOTAL = Scale("mm", (0, 1, 2, 5, 10, 20, 40, 80, 160, 320, 640), _WET)
+RAIN = Scale("mm/h", (0, 0.2, 0.5, 1, 2, 4, 8, 16, 32, 64, 128), _WET, label="Rain rate")
+BAND_RAIN = Scale("mm/h", (0, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 4, 8, 16), _WET, label="Mean rain rate")
+TOTAL = Scale("mm", (0, 1, 2, 5, 10, 20, 40, 80, 160, 320, 640), _WET, label="Rain")
 CHANCE = Scale(
     "%",
     (0, 5, 10, 20, 30, 50, 70, 90, 100),
     ("#ffffff", "#fdeee2", "#fcd0c3", "#faa5b7", "#f468a1", "#cf2890", "#8c0a7c", "#49006a"),
     digits=0,
+    label="Chance",
 )
-INFRARED = Scale("K", tuple(range(180, 321, 10)), _COLD_TOPS + _LOW_CLOUD, smooth=True, digits=0)
+INFRARED = Scale(
+    "K",
+    tuple(range(180, 321, 10)),
+    _COLD_TOPS + _LOW_CLOUD,
+    smooth=True,
+    digits=0,
+    label="Brightness temperature",
+)
 VAPOUR = Scale(
     "K",
     tuple(range(190, 281, 10)),
     (*_COLD_TOPS[1:], "#a9cbe6", "#5f93c4", "#34608f", "#223f63", "#16263d"),
     smooth=True,
     digits=0,
+    label="Brightness temperature",
 )
 RAIN_CHANGE = Scale(
     "mm/h", (-64, -8, -4, -1, -0.2, 0.2, 1, 4, 8, 64), (*_DRIER, "#ffffff", *_WETTER), digits=2
@@ -154,6 +166,7 @@ INFLUENCE = Scale(
     (*_WETTER[:0:-1], "#ffffff", "#fed976", "#fd8d3c", "#e31a1c", "#800026"),
     digits=0,
     see_through=3,
+    label="Influence",
 )
 CHANGE_OF = {RAIN: RAIN_CHANGE, TOTAL: TOTAL_CHANGE, CHANCE: CHANCE_CHANGE, INFRARED: CLOUD_CHANGE}
 OUTCOME = Scale(
@@ -161,4 +174,13 @@ OUTCOME = Scale(
     (0, 1, 2, 3, 4),
     ("#ffffff", "#15457f", "#e69f00", "#8fc7ee"),
     names=("dry", "hit", "miss", "false alarm"),
+    label="Outcome",
+)
+SKILL = Scale("", (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 1), ("#fffbe0", *_WET[1:8]), digits=2, label="CSI")
+BIAS = Scale(
+    "",
+    (0, 0.12, 0.25, 0.5, 0.8, 1.25, 2, 4, 8, 16),
+    (*_DRIER, "#ffffff", *_WETTER),
+    digits=2,
+    label="Forecast over observed",
 )

@@ -1,16 +1,29 @@
 """Sheets of charts, with matplotlib."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from workbench.cases import Replay
+from workbench.display.charts.breakdowns import breakdown_charts
 from workbench.display.charts.chart import Chart, Line
 from workbench.display.charts.odds import at_area, totals_charts
-from workbench.display.charts.skill import by_lead, cloud_charts, has_rain, skill_charts, skill_subtitle
+from workbench.display.charts.skill import (
+    best_first,
+    by_lead,
+    cloud_charts,
+    has_rain,
+    picked_out,
+    skill_charts,
+    skill_subtitle,
+)
 from workbench.display.scales import INK, MUTED, SHADE
+from workbench.fields.score_maps import score_atlas
+from workbench.figures.atlas import atlas_sheet
 from workbench.figures.sheet import Sheet, set_title
 
 MAX_ROWS = 8
@@ -25,7 +38,10 @@ def _draw_line(axes: Axes, line: Line, rank: int) -> None:
     for band in line.bands():
         axes.fill(*band.T, color=line.colour, alpha=0.13, linewidth=0)
     style = {"color": line.colour, "linewidth": 1.8, "markersize": 3.5, "zorder": 20 - rank}
-    axes.plot(x, y, "o--" if line.dashed else "o-", label=line.name, **style)  # type: ignore[arg-type]
+    if line.faint:
+        style |= {"linewidth": 1, "markersize": 2, "zorder": 1.5}
+    label = "The other models" if line.faint else line.name
+    axes.plot(x, y, "o--" if line.dashed else "o-", label=label, **style)  # type: ignore[arg-type]
 
 
 def _draw(axes: Axes, chart: Chart) -> None:
@@ -43,13 +59,14 @@ def _draw(axes: Axes, chart: Chart) -> None:
     for rank, line in enumerate(chart.drawn):
         if chart.bars:
             places, width = chart.bar_places(rank)
-            axes.bar(
-                places, np.asarray(line.y), 0.9 * width, color=line.colour, alpha=0.5 if line.dashed else 1
-            )
+            style: dict[str, Any] = {"color": line.colour, "alpha": 0.5 if line.dashed else 1}
+            axes.bar(places, np.asarray(line.y), 0.9 * width, label=line.name, **style)
         else:
             _draw_line(axes, line, rank)
     across, up = chart.limits()
-    axes.set_xticks([place for place, _ in chart.ticks], [label for _, label in chart.ticks])
+    axes.set_xticks(
+        [place for place, _ in chart.ticks], [label for _, label in chart.ticks], parse_math=False
+    )
     axes.set(xlim=across, ylim=up, xlabel=chart.x_label)
     axes.ticklabel_format(axis="y", useOffset=False)
 
@@ -58,8 +75,11 @@ def chart_sheet(rows: Sequence[Sequence[Chart]], title: str, subtitle: str, foot
     row_inches = {1: 3.4, 2: 2.8}.get(len(rows), 2.3)
     sheet = Sheet(title, subtitle, footnote, 0.4 + len(rows) * row_inches)
     for row, row_of_axes in zip(rows, sheet.charts(len(rows), len(rows[0])), strict=True):
-        for chart, axes in zip(row, row_of_axes, strict=True):
-            _draw(axes, chart)
+        for chart, axes in zip_longest(row, row_of_axes):
+            if chart is None:  # the last row may be short
+                axes.remove()
+            else:
+                _draw(axes, chart)
     sheet.legend_below()
     return sheet
 
@@ -70,27 +90,169 @@ def _scores_sheet(scores: xr.Dataset, charts: Sequence[Chart], across: int, note
     return chart_sheet(rows, scores.attrs["title"], skill_subtitle(scores), footnote)
 
 
-def skill_figure(scores: xr.Dataset, threshold: float = 1.0, score: str = "csi") -> Sheet:
-    """Scores by lead, by month and by scale, and reliability. With no observed rain, the clouds' error."""
-    return _scores_sheet(scores, skill_charts(scores, threshold, score), 2 if has_rain(scores) else 3)
+def skill_figure(
+    scores: xr.Dataset, threshold: float = 1.0, score: str = "csi", model: str | None = None
+) -> Sheet:
+    """Scores by lead, by month and by scale, and reliability. With no observed rain, the clouds' error.
+
+    Parameters
+    ----------
+    scores
+        From `npm.verify`, or `npm.verification.files.open_scores`.
+    threshold
+        In mm/h. The nearest that was scored is drawn.
+    score
+        "csi", "pod", "far" or "bias".
+    model
+        Of more than seven models, the best four have colours and the others are grey. This one is black.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> scene = npm.simulate(hours=8, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["persistence", "gpi"], hours=2)
+    >>> figure = figures.skill_figure(scores, threshold=4)
+    """
+    charts = skill_charts(picked_out(scores, model), threshold, score)
+    return _scores_sheet(scores, charts, 2 if has_rain(scores) else 3)
 
 
-def totals_skill_figure(scores: xr.Dataset, area: float | None = None) -> Sheet:
-    """CRPS, rank histograms and the reliability of totals, over the square nearest `area` km2."""
+def totals_skill_figure(scores: xr.Dataset, area: float | None = None, model: str | None = None) -> Sheet:
+    """CRPS, rank histograms and the reliability of totals, over the square nearest `area`.
+
+    Parameters
+    ----------
+    scores
+        From `npm.verify`, or `npm.verification.files.open_scores`.
+    area
+        In km2; by default a square of five cells.
+    model
+        Of more than seven models, the best four have colours and the others are grey. This one is black.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> scene = npm.simulate(hours=8, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["persistence", "gpi"], hours=2)
+    >>> figure = figures.totals_skill_figure(scores)
+    """
     note = f"The top row is of means over {float(at_area(scores, area)['area']):,.0f} km²."
-    return _scores_sheet(scores, totals_charts(scores, area), 3, note)
+    return _scores_sheet(scores, totals_charts(picked_out(scores, model), area), 3, note)
 
 
-def lead_figure(scores: xr.Dataset, score: str = "csi") -> Sheet:
-    """One score by lead, at each threshold."""
+def lead_figure(scores: xr.Dataset, score: str = "csi", model: str | None = None) -> Sheet:
+    """One score by lead, at each threshold, with its intervals.
+
+    Parameters
+    ----------
+    scores
+        From `npm.verify`, or `npm.verification.files.open_scores`.
+    score
+        "csi", "pod", "far" or "bias".
+    model
+        Of more than seven models, the best four have colours and the others are grey. This one is black.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> scene = npm.simulate(hours=8, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["persistence", "gpi"], hours=2)
+    >>> figure = figures.lead_figure(scores, "bias")
+    """
+    scores = picked_out(scores, model)
     if not has_rain(scores):
         return _scores_sheet(scores, cloud_charts(scores), 3)
     charts = [by_lead(scores, threshold, score) for threshold in scores["threshold"].values]
     return _scores_sheet(scores, charts, 3)
 
 
+def breakdown_figure(
+    scores: xr.Dataset, threshold: float = 1.0, score: str = "csi", model: str | None = None
+) -> Sheet:
+    """A score and the bias by local hour, over land and sea, and by region if any were scored.
+
+    Parameters
+    ----------
+    scores
+        From `npm.verify`, or `npm.verification.files.open_scores`.
+    threshold
+        In mm/h. The nearest that was scored is drawn.
+    score
+        "csi", "pod", "far" or "bias".
+    model
+        Of more than seven models, the best four have colours and the others are grey. This one is black.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> scene = npm.simulate(hours=8, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["persistence", "gpi"], hours=2)
+    >>> figure = figures.breakdown_figure(scores)
+    """
+    rows = breakdown_charts(picked_out(scores, model), threshold, score)
+    return _scores_sheet(scores, [chart for row in rows for chart in row], len(rows[0]))
+
+
+def skill_map_figure(scores: xr.Dataset, threshold: float = 1.0, model: str | None = None) -> Sheet:
+    """Maps of one model's CSI, frequency bias and volume bias, with all leads pooled.
+
+    Parameters
+    ----------
+    scores
+        From `npm.verify`, or `npm.verification.files.open_scores`.
+    threshold
+        In mm/h. The nearest that was scored is drawn.
+    model
+        Its name; by default the one with the best CSI.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> scene = npm.simulate(hours=8, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["persistence", "gpi"], hours=2)
+    >>> figure = figures.skill_map_figure(scores, model="gpi")
+    """
+    return atlas_sheet(score_atlas(scores, threshold, model or best_first(scores)[0]))
+
+
 def replay_figure(replay: Replay) -> Sheet:
-    """For each place, the forecast from every issue time beside what fell."""
+    """For each place, the forecast from every issue time beside what fell.
+
+    Parameters
+    ----------
+    replay
+        From `CaseStudy.replay` or `workbench.cases.replay_case`. Its first eight places and windows are drawn.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> from workbench.cases import replay_case
+    >>> figure = figures.replay_figure(replay_case("simulated", model="gpi"))
+    """
     case = replay.case
     pairs = [(place.name, window.issue_times) for place in case.places for window in case.windows]
     notes = [replay.notes]

@@ -1,11 +1,13 @@
-"""What goes on one map, with matplotlib and cartopy. The axes' x is the grid's, less the projection's shift."""
+"""What goes on one map, with matplotlib and cartopy. On our own axes, x and y are the grid's."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from cartopy.mpl.geoaxes import GeoAxes
 from matplotlib import patheffects
-from matplotlib.collections import PolyCollection
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
@@ -21,51 +23,71 @@ MISSING_STYLE: dict[str, Any] = {
     "edgecolor": scales.MISSING_HATCH,
     "hatch": "////",
 }
+TICK_STYLE: dict[str, Any] = {"size": 7.5, "color": scales.MUTED}
 UNSEEN_STYLE: dict[str, Any] = {"edgecolor": (scales.UNSEEN, 0.55), "hatch": "....", "fill": False}
 
 
-def _shifted(points: np.ndarray, grid: Grid) -> np.ndarray:
-    return points - [geography.projection(grid)[1], 0]
+def _is_foreign(axes: Any, grid: Grid) -> bool:
+    """Whether these are the user's cartopy axes, in another projection than the grid's."""
+    return isinstance(axes, GeoAxes) and axes.projection != geography.projection(grid)
+
+
+def _from_grid(axes: Any, grid: Grid) -> Any:
+    """The transform for whatever is in the grid's units."""
+    return geography.projection(grid)._as_mpl_transform(axes) if _is_foreign(axes, grid) else axes.transData
+
+
+def _draw_lines(axes: Any, grid: Grid, lines: Sequence[np.ndarray], **style: Any) -> None:
+    axes.add_collection(LineCollection(lines, transform=_from_grid(axes, grid), **style), autolim=False)
 
 
 def draw_outlines(axes: Any, grid: Grid, zoom: Zoom | None = None) -> None:
-    """Frame cartopy axes on `grid`, or on `zoom`, with land, coasts and borders."""
+    """Frame the axes on `grid`, or on `zoom`, with land, coasts and borders."""
 
-    def on_axes(line: np.ndarray) -> np.ndarray:
-        return _shifted(line if grid.geographic else geography.to_map(grid, *line.T).T, grid)
+    def in_grid_units(line: np.ndarray) -> np.ndarray:
+        return line if grid.geographic else geography.to_map(grid, *line.T).T
 
-    land, coasts, borders = (list(map(on_axes, lines)) for lines in geography.outlines(grid))
-    tint = PolyCollection(land, facecolor=scales.LAND, alpha=0.09, linewidth=0, zorder=3)
-    axes.add_collection(tint, autolim=False)
-    axes.plot(*geography.joined(borders).T, color=scales.INK, alpha=0.45, linewidth=0.35, zorder=4)
-    axes.plot(*geography.joined(coasts).T, color=scales.INK, linewidth=0.6, zorder=4)
-    _, shift = geography.projection(grid)
+    land, coasts, borders = (list(map(in_grid_units, lines)) for lines in geography.outlines(grid))
+    tint = {"facecolor": scales.LAND, "alpha": 0.09, "linewidth": 0, "zorder": 0.3}
+    axes.add_collection(PolyCollection(land, transform=_from_grid(axes, grid), **tint), autolim=False)
+    _draw_lines(axes, grid, borders, color=scales.INK, alpha=0.45, linewidth=0.35, zorder=0.4)
+    _draw_lines(axes, grid, coasts, color=scales.INK, linewidth=0.6, zorder=0.4)
     left, right, bottom, top = geography.window(grid, zoom)
-    axes.set(xlim=(left - shift, right - shift), ylim=(bottom, top), aspect="auto")
-    axes.spines["geo"].set(edgecolor=scales.BORDER, linewidth=0.6)
+    if _is_foreign(axes, grid):
+        axes.set_extent((left, right, bottom, top), geography.projection(grid))
+    else:
+        axes.set(xlim=(left, right), ylim=(bottom, top), aspect="auto")
+    axes.spines[:].set(edgecolor=scales.BORDER, linewidth=0.6)
 
 
 def _dot_unseen(axes: Any, grid: Grid, mask: np.ndarray) -> None:
+    style = {"linewidth": 0.4, "zorder": 0.2, "transform": _from_grid(axes, grid), **UNSEEN_STYLE}
     for rings in geography.patches(mask, grid):
-        path = Path.make_compound_path(*(Path(_shifted(ring, grid), closed=True) for ring in rings))
-        axes.add_patch(PathPatch(path, linewidth=0.4, zorder=2, gid="unseen", **UNSEEN_STYLE))
+        path = Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
+        axes.add_patch(PathPatch(path, gid="unseen", **style))
+
+
+def hatch_behind(axes: Any) -> None:
+    """It shows through wherever an image has no data."""
+    axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, linewidth=0, zorder=0, **MISSING_STYLE))
 
 
 def draw_layer(axes: Any, grid: Grid, layer: Layer, step: int, zoom: Zoom | None = None) -> None:
-    _, shift = geography.projection(grid)
-    left, right, bottom, top = geography.extent(grid)
+    """All of it lies below matplotlib's usual z-order of 1, so whatever the user adds is on top."""
     values = layer.values[step]
     if np.isnan(values).any():
-        axes.add_patch(
-            Rectangle((0, 0), 1, 1, transform=axes.transAxes, linewidth=0, zorder=0, **MISSING_STYLE)
-        )
+        hatch_behind(axes)
+    placed = {}
+    if _is_foreign(axes, grid):
+        axes.set_extent(geography.window(grid, zoom), geography.projection(grid))  # it is warped to this view
+        placed = {"transform": geography.projection(grid), "regrid_shape": 1200}
     colours = layer.scale.palette()[layer.codes(step)]
-    axes.imshow(colours, origin="lower", extent=(left - shift, right - shift, bottom, top), zorder=1)
+    axes.imshow(colours, origin="lower", extent=geography.extent(grid), zorder=0.1, **placed)
     if layer.unseen is not None:
         _dot_unseen(axes, grid, layer.unseen[step])
     if layer.has_edge:
-        edge = _shifted(geography.coverage_edge(layer.values, grid), grid)
-        axes.plot(*edge.T, color=scales.WARM, linewidth=1.1, zorder=5)
+        edge = geography.parted(geography.coverage_edge(layer.values, grid))
+        _draw_lines(axes, grid, edge, color=scales.WARM, linewidth=1.1, zorder=0.5)
     if np.isnan(values).all():
         box = {"facecolor": "white", "edgecolor": "none", "pad": 4}
         style = {"ha": "center", "va": "center", "size": 8.5, "color": scales.INK, "zorder": 9}
@@ -74,43 +96,49 @@ def draw_layer(axes: Any, grid: Grid, layer: Layer, step: int, zoom: Zoom | None
 
 
 def draw_places(axes: Any, grid: Grid, places: Sequence[Mark], named: bool = True) -> None:
-    towns = _shifted(marks.dots([mark for mark in places if not mark.outlined], grid), grid)
+    transform = _from_grid(axes, grid)
+    fixed = {"scalex": False, "scaley": False, "transform": transform}
+    towns = marks.dots([mark for mark in places if not mark.outlined], grid)
     dot = {"markersize": 3.5, "color": scales.INK, "markeredgecolor": "white", "markeredgewidth": 0.7}
-    axes.plot(*towns.T, "o", zorder=7, scalex=False, scaley=False, **dot)
-    edges = _shifted(marks.outlines(places, grid), grid)
-    axes.plot(*edges.T, color=scales.AREA, linewidth=0.8, zorder=6, scalex=False, scaley=False)
+    axes.plot(*towns.T, "o", zorder=7, **dot, **fixed)
+    rim = [patheffects.withStroke(linewidth=2, foreground="white", alpha=0.7)]
+    edges = geography.parted(marks.outlines(places, grid))
+    _draw_lines(axes, grid, edges, color=scales.AREA, linewidth=1, path_effects=rim, zorder=6, gid="areas")
     if not named or len(places) > marks.MAX_NAMED:
         return
     halo = [patheffects.withStroke(linewidth=2.2, foreground="white")]
     style = {"size": 7.5, "color": scales.INK, "path_effects": halo, "parse_math": False, "zorder": 8}
-    for mark, position in zip(places, _shifted(marks.dots(places, grid), grid), strict=True):
-        axes.annotate(mark.name, position, (4, 3), textcoords="offset points", **style)
+    for mark, position in zip(places, marks.dots(places, grid), strict=True):
+        axes.annotate(mark.name, position, (4, 3), transform, "offset points", annotation_clip=True, **style)
 
 
-def _degrees(value: float, letters: str) -> str:
+def format_degrees(value: float, letters: str) -> str:
+    """`letters` are those for above and below zero, such as "EW"."""
     value = wrap_longitude(value)
     letter = "" if value % 180 == 0 else letters[1] if value < 0 else letters[0]
     return f"{abs(value):g}°{letter}"
 
 
+def tick_degrees(axis: Axis, low: float, high: float, letters: str) -> None:
+    inset = (high - low) / 25
+    ticks = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+    ticks = ticks[(ticks > low + inset) & (ticks < high - inset)]
+    axis.set_ticks(ticks, [format_degrees(float(tick), letters) for tick in ticks], **TICK_STYLE)
+
+
 def label_degrees(axes: Any, grid: Grid, zoom: Zoom | None, *, left: bool, bottom: bool) -> None:
-    style = {"size": 7.5, "color": scales.MUTED}
-    if not grid.geographic:
+    if not grid.geographic or _is_foreign(axes, grid):
         sides = [side for side, shown in (("left", left), ("bottom", bottom)) if shown]
         lines = {"color": scales.RULE, "linewidth": 0.3, "x_inline": False, "y_inline": False}
         axes.gridlines(
-            draw_labels=sides, xlabel_style=style, ylabel_style=style, rotate_labels=False, **lines
+            draw_labels=sides, xlabel_style=TICK_STYLE, ylabel_style=TICK_STYLE, rotate_labels=False, **lines
         )
         return
-    _, shift = geography.projection(grid)
     west, east, south, north = geography.window(grid, zoom)
-    for shown, axis, low, high, origin, letters in (
-        (bottom, axes.xaxis, west, east, shift, "EW"),
-        (left, axes.yaxis, south, north, 0, "NS"),
-    ):
-        inset = (high - low) / 25
-        ticks = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
-        ticks = ticks[(ticks > low + inset) & (ticks < high - inset)]
-        axis.set_visible(shown)
-        axis.set_ticks(ticks - origin, [_degrees(float(tick), letters) for tick in ticks], **style)
+    axes.xaxis.set_visible(bottom)
+    axes.yaxis.set_visible(left)
+    tick_degrees(axes.xaxis, west, east, "EW")
+    tick_degrees(axes.yaxis, south, north, "NS")
+    # With no labels at all, GeoPandas would write its own over the legend.
+    axes.set(xlabel=axes.get_xlabel() or " ", ylabel=axes.get_ylabel() or " ")
     axes.tick_params(length=2, pad=2, color=scales.BORDER)

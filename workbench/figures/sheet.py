@@ -3,28 +3,32 @@
 import io
 import textwrap
 from pathlib import Path
+from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
 
-from npm.support.files import PathLike, atomic_path
+from npm.support.files import PathLike, atomic_path, check_suffix
 from workbench.display.scales import INK, MUTED, RULE
 from workbench.figures.fonts import drawable, fit_fonts, font_for
 
 WIDTH, MARGIN = 12.0, 0.3  # inches
 LINE_SPACING = 1.4
+VECTOR_DPI, RASTER_DPI = 300, 150  # the first is of the maps inside a PDF or an SVG
 
 
 class _Paragraph:
     """Plain text, broken into lines that fit across a sheet."""
 
-    def __init__(self, text: str, size: float, colour: str, weight: str = "normal") -> None:
+    def __init__(self, text: str, size: float, colour: str, room: float, weight: str = "normal") -> None:
         text, families = drawable(" ".join(text.split()))
         self.font = font_for(families, size, weight)
         self.colour = colour
+        self.room = room
         self.lines = self._wrapped(text)
 
     def _inches(self, text: str) -> float:
@@ -34,7 +38,7 @@ class _Paragraph:
         letters = len(text)
         while text:
             lines = textwrap.wrap(text, letters)
-            excess = max(map(self._inches, lines)) / (WIDTH - 2 * MARGIN)
+            excess = max(map(self._inches, lines)) / self.room
             if excess <= 1:
                 return lines
             letters = int(max(map(len, lines)) / excess)
@@ -46,23 +50,25 @@ class _Paragraph:
 
 
 class Sheet(Figure):
-    """A figure that shows itself in a notebook without pyplot. Its body is `body` inches high."""
+    """A matplotlib Figure that shows itself in a notebook without pyplot. Its body is `body` inches high."""
 
-    def __init__(self, title: str, subtitle: str, footnote: str, body: float) -> None:
-        heading = _Paragraph(title, 15, INK, "bold")
-        subheading = _Paragraph(subtitle, 9.5, MUTED)
-        limits = _Paragraph(footnote, 8.5, MUTED)
+    def __init__(self, title: str, subtitle: str, footnote: str, body: float, width: float = WIDTH) -> None:
+        self.width = width
+        room = width - 2 * MARGIN
+        heading = _Paragraph(title, 15, INK, room, "bold")
+        subheading = _Paragraph(subtitle, 9.5, MUTED, room)
+        limits = _Paragraph(footnote, 8.5, MUTED, room)
         self.header = 0.42 + heading.height + subheading.height
         self.footer = 0.2 + limits.height
         self.height = self.header + body + self.footer
-        super().__init__(figsize=(WIDTH, self.height), dpi=110, facecolor="white")
+        super().__init__(figsize=(width, self.height), dpi=110, facecolor="white")
         self._write(heading, 0.18)
         self._write(subheading, 0.21 + heading.height)
         self._write(limits, self.header + body + 0.05)
 
     def _write(self, paragraph: _Paragraph, down: float) -> None:
         self.text(
-            MARGIN / WIDTH,
+            MARGIN / self.width,
             1 - down / self.height,
             "\n".join(paragraph.lines),
             fontproperties=paragraph.font,
@@ -77,11 +83,12 @@ class Sheet(Figure):
 
     def place(self, left: float, down: float, wide: float, high: float) -> tuple[float, float, float, float]:
         """A rectangle for `add_axes`, from inches measured from the top left of the body."""
-        return left / WIDTH, 1 - (self.header + down + high) / self.height, wide / WIDTH, high / self.height
+        bottom = self.height - (self.header + down + high)
+        return left / self.width, bottom / self.height, wide / self.width, high / self.height
 
     def charts(self, rows: int, columns: int, legend: bool = True) -> list[list[Axes]]:
         """Evenly spaced, plainly styled axes that fill the body, with room for a legend below."""
-        wide = (WIDTH - 2 * MARGIN) / columns
+        wide = (self.width - 2 * MARGIN) / columns
         high = (self.height - self.header - self.footer - 0.35 * legend) / rows
         return [
             [
@@ -95,17 +102,18 @@ class Sheet(Figure):
             for i in range(rows)
         ]
 
-    def legend_below(self) -> None:
+    def legend_below(self, columns: int = 6) -> None:
         entries: dict[str, Artist] = {}
         for axes in self.axes:
             handles, labels = axes.get_legend_handles_labels()
-            entries.update(zip(labels, handles, strict=True))
+            for label, handle in zip(labels, handles, strict=True):
+                entries.setdefault(label, handle)
         legend = self.legend(
             list(entries.values()),
             list(entries),
             loc="lower center",
             bbox_to_anchor=(0.5, self.footer / self.height),
-            ncols=6,
+            ncols=columns,
             frameon=False,
             fontsize=9,
             labelcolor=INK,
@@ -122,15 +130,34 @@ class Sheet(Figure):
     def _repr_png_(self) -> bytes:
         return self.png()
 
-    def save(self, path: PathLike) -> Path:
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """As matplotlib's, with text in a PDF kept as TrueType, which journals ask for and editors can change."""
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **options)
+
+    def save(self, path: PathLike, dpi: float | None = None) -> Path:
+        """Write the figure. An earlier file is replaced only once the new one is whole.
+
+        Parameters
+        ----------
+        path
+            Its ending chooses the format: .png, .pdf, .svg, or any other that matplotlib writes.
+        dpi
+            By default 150, and 300 for the maps inside a PDF or an SVG.
+
+        Returns
+        -------
+        The path.
+        """
+        suffix = check_suffix(path, *(f".{ending}" for ending in self.canvas.get_supported_filetypes()))
         with atomic_path(path) as partial:
-            self.savefig(partial, dpi=150)
+            self.savefig(partial, dpi=dpi or (VECTOR_DPI if suffix in (".pdf", ".svg") else RASTER_DPI))
         return Path(path)
 
 
 def set_title(axes: Axes, text: str) -> None:
     """A long title gets smaller type, so that it stays above its own chart."""
-    size = 10 * min(1, axes.get_position().width * WIDTH / (0.085 * max(len(text), 1)))
+    size = 10 * min(1, axes.bbox.width / axes.figure.dpi / (0.085 * max(len(text), 1)))
     axes.set_title(text, loc="left", fontsize=size, fontweight="bold", color=INK, parse_math=False)
 
 

@@ -14,7 +14,27 @@ def _title(state: State, title: str) -> str:
 
 
 def swap_figure(state: State, hours: float | None = None) -> Sheet:
-    """Clouds and rain as told two times, their difference and the truth, as in the paper's Figure 6."""
+    """Clouds and rain as told two times, their difference and the truth, as in the paper's Figure 6.
+
+    Parameters
+    ----------
+    state
+        Chooses the scene, the model and the time. `day_b` and `hour_b` are what the second is told.
+    hours
+        From the issue time; None is the last lead.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> from workbench.catalogue import Catalogue
+    >>> from workbench.state import State
+    >>> state = State(Catalogue([npm.simulate(bbox=(60, -8, 63, -6))], ["seasonal-demo"]), day_b="2030-01-15")
+    >>> figure = figures.swap_figure(state, hours=3)
+    """
     pair = day_swap.swapped(state)
     return view_figure(
         pair[0],
@@ -34,10 +54,46 @@ def _curve_figure(state: State, charts: list[Chart], title: str) -> Sheet:
 
 
 def year_figure(state: State) -> Sheet:
-    """The mean forecast, with the same input told each month in turn."""
+    """The mean forecast, with the same input told each month in turn.
+
+    Parameters
+    ----------
+    state
+        Chooses the scene, the model and the time.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> from workbench.catalogue import Catalogue
+    >>> from workbench.state import State
+    >>> state = State(Catalogue([npm.simulate(bbox=(60, -8, 63, -6))], ["seasonal-demo"]))
+    >>> figure = figures.year_figure(state)
+    """
     return _curve_figure(state, day_swap.year_charts(state), "One input, twelve months")
 
 
 def hour_figure(state: State) -> Sheet:
-    """The mean forecast, with the same input told each hour of the day in turn."""
+    """The mean forecast, with the same input told each hour of the day in turn.
+
+    Parameters
+    ----------
+    state
+        Chooses the scene, the model and the time.
+
+    Returns
+    -------
+    A matplotlib Figure, with `save(path)`.
+
+    Examples
+    --------
+    >>> from workbench import figures
+    >>> from workbench.catalogue import Catalogue
+    >>> from workbench.state import State
+    >>> state = State(Catalogue([npm.simulate(bbox=(60, -8, 63, -6))], ["seasonal-demo"]))
+    >>> figure = figures.hour_figure(state)
+    """
     return _curve_figure(state, day_swap.hour_charts(state), "One input, 24 hours")

@@ -24,7 +24,7 @@ def save_thumbnail(case: Case, path: PathLike, forecast: xr.Dataset | None = Non
         else Grid.covering(Box(west - 6, latitude - 8, east + 6, latitude + 8), 0.1)
     )
     figure = Figure(figsize=SIZE)
-    axes = figure.add_axes((0, 0, 1, 1), projection=geography.projection(grid)[0])
+    axes = figure.add_axes((0, 0, 1, 1), projection=geography.projection(grid))
     if forecast:
         draw_layer(axes, grid, layers.total_layer(forecast), -1)
     else:

@@ -10,11 +10,18 @@ import panel as pn
 import xarray as xr
 
 from npm.support.times import HOUR
+from npm.verification.summary import describe_scores
 from workbench.display.charts import odds, skill
+from workbench.display.charts.breakdowns import breakdown_charts, check_breakdowns
 from workbench.display.charts.chart import Chart
-from workbench.figures import skill_figure, totals_skill_figure
+from workbench.fields.atlas import Atlas
+from workbench.fields.score_maps import READING, score_atlas
+from workbench.figures import breakdown_figure, skill_figure, skill_map_figure, totals_skill_figure
 from workbench.figures.sheet import Sheet
+from workbench.player import Player, Room
 from workbench.player.charts import key
+from workbench.player.frames import pack_layers
+from workbench.player.timeline import Step
 from workbench.state import State
 from workbench.views import controls, downloads, theme
 from workbench.views.page import Page
@@ -29,6 +36,8 @@ MEANINGS = {
     "the mean absolute error.",
     "rmse": "These files held no observed rain, so only the forecast clouds are scored.",
 }
+TOPICS = {"Rates": "rates", "Totals and odds": "totals", "Where and when": "where", "Maps": "maps"}
+CROWDED = "The best four by CSI have colours, and a chosen model is black. Point at a grey dot for its name."
 REFERENCE = "A reference reads observed rain, which arrives too late for a real forecast."
 
 
@@ -49,8 +58,19 @@ def _open(state: State) -> xr.Dataset:
     return state.catalogue.open_scores(_name(state))
 
 
-def _shows_totals(state: State) -> bool:
-    return state.topic == "totals" and skill.has_rain(_open(state))
+def _topic(state: State) -> str:
+    """Scores of the clouds alone have only one."""
+    return state.topic if skill.has_rain(_open(state)) else "rates"
+
+
+def _model(state: State) -> str:
+    """The chosen one, or the best if these scores lack it."""
+    names = skill.best_first(_open(state))
+    return state.scored if state.scored in names else names[0]
+
+
+def _coloured(state: State) -> xr.Dataset:
+    return skill.picked_out(_open(state), _model(state))
 
 
 def ranking(state: State) -> Ranking:
@@ -59,7 +79,7 @@ def ranking(state: State) -> Ranking:
         return Ranking(
             "Infrared RMSE in K, mean over leads", "rmse", scores["mean_rmse"], scores["mean_rmse_interval"]
         )
-    if _shows_totals(state):
+    if _topic(state) == "totals":
         last = odds.at_area(scores, state.area).isel(lead=-1)
         hours = scores.indexes["lead"][-1] / HOUR
         title = f"CRPS of the {hours:g}-hour total over {float(last['area']):,.0f} km², mm"
@@ -81,25 +101,55 @@ def _ranking_table(scores: xr.Dataset, ranked: Ranking) -> str:
         name = key(model.colour, "dotted" if model.reference else "solid") + escape(model.label)
         value = theme.score_cell(ranked.values.values[index], best[index], 3)
         rows.append(f"<td>{name}</td>{value}<td><small>{interval}</small></td>")
+    if skill.is_crowded(scores):
+        rows = [rows[index] for index in np.argsort(skill.losses(ranked.values, ranked.score), kind="stable")]
     heads = ["Model", "Score", "" if ranked.intervals is None else "Interval"]
     return f"<h2>{escape(ranked.title)}</h2>{theme.table(heads, rows)}"
 
 
 def _charts(state: State) -> list[Chart]:
-    if _shows_totals(state):
-        return odds.totals_charts(_open(state), state.area)
-    return skill.skill_charts(_open(state), state.threshold, state.score)
+    scores = _coloured(state)
+    match _topic(state):
+        case "totals":
+            return odds.totals_charts(scores, state.area)
+        case "where":
+            return [chart for row in breakdown_charts(scores, state.threshold, state.score) for chart in row]
+        case "maps":
+            return []
+    return skill.skill_charts(scores, state.threshold, state.score)
 
 
-def _scores(state: State) -> pn.Row:
-    scores, ranked, charts = _open(state), ranking(state), _charts(state)
+def _atlas(state: State) -> Atlas:
+    return score_atlas(_open(state), state.threshold, _model(state))
+
+
+def _warning(scores: xr.Dataset) -> str:
+    return f'<div class="error">{escape(scores.attrs["note"])}</div>' if scores.attrs["note"] else ""
+
+
+def _maps(state: State) -> pn.Column:
+    """Linked maps. They have one step, so of the timeline only the button that undoes a zoom is left."""
+    scores, atlas = _open(state), _atlas(state)
+    packed = pack_layers([cell.layer for cell in atlas.cells], atlas.grid)
+    player = Player(packed, [Step("", "")], places=state.catalogue.marks, room=Room(40, 240))
+    for part in player.timeline.row.children:
+        part.visible = part is player.timeline.whole_map
+    notes = [f"{describe_scores(scores)}. {READING} Hatching is where there was no rain to score."]
+    words = theme.html(f"{theme.paragraphs(notes)}{_warning(scores)}")
+    return theme.column(pn.pane.Bokeh(player.layout, margin=0), words)
+
+
+def _scores(state: State) -> pn.Row | pn.Column:
+    if _topic(state) == "maps":
+        return _maps(state)
+    scores, ranked, charts = _coloured(state), ranking(state), _charts(state)
     notes = [
+        CROWDED if skill.is_crowded(scores) else "",
         skill.skill_subtitle(scores),
         MEANINGS[ranked.score],
         REFERENCE if scores["reference"].any() else "",
     ]
-    warning = f'<div class="error">{escape(scores.attrs["note"])}</div>' if scores.attrs["note"] else ""
-    side = theme.html(f"{_ranking_table(scores, ranked)}{warning}{theme.paragraphs(notes)}")
+    side = theme.html(f"{_ranking_table(scores, ranked)}{_warning(scores)}{theme.paragraphs(notes)}")
     grid = theme.charts(charts, columns=2 if len(charts) == 4 else 3, lowest=230, least=280, legend=False)
     return theme.row(
         theme.column(grid, flex="1000 1 620px"), theme.column(side, flex="1 0 320px"), gap=30, flex=theme.FILL
@@ -113,13 +163,23 @@ def numbers(state: State) -> downloads.Numbers:
     )
     if ranked.intervals is not None:
         table[["low", "high"]] = ranked.intervals.values
-    return downloads.Numbers(bool(scores.attrs["simulated"]), _charts(state), tables={"ranking.csv": table})
+    maps = None
+    if _topic(state) == "maps":
+        check_breakdowns(scores)
+        maps = scores[["csi_map", "bias_map", "volume_bias_map"]].sel(model=[_model(state)])
+    return downloads.Numbers(bool(scores.attrs["simulated"]), _charts(state), maps, {"ranking.csv": table})
 
 
 def figure(state: State) -> Sheet:
-    if _shows_totals(state):
-        return totals_skill_figure(_open(state), state.area)
-    return skill_figure(_open(state), state.threshold, state.score)
+    scores, model = _open(state), _model(state)
+    match _topic(state):
+        case "totals":
+            return totals_skill_figure(scores, state.area, model)
+        case "where":
+            return breakdown_figure(scores, state.threshold, state.score, model)
+        case "maps":
+            return skill_map_figure(scores, state.threshold, model)
+    return skill_figure(scores, state.threshold, state.score, model)
 
 
 class Skill(Page):
@@ -130,7 +190,16 @@ class Skill(Page):
         state = self.state
 
         def of_rates() -> bool:
-            return state.topic == "rates" and skill.has_rain(_open(state))
+            return state.topic != "totals" and skill.has_rain(_open(state))
+
+        def in_charts() -> bool:
+            return of_rates() and state.topic != "maps"
+
+        def of_one_model() -> bool:
+            return _topic(state) == "maps" or skill.is_crowded(_open(state))
+
+        def models() -> dict[str, str]:
+            return {name: name for name in _open(state)["model"].values.tolist()}
 
         def of_totals() -> bool:
             return state.topic == "totals" and odds.has_totals(_open(state))
@@ -148,27 +217,31 @@ class Skill(Page):
             return float(odds.at_area(_open(state), state.area)["area"])
 
         names = {name: name for name in state.catalogue.scores}
-        topics = controls.buttons(state, "Of", "topic", {"Rates": "rates", "Totals and odds": "totals"})
+        topics = controls.buttons(state, "Of", "topic", TOPICS)
         scores = controls.buttons(
             state, "Score", "score", {name: key for key, name in skill.SCORE_NAMES.items()}
         )
         rates = pn.widgets.RadioButtonGroup(**controls.style())
         controls.bind(rates, state, thresholds, partial(setattr, state, "threshold"))
         sizes = controls.select(state, "Area, km²", 100, areas, area, partial(setattr, state, "area"))
+        model = controls.select(
+            state, "Model", 140, models, partial(_model, state), partial(setattr, state, "scored")
+        )
         return [
             controls.select(
-                state, "Scores", 270, lambda: names, partial(_name, state), partial(setattr, state, "scores")
+                state, "Scores", 240, lambda: names, partial(_name, state), partial(setattr, state, "scores")
             ),
             controls.shown_if(state, lambda: skill.has_rain(_open(state)), topics),
-            controls.shown_if(state, of_rates, scores),
+            controls.shown_if(state, in_charts, scores),
             controls.shown_if(state, of_rates, controls.labelled("Rate, mm/h", rates)),
             controls.shown_if(state, of_totals, sizes),
+            controls.shown_if(state, of_one_model, model),
             self.downloads.buttons(
                 lambda state: f"{downloads.plain_name(_name(state))}_{state.topic}", numbers, figure
             ),
         ]
 
     def body(self) -> Section:
-        choices = ("scores", "score", "threshold", "topic", "area")
+        choices = ("scores", "score", "threshold", "topic", "area", "scored")
         self.charts = Section(self.state, _scores, choices, height=560, flex=theme.FILL, first=True)
         return self.charts

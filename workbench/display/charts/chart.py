@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from workbench.display.scales import SERIES
+from workbench.display.scales import FAINT, SERIES
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,14 @@ class Line:
     def known(self) -> bool:
         return bool(np.isfinite(np.asarray(self.y, float)).any())
 
+    @property
+    def faint(self) -> bool:
+        """One of many, which are there only as a background."""
+        return self.colour == FAINT
+
     def bands(self) -> list[np.ndarray]:
         """The outline (point, 2) of each unbroken stretch of the interval."""
-        if self.interval is None:
+        if self.interval is None or self.faint:
             return []
         x = np.asarray(self.x, float)
         known = np.flatnonzero(np.isfinite(self.interval).all(axis=1))
@@ -55,7 +60,9 @@ class Chart:
 
     @property
     def drawn(self) -> list[Line]:
-        return [line for line in self.lines if line.known]
+        """Faint lines come last, and so lie under the others. They make no bars."""
+        known = [line for line in self.lines if line.known and not (self.bars and line.faint)]
+        return sorted(known, key=lambda line: line.faint)
 
     def bar_places(self, rank: int) -> tuple[np.ndarray, float]:
         """The middles and the width of the bars of `drawn[rank]`."""
@@ -65,7 +72,7 @@ class Chart:
     def limits(self) -> tuple[tuple[float, float], tuple[float, float]]:
         """Of x and y, with a margin."""
         x = np.concatenate([[tick for tick, _ in self.ticks], *(np.ravel(line.x) for line in self.drawn)])
-        extra = [line.interval for line in self.drawn if line.interval is not None]
+        extra = [line.interval for line in self.drawn if line.interval is not None and not line.faint]
         y = np.concatenate([np.ravel(part) for part in (*(line.y for line in self.drawn), *extra)])
         low = np.nanmin(y) if self.y_range[0] is None else self.y_range[0]
         high = max(np.nanmax(y), self.least_top) if self.y_range[1] is None else self.y_range[1]

@@ -8,14 +8,21 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from npm.support.errors import InputError
 from npm.support.times import HOUR
 from npm.verification.summary import describe_scores
 from workbench.display.captions import CHANNEL_NAMES
 from workbench.display.charts.chart import Chart, Line, colour_of, hour_ticks
+from workbench.display.scales import FAINT
 
 SCORE_NAMES = {"csi": "CSI", "pod": "Detection (POD)", "far": "False alarm ratio", "bias": "Frequency bias"}
 LEAST_CELLS = 100  # a bin of chance with fewer is noise
 LEAD_LABEL = "Lead, hours"
+MAX_COLOURED, BEST_COLOURED = (
+    7,
+    4,
+)  # of more models than the first, only the best and the chosen one have colours
+CHOSEN_COLOUR = "#000000"
 
 
 class ModelScores(NamedTuple):
@@ -31,7 +38,31 @@ def models_of(scores: xr.Dataset) -> Iterator[ModelScores]:
         label = f"{name} (reference)" if model["reference"] else str(name)
         if model["overlaps_training"]:
             label += " (saw these days)"
-        yield ModelScores(label, model, colour_of(index), bool(model["reference"]))
+        colour = str(model["colour"].values) if "colour" in model.coords else colour_of(index)
+        yield ModelScores(label, model, colour, bool(model["reference"]))
+
+
+def is_crowded(scores: xr.Dataset) -> bool:
+    return scores.sizes["model"] > MAX_COLOURED
+
+
+def best_first(scores: xr.Dataset) -> list[str]:
+    """The models by their CSI at the lightest threshold, or by their error of the clouds. References go last."""
+    errors = -scores["mean_csi"].isel(threshold=0) if has_rain(scores) else scores["mean_rmse"]
+    return scores["model"].values[np.lexsort([errors.values, scores["reference"].values])].tolist()
+
+
+def picked_out(scores: xr.Dataset, chosen: str | None = None) -> xr.Dataset:
+    """If the models are too many to tell apart, all but the best few and `chosen` are marked to be drawn faint."""
+    names = scores["model"].values.tolist()
+    if chosen and chosen not in names:
+        raise InputError(f"These scores have no model {chosen!r}. They have: {', '.join(names)}.")
+    if not is_crowded(scores):
+        return scores
+    colours = {name: colour_of(rank) for rank, name in enumerate(best_first(scores)[:BEST_COLOURED])}
+    if chosen:
+        colours.setdefault(chosen, CHOSEN_COLOUR)
+    return scores.assign_coords(colour=("model", [colours.get(name, FAINT) for name in names]))
 
 
 def model_lines(scores: xr.Dataset, x: ArrayLike, values: Callable[[xr.Dataset], xr.DataArray]) -> list[Line]:
@@ -53,11 +84,16 @@ def nearest_threshold(scores: xr.Dataset, threshold: float) -> float:
     return float(scores["threshold"].sel(threshold=threshold, method="nearest"))
 
 
+def losses(values: ArrayLike, score: str) -> np.ndarray:
+    """`values` of this score, turned so that lower is better."""
+    values = np.asarray(values, float)
+    return {"bias": np.abs(values - 1), "far": values, "rmse": values, "crps": values}.get(score, -values)
+
+
 def best_of(values: ArrayLike, score: str) -> np.ndarray:
     """Which of `values` is the best of this score; more than one if they tie."""
-    values = np.asarray(values, float)
-    losses = {"bias": np.abs(values - 1), "far": values, "rmse": values, "crps": values}.get(score, -values)
-    return losses == np.fmin.reduce(losses, initial=np.inf)
+    turned = losses(values, score)
+    return turned == np.fmin.reduce(turned, initial=np.inf)
 
 
 def skill_subtitle(scores: xr.Dataset) -> str:

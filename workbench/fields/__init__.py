@@ -1,0 +1,1 @@
+"""Any field of a scene, a forecast, a hindcast or scores, made ready to draw. Nothing here draws."""
