@@ -129,7 +129,7 @@ def never_run(*arguments):
 
 def test_a_page_offers_every_issue_time_of_a_hindcast_and_runs_no_model(scene, past, monkeypatch):
     state = State(Catalogue([past, scene]), time=TIMES[1])
-    assert state.subject.issue_times.equals(TIMES) and "imerg" in state.scene().children
+    assert state.subject.issue_times.equals(TIMES) and list(state.scene()) == list(scene)
     still = state.copy(model="persistence").forecast()  # a rival runs on the hindcast's own frames
     np.testing.assert_array_equal(still["past_ir105"], forecast_at(past, TIMES[1])["past_ir105"])
     monkeypatch.setattr("npm.forecasts.run.run_nowcaster", never_run)

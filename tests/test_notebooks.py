@@ -6,6 +6,7 @@ import contextlib
 import datetime as dt
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +41,17 @@ sources: {files: [day.nc]}
 warning_mm: 20
 places: {name: Maiduguri, latitude: 11.85, longitude: 13.15}
 """
+ISLET = """\
+title: An islet
+box: [62, -6, 66, -3]
+issue_time: 2030-07-15T12:00
+windows: {start: 2030-07-15T11:00, end: 2030-07-15T12:00}
+sources:
+  simulated: [{born: 2030-07-15T07:00, latitude: -4.6, longitude: 65.6, hours: 18, radius_degrees: 1.3}]
+warning_mm: 30
+places: {name: Islet, latitude: -4.2, longitude: 63.9}
+"""
+LABELS = ["case", "model", "issue_time"]
 
 
 def in_a_kernel(path, parameters):
@@ -79,6 +91,8 @@ class Run:
         ]
         assert len(json.dumps(self.outputs)) < 10_000_000 or self.shows("holoviews_exec")
         assert all(np.asarray(Image.open(io.BytesIO(png)).convert("L")).std() > 5 for png in self.figures)
+        for path in self.output.glob("*.csv"):
+            assert pd.read_csv(path)[[*LABELS, "simulated"]].notna().all(axis=None), path
 
     def shows(self, kind):
         return any(kind in mime for output in self.outputs for mime in output.get("data", {}))
@@ -97,19 +111,36 @@ def offline(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def islet(tmp_path):
+    """A simulated case that is small, and has two issue times."""
+    (tmp_path / "islet.yaml").write_text(ISLET)
+    return "islet.yaml"
+
+
+@pytest.fixture
 def real(data, offline, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("NOWCAST_CACHE", str(shared_cache(tmp_path_factory)))
     monkeypatch.setenv("NOWCAST_DATA", str(data))
     return data
 
 
-def test_the_seven_notebooks_have_parameters_and_no_outputs():
-    books = [nbformat.read(path, 4) for path in NOTEBOOKS.glob("*.ipynb")]
-    assert len(books) == 7
-    for book in books:
+def test_every_notebook_has_parameters_and_no_outputs_and_is_run_here():
+    for path in NOTEBOOKS.glob("*.ipynb"):
+        book = nbformat.read(path, 4)
         (parameters,) = [cell for cell in book.cells if "parameters" in cell.metadata.get("tags", [])]
-        assert "interactive = " in parameters.source
+        assert "output = " in parameters.source
         assert not any(cell.get("outputs") or cell.get("execution_count") for cell in book.cells)
+        assert re.search(rf'\(\s*"{path.stem}",', Path(__file__).read_text(encoding="utf-8")), path
+
+
+def test_the_notebooks_import_only_what_the_manual_lists():
+    manual = (NOTEBOOKS.parent / "docs" / "notebooks.md").read_text(encoding="utf-8")
+    for path in NOTEBOOKS.glob("*.ipynb"):
+        code = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+        used = set(re.findall(r"^(?:from|import) ((?:npm|workbench)\.[\w.]+)", code, re.MULTILINE))
+        for names in re.findall(r"^from workbench import (.*)", code, re.MULTILINE):
+            used |= {f"workbench.{name}" for name in names.split(", ")}
+        assert [name for name in used if f"`{name}`" not in manual] == [], path
 
 
 @pytest.mark.parametrize(
@@ -136,6 +167,7 @@ def test_quickstart_with_no_data_and_no_network_runs_live_on_labelled_simulated_
     run = Run("quickstart", tmp_path, in_a_kernel)
     assert "Running the case `simulated` instead" in run.text
     assert npm.open_forecast(run.output / "forecast.nc").attrs["simulated"] == 1
+    assert (run.output / "total.pdf").read_bytes().startswith(b"%PDF")
     assert run.figures and run.shows("holoviews_exec") and run.shows("jupyter.widget")
 
 
@@ -148,11 +180,11 @@ def test_quickstart_on_the_real_case(real, tmp_path):
 
 
 @pytest.mark.slow
-def test_case_study_of_the_simulated_flood(tmp_path):
-    run = Run("case_study", tmp_path, case="simulated")
+def test_case_study_of_a_simulated_flood(islet, tmp_path):
+    run = Run("case_study", tmp_path, case=islet)
     forecast, replay = run.check_case()
     assert forecast.attrs["simulated"] == 1 and replay["simulated"].all()
-    assert "Fiction Island: Issued 2030-07-15 05:00 to 17:00 UTC. First warning at" in run.text
+    assert "Islet: Issued 2030-07-15 11:00 to 12:00 UTC." in run.text
 
 
 @pytest.mark.slow
@@ -196,8 +228,8 @@ def test_a_flood_with_no_data_and_no_network_stops_and_names_the_command(tmp_pat
 
 
 @pytest.mark.slow
-def test_day_embedding_shows_a_wetter_july_and_takes_a_date_and_an_hour(tmp_path):
-    run = Run("day_embedding", tmp_path, in_a_kernel, day=20310102, hour=23, interactive=True)
+def test_day_embedding_shows_a_wetter_july_and_takes_a_date_and_an_hour(islet, tmp_path):
+    run = Run("day_embedding", tmp_path, in_a_kernel, case=islet, day=20310102, hour=23, interactive=True)
     swapped, year = (
         npm.open_forecast(run.output / "swapped.nc"),
         pd.read_csv(run.output / "year.csv", index_col=0),
@@ -244,6 +276,35 @@ def test_verification_on_real_files(real, tmp_path):
     )
     table = pd.read_csv(run.output / "scores.csv")
     assert len(table) == 3 * 6 * 3 and (table["forecasts"] == 2).all() and not table["simulated"].any()
+
+
+@pytest.mark.slow
+def test_hydrology_gives_a_basin_the_same_odds_from_the_forecast_and_from_the_hindcast(islet, tmp_path):
+    run = Run("hydrology", tmp_path, case=islet, amount="12.5")
+    odds, day, members = (pd.read_csv(run.output / f"{name}.csv") for name in ("odds", "hindcast", "members"))
+    assert day["issue_time"].nunique() == 2 and day["imerg_mm"].notna().all() and len(members) == 50 * 6
+    columns = ["rain_mm", "high_mm", "chance_12.5mm"]
+    np.testing.assert_allclose(day[columns][-6:], odds[columns], atol=0.01)
+    assert run.figures and (run.output / "day.png").exists()
+
+
+@pytest.mark.slow
+def test_diagnosis_scores_a_hindcast_and_explains_a_forecast(islet, tmp_path):
+    run = Run("diagnosis", tmp_path, case=islet)
+    scores = open_scores(run.output / "scores.nc")
+    assert scores.attrs["forecasts"] == 2 and scores["bias_map"].notnull().any()
+    assert len(run.figures) == 6 and "mm expected at Islet" in run.text
+
+
+@pytest.mark.slow
+def test_a_sweep_joins_its_runs_and_replays_the_case_once(islet, tmp_path):
+    run = Run("sweep", tmp_path, case=islet, times="203007151100, 2030-07-15T12:00", models="gpi")
+    scores, replay = (pd.read_csv(run.output / name) for name in ("scores.csv", "replay.csv"))
+    times = ["2030-07-15T11:00Z", "2030-07-15T12:00Z"]
+    assert scores.query("model == 'gpi'")["issue_time"].unique().tolist() == times
+    assert replay[LABELS].to_numpy().tolist() == [["islet", "gpi", time] for time in times]
+    finished = [(run.output / name / "run.ipynb").read_text() for name in ("run-1", "run-2")]
+    assert ["2 of 2 issue times were kept" in text for text in finished] == [False, True]
 
 
 @pytest.mark.slow

@@ -140,6 +140,7 @@ def test_an_overlay_may_be_shapes_in_any_crs_or_points(forecast, overlay, dots, 
     np.testing.assert_allclose(axes.lines[-1].get_xydata(), np.reshape(dots, (-1, 2)))
 
 
+@pytest.mark.slow
 def test_one_selected_lead_is_drawn(forecast, scene):
     one = forecast.sel(lead="3h")
     for figure in (

@@ -196,6 +196,17 @@ def test_a_basin_across_180_degrees_stays_in_one_piece(tmp_path):
     assert (row["rain_mm"], row["coverage"]) == pytest.approx((2.5, 1), abs=2e-3)
 
 
+@pytest.mark.parametrize("name", ["basins.geojson", "basins.zip"])
+def test_a_geojson_feature_with_a_misspelt_type_is_refused_and_not_dropped(name, tmp_path):
+    point = {"properties": {"name": "Kano"}, "geometry": {"type": "Point", "coordinates": [8.5, 12]}}
+    features = [{"type": "Feature", **point}, {"type": "Featrue", **point}]
+    (tmp_path / "basins.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    with zipfile.ZipFile(tmp_path / "basins.zip", "w") as archive:
+        archive.write(tmp_path / "basins.geojson", "gis/basins.geojson")
+    with pytest.raises(InputError, match="feature 2 has the type 'Featrue'"):
+        read_places(tmp_path / name)
+
+
 def test_doubtful_gis_files_are_refused_with_the_cause(tmp_path):
     areas = geopandas.GeoDataFrame({"a": ["x"], "b": ["y"]}, geometry=[shapely.box(10, 0, 11, 1)], crs=4326)
     areas.to_file(tmp_path / "bare.shp")

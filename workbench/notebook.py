@@ -8,6 +8,7 @@ import pandas as pd
 
 from npm.support.errors import InputError
 from npm.support.times import parse_end, parse_time
+from workbench.examples import shipped_examples
 from workbench.figures.sheet import Sheet
 from workbench.state import State
 
@@ -65,6 +66,16 @@ def listed(value: object) -> list[str]:
     return [text for item in items if (text := str(item).strip())]
 
 
+def find(name: object) -> Path:
+    """The notebook at the path `name`, or else the shipped one of that name, such as "case_study"."""
+    if (own := Path(str(name)).expanduser()).is_file():
+        return own
+    shipped = {path.stem: path for path in shipped_examples() if path.suffix == ".ipynb"}
+    if str(name) not in shipped:
+        raise InputError(f"There is no notebook {str(name)!r}. Give a path, or one of: {', '.join(shipped)}.")
+    return shipped[str(name)]
+
+
 def load_scripts(again: bool = True) -> None:
     """Put the scripts of the live views into this cell's output, so that none comes from the network.
 
@@ -93,8 +104,6 @@ class Live:
 
     def __init__(self, interactive: object) -> None:
         self.on = flag(interactive)
-        if self.on:
-            load_scripts()
 
     def page(self, name: str, state: State) -> Any:
         """One of Explorer, Compare, Replay, DaySwap, Skill and Gallery."""
@@ -102,6 +111,7 @@ class Live:
             return None
         from workbench import views
 
+        load_scripts()
         return getattr(views, name)(state)
 
     def slider(self, draw: Callable[[Any], Sheet], label: str, options: Sequence[Any]) -> Any:

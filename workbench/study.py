@@ -14,7 +14,7 @@ from npm.nowcasters.protocol import name_of
 from npm.nowcasters.registry import ModelLike
 from npm.scenes.scene import rain_of
 from npm.support.files import PathLike
-from npm.support.times import TimeLike
+from npm.support.times import STAMP, TimeLike
 from workbench import figures, layers
 from workbench.cases import Case, MissingDataError, Replay, ReplayRun, load_case, open_case
 from workbench.cases.case import HOURS, chosen_issue_time
@@ -35,8 +35,24 @@ class CaseStudy:
         A shipped case's name, or a YAML file.
     time
         One of the case's issue times, in place of the one that it opens on.
+    model
+        A name, a model folder, a nowcaster, or a hindcast's .zarr folder, whose forecasts are then read.
     fetch
         Download data that is not on disk.
+
+    Attributes
+    ----------
+    case, scene, model
+        The case, its data and the nowcaster.
+    issued, forecast
+        The issue time in UTC, and the six-hour forecast from it.
+
+    Examples
+    --------
+    >>> from workbench.study import CaseStudy
+    >>> study = CaseStudy("simulated", "2030-07-15T10:00", model="gpi")
+    >>> study.issued
+    Timestamp('2030-07-15 10:00:00')
     """
 
     def __init__(
@@ -66,6 +82,7 @@ class CaseStudy:
 
     @cached_property
     def replay(self) -> Replay:
+        """A forecast from each of the case's issue times, and how its warnings fared. It is kept in the cache."""
         return self.replay_run.result()
 
     @cached_property
@@ -91,6 +108,15 @@ class CaseStudy:
         return Entrant(npm.forecast(self.scene, self.issued, name, HOURS), npm.load_model(name))
 
     def introduction(self) -> str:
+        """The case's title and story, and a note of any truth that is absent.
+
+        Examples
+        --------
+        >>> from workbench.study import CaseStudy
+        >>> study = CaseStudy("simulated", model="gpi")
+        >>> study.introduction().splitlines()[0]
+        'Simulated rain forecast: A fictional flood'
+        """
         lines = [
             captions.headline(self.forecast, self.case.title),
             self.case.story,
@@ -99,16 +125,81 @@ class CaseStudy:
         return "\n".join(filter(None, lines))
 
     def verdicts(self) -> str:
-        """For each place, when it would have been warned."""
+        """The rule for a warning, then a line for each place: when it would have been warned.
+
+        Examples
+        --------
+        >>> from workbench.study import CaseStudy
+        >>> study = CaseStudy("simulated", model="gpi")
+        >>> study.verdicts().splitlines()[0]
+        'gpi gives no odds, so a warning is a forecast of 30 mm in six hours or more.'
+        """
         return "\n".join([self.replay.rule, *(f"{place}: {said}" for place, said in self.replay.verdicts())])
 
+    def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Say which run a table is from, so that those of many runs join with one `pandas.concat`.
+
+        Parameters
+        ----------
+        table
+            Any table. Its own columns are kept as they are.
+
+        Returns
+        -------
+        A copy that has the columns `case`, `model`, `issue_time` and `simulated`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from workbench.study import CaseStudy
+        >>> study = CaseStudy("simulated", model="gpi")
+        >>> study.labelled(pd.DataFrame({"mm": [3]})).iloc[0].tolist()[1:4]
+        ['simulated', 'gpi', '2030-07-15T12:00Z']
+        """
+        labels = {
+            "case": self.case.name,
+            "model": name_of(self.model),
+            "issue_time": self.issued.strftime(STAMP),
+            "simulated": int(self.case.simulated),
+        }
+        return table.assign(**{name: label for name, label in labels.items() if name not in table})
+
     def save_forecast(self, folder: PathLike) -> None:
-        """The forecast and its scores."""
+        """Write `forecast.nc`, and its scores as `scores.csv`.
+
+        Parameters
+        ----------
+        folder
+            It is made if need be. Earlier files of those names are replaced.
+
+        Examples
+        --------
+        >>> from workbench.study import CaseStudy
+        >>> study = CaseStudy("simulated", model="gpi")
+        >>> study.save_forecast("flood")
+        """
         npm.save_forecast(self.forecast, Path(folder) / "forecast.nc")
-        write_csv(self.scores.assign(simulated=int(self.case.simulated)), Path(folder) / "scores.csv")
+        write_csv(self.labelled(self.scores), Path(folder) / "scores.csv")
 
     def save(self, folder: PathLike) -> Path:
-        """The forecast, the scores, the replay's tables, the figures and the briefing."""
+        """Write the forecast, the scores, the replay's tables, the figures and the briefing.
+
+        Parameters
+        ----------
+        folder
+            It is made if need be. An earlier run's files are replaced.
+
+        Returns
+        -------
+        The folder.
+
+        Examples
+        --------
+        >>> from workbench.study import CaseStudy
+        >>> study = CaseStudy("simulated", model="gpi")
+        >>> sorted(path.name for path in study.save("flood").glob("*.csv"))
+        ['replay.csv', 'scores.csv', 'warnings.csv']
+        """
         folder = Path(folder).expanduser()
         self.replay.save(folder)
         self.save_forecast(folder)
@@ -122,7 +213,23 @@ class CaseStudy:
 def first_study(
     case: Case | PathLike = FIRST_CASE, time: TimeLike | None = None, model: ModelLike = "npm"
 ) -> CaseStudy:
-    """For a first run: the real case or, if its data cannot be had, the case `simulated` under its own name."""
+    """For a first run: the real case or, if its data cannot be had, the case `simulated` under its own name.
+
+    Parameters
+    ----------
+    case, time, model
+        As for `CaseStudy`. Only the default case gives way to the simulated one, and that is printed.
+
+    Returns
+    -------
+    The `CaseStudy`.
+
+    Examples
+    --------
+    >>> from workbench.study import first_study
+    >>> first_study("simulated", model="gpi").case.name
+    'simulated'
+    """
     try:
         return CaseStudy(case, time, model)
     except MissingDataError as error:

@@ -80,7 +80,21 @@ def with_amounts(forecast: xr.Dataset) -> xr.Dataset:
 def forecast_totals(forecast: xr.Dataset) -> xr.DataArray:
     """The expected mm (lead, y, x) since the issue time.
 
-    A forecast of format 1 has none. It gets the sum of its `rain`, with a `comment` that says so.
+    Parameters
+    ----------
+    forecast
+        From `npm.forecast` or `npm.open_forecast`.
+
+    Returns
+    -------
+    Its `total`. A forecast of format 1 has none, and gets the sum of its `rain`, with a `comment` that says so.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> forecast = npm.forecast(scene, "2030-07-15T05:00", "gpi")
+    >>> npm.totals.forecast_totals(forecast).attrs["units"]
+    'mm'
     """
     if "total" in forecast:
         return forecast["total"].transpose(*FIELD, missing_dims="ignore")

@@ -52,6 +52,8 @@ def hindcast(
 
     Parameters
     ----------
+    scene
+        From `npm.open_scene`.
     start, end
         The first and last issue time, inclusive; by default as far as the images allow. A bare date as
         `end` means all of that day.
@@ -76,8 +78,10 @@ def hindcast(
 
     Examples
     --------
-    >>> past = npm.hindcast(scene, "2016-08-04T06:00", "2016-08-04T17:00", output="past.zarr")  # doctest: +SKIP
-    >>> npm.verify(scene, [past, "persistence"])  # doctest: +SKIP
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> past = npm.hindcast(scene, "2030-07-15T05:00", "2030-07-15T07:00", model="advection", output="past.zarr")
+    >>> past["total"].dims, past.sizes["init_time"]
+    (('init_time', 'lead', 'y', 'x'), 3)
     """
     check_hours(hours)
     check_members(members, seed)

@@ -53,6 +53,18 @@ def forecast_at(hindcast: xr.Dataset, time: TimeLike) -> xr.Dataset:
         From `npm.hindcast` or `npm.open_forecast`, or forecasts stacked by hand.
     time
         Its issue time, to within 10 minutes.
+
+    Returns
+    -------
+    The forecast. A time that the hindcast lacks raises MissingFrameError.
+
+    Examples
+    --------
+    >>> from npm.forecasts.stacks import forecast_at
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> past = npm.hindcast(scene, end="2030-07-15T06:00", model="gpi")
+    >>> forecast_at(past, "2030-07-15T06:00")["rain"].dims
+    ('lead', 'y', 'x')
     """
     stack = as_stack(hindcast)
     times = stack.indexes["init_time"]

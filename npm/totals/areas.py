@@ -1,5 +1,6 @@
 """Basins and districts from GeoJSON, GeoPackage or Shapefile, in any CRS."""
 
+import json
 import zipfile
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -59,6 +60,8 @@ def _read(path: Path, name_field: str | None, layer: str | None) -> Any:
         source, inner = layers[layer or next(iter(layers))]
         info = pyogrio.read_info(source, layer=inner)
         _check_layer(info, path)
+        if info["driver"] == "GeoJSON":
+            _check_features(_text_of(source, path), path)
         field = _name_field(info["fields"].tolist(), path, name_field)
         # GDAL reports UTF-8 for any encoding that a file states. Its guess for the others garbles UTF-8.
         encoding = None if info["encoding"].upper() == "UTF-8" else "UTF-8"
@@ -80,6 +83,24 @@ def _check_layer(info: dict[str, Any], path: Path) -> None:
         raise InputError(
             f"{path} does not say what its coordinates are. A Shapefile needs its .prj file beside it."
         )
+
+
+def _text_of(source: str, path: Path) -> str:
+    """The file that `_sources` gave as `source`."""
+    inside = zipfile.Path(path, source.split("}/", 1)[1]) if path.suffix.lower() == ".zip" else path
+    return inside.read_text(encoding="utf-8-sig")
+
+
+def _check_features(geojson: str, path: Path) -> None:
+    """GDAL passes in silence over a feature whose type is misspelt, and a basin would go missing."""
+    try:
+        features = json.loads(geojson, strict=False).get("features", [])
+    except json.JSONDecodeError:  # GDAL forgives more, such as a comma too many
+        return
+    for number, feature in enumerate(features, 1):
+        kind = feature.get("type") if isinstance(feature, dict) else None
+        if kind != "Feature":
+            raise InputError(f'In {path}, feature {number} has the type {kind!r}. It must be "Feature".')
 
 
 def _sources(path: Path) -> list[tuple[str, str]]:

@@ -23,14 +23,47 @@ LONGEST_EDGE = 0.05  # degrees; longer edges would bend when they are projected
 
 @dataclass(frozen=True)
 class Place:
-    """A point, or an area, in degrees of longitude and latitude."""
+    """A point, or an area, in degrees of longitude and latitude.
+
+    Parameters
+    ----------
+    name
+        What tables and maps call it.
+    shape
+        A shapely Point, Polygon or MultiPolygon.
+
+    Examples
+    --------
+    >>> import shapely
+    >>> round(npm.totals.Place("Square", shapely.box(0, 0, 1, 1)).area_km2)
+    12309
+    """
 
     name: str
     shape: shapely.Geometry
 
     @classmethod
     def around(cls, name: str, longitude: float, latitude: float, radius_km: float = 0) -> "Place":
-        """A circle of `radius_km` about a point, or the point itself."""
+        """A circle of `radius_km` about a point, or the point itself.
+
+        Parameters
+        ----------
+        name
+            What tables and maps call it.
+        longitude, latitude
+            Its middle, in degrees.
+        radius_km
+            With 0 it is a point, which takes the rain of the cell that holds it.
+
+        Returns
+        -------
+        The place.
+
+        Examples
+        --------
+        >>> npm.totals.Place.around("Kano", 8.5, 12.0, radius_km=25).shape.geom_type
+        'Polygon'
+        """
         if not radius_km:
             return cls(name, shapely.Point(longitude, latitude))
         bearings = np.arange(0.0, 360.0, 7.5)
@@ -40,6 +73,7 @@ class Place:
 
     @property
     def area_km2(self) -> float:
+        """The ground that it covers; 0 for a point."""
         return float(areas_km2(shapes_of([self]))[0])
 
 

@@ -59,6 +59,14 @@ def observed_totals(observed: xr.DataArray, forecast: xr.Dataset) -> xr.DataArra
     Returns
     -------
     mm (lead, y, x) on the forecast's grid. NaN where a frame of the window is missing.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> forecast = npm.forecast(scene, "2030-07-15T05:00", "gpi")
+    >>> error = forecast["total"] - npm.totals.observed_totals(scene["imerg/rain"], forecast)
+    >>> error.dims
+    ('lead', 'y', 'x')
     """
     issued = pd.Timestamp(forecast["init_time"].values[()])
     leads = pd.TimedeltaIndex(np.atleast_1d(forecast["lead"]))

@@ -26,6 +26,17 @@ def read_places(path: PathLike, name_field: str | None = None, layer: str | None
         The field that names the areas, if no one field plainly does.
     layer
         The layer to read, if there are several.
+
+    Returns
+    -------
+    A `Place` for each row or feature, in the file's order.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("towns.csv").write_text("name,latitude,longitude\\nKano,12.0,8.5\\n")
+    >>> npm.totals.read_places("towns.csv")
+    [Place(name='Kano', shape=<POINT (8.5 12)>)]
     """
     path = Path(path).expanduser()
     if not path.is_file():

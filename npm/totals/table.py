@@ -63,7 +63,12 @@ def totals_table(
 
     Examples
     --------
-    >>> totals_table(forecast, read_places("basins.gpkg"), exceed=[30])  # doctest: +SKIP
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> forecast = npm.forecast(scene, "2030-07-15T05:00", "npm")
+    >>> basin = npm.totals.Place.around("Reef", 62, -6, radius_km=30)
+    >>> table = npm.totals.totals_table(forecast, [basin], exceed=[30])
+    >>> table[["name", "hours", "rain_mm", "chance_30mm"]].shape
+    (6, 4)
     """
     if scores is not None:
         warnings.warn(SCORES_UNUSED, FutureWarning, stacklevel=2)
@@ -127,6 +132,8 @@ def member_table(
 
     Parameters
     ----------
+    forecast, places
+        As for `totals_table`. The forecast must have odds or members.
     members, seed
         How many storms to draw. A forecast that holds members gives its own.
 
@@ -134,6 +141,13 @@ def member_table(
     -------
     A row for each place, member and lead, with `rain_mm` since the issue time and `step_mm` since the lead
     before. A member is one storm over all the places, so its rows may be routed together.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> forecast = npm.forecast(scene, "2030-07-15T05:00", "npm")
+    >>> len(npm.totals.member_table(forecast, [npm.totals.Place.around("Reef", 62, -6)], members=5))
+    30
     """
     check_members(members, seed)
     count = member_count(forecast, members)

@@ -23,6 +23,22 @@ def score_table(scores: xr.Dataset) -> pd.DataFrame:
 
     If there are regions, these rows have "all" in the column `region`, and each region's own rows follow.
     Against gauges that column is `station`.
+
+    Parameters
+    ----------
+    scores
+        From `npm.verify` or `open_scores`.
+
+    Returns
+    -------
+    The table that `save_scores` writes as CSV.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["gpi"])
+    >>> list(npm.verification.files.score_table(scores))[:4]
+    ['model', 'lead_hours', 'threshold', 'hits']
     """
     if "csi" in scores:
         table = _rows(_rain_columns(scores), ["model", "lead", "threshold"])
@@ -89,8 +105,16 @@ def save_scores(scores: xr.Dataset, path: PathLike) -> None:
 
     Parameters
     ----------
+    scores
+        From `npm.verify`.
     path
         A name that ends in .nc holds everything, and one in .csv holds `score_table`. Others are refused.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["gpi"])
+    >>> npm.verification.files.save_scores(scores, "gpi.csv")
     """
     if check_suffix(path, *SUFFIXES) == ".csv":
         write_csv(score_table(scores), path)
@@ -99,7 +123,24 @@ def save_scores(scores: xr.Dataset, path: PathLike) -> None:
 
 
 def open_scores(path: PathLike) -> xr.Dataset:
-    """Scores saved as NetCDF by this release or an earlier one, in memory."""
+    """Scores saved as NetCDF by this release or an earlier one.
+
+    Parameters
+    ----------
+    path
+        A .nc file from `save_scores`, `npm.verify` or `nowcast verify`.
+
+    Returns
+    -------
+    The Dataset described in `npm.verification.scores`, in memory.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> _ = npm.verify(scene, ["gpi"], output="gpi.nc")
+    >>> npm.verification.files.open_scores("gpi.nc").attrs["truth"]
+    'imerg'
+    """
     try:
         with open_netcdf(path, decode_timedelta=True) as stored:
             if "rmse" not in stored or "format_version" not in stored.attrs:

@@ -102,8 +102,10 @@ def verify(
 
     Examples
     --------
-    >>> scores = npm.verify(npm.simulate(), ["persistence", "advection"], thresholds=[0.5, 2.5])  # doctest: +SKIP
-    >>> scores["mean_csi"].to_pandas()  # doctest: +SKIP
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["persistence", "gpi"], thresholds=[0.5, 2.5])
+    >>> scores["mean_csi"].dims
+    ('model', 'threshold')
     """
     settings = Settings(hours, positive_values(thresholds, "A threshold, in mm/h,"), members)
     state_file = _state_file(state, output)

@@ -32,6 +32,17 @@ def summarise(scores: xr.Dataset) -> str:
     ----------
     scores
         From `npm.verify` or `open_scores`.
+
+    Returns
+    -------
+    Text to print.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> scores = npm.verify(scene, ["gpi"])
+    >>> npm.verification.summary.summarise(scores).splitlines()[-1]
+    'Simulated data: these scores say nothing of real skill.'
     """
     attrs = scores.attrs
     hours = scores.indexes["lead"][-1] / HOUR

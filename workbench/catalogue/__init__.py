@@ -72,11 +72,11 @@ def _own_subjects(inputs: Sequence[Input], bbox: BoxLike | None, time: TimeLike 
     found: list[Subject] = []
     files: list[PathLike] = []
     scenes = [given for given in inputs if isinstance(given, xr.DataTree)]
+    has_forecasts = any(isinstance(given, xr.Dataset) for given in inputs)
     for given in inputs:
         if isinstance(given, xr.DataTree):
-            if "images" not in given.children and any(isinstance(other, xr.Dataset) for other in inputs):
-                continue  # it is only the truth for a forecast
-            found.append(subjects.of_scene(given, title="Your scene", time=time))
+            if "images" in given.children or not has_forecasts:  # else it is only their truth
+                found.append(subjects.of_scene(given, title="Your scene", time=time))
         elif isinstance(given, xr.Dataset):
             found.append(subjects.of_forecast(given, rain=scenes, time=time))
         elif isinstance(given, Case) or is_case(given):

@@ -178,9 +178,7 @@ def truths_in(truth: xr.DataTree | None, field: Field) -> list[str]:
             raise InputError(f"The truth has no images of {field.name} to set beside the forecast's.")
         return ["images"]
     names = [name for name in layers.truths_of(truth.root) if truth.is_root or name == truth.name]
-    if not names:
-        raise InputError("The truth holds no observed rain. Open it with IMERG or radar files.")
-    return names
+    return names or ["other"]  # with no rain at all, an empty map says so
 
 
 def observed_cell(field: Field, frame: xr.DataArray, view: Viewport, scene: xr.DataTree, child: str) -> Cell:
@@ -188,7 +186,7 @@ def observed_cell(field: Field, frame: xr.DataArray, view: Viewport, scene: xr.D
     time, issued = selection.time_of(frame), selection.issue_time_of(frame)
     if time is None:
         raise InputError(f"{field.title} is for no one time, so nothing observed can be set beside it.")
-    if field.name in TOTALS and issued is not None:
+    if field.name in TOTALS and issued is not None and child in scene.children:
         fell = totals_on_grid(rain_of(scene, child), view.cells, issued, pd.TimedeltaIndex([time - issued]))
         title = captions.truth_name(child, is_simulated(scene))
         layer = Layer(title, scales.TOTAL, fell, ["Not all of these hours were observed"], child == "radar")
@@ -196,8 +194,8 @@ def observed_cell(field: Field, frame: xr.DataArray, view: Viewport, scene: xr.D
     else:
         variable = field.name.removeprefix("past_") if child == "images" else "rain"
         layer = layers.observed_at(scene, child, pd.DatetimeIndex([time]), view.cells, variable)
-        if variable.startswith("wv"):
-            layer = replace(layer, scale=scales.VAPOUR)
+        if variable.startswith("wv") or field.name in TOTALS:
+            layer = replace(layer, scale=scales.TOTAL if field.name in TOTALS else scales.VAPOUR)
         caption = f"{time:%H:%M} UTC"
     return Cell(replace(layer, values=view.in_degrees(layer.values)), 0, caption)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import geoviews as gv
+import geoviews.plotting.bokeh  # loads the backend without sending its scripts to a notebook
 import holoviews as hv
-import holoviews.plotting.bokeh  # loads the backend without sending its scripts to a notebook
 import hvplot
 import numpy as np
 import xarray as xr

@@ -61,6 +61,15 @@ def read_gauge_rain(
     -------
     `rain(time, station)`, the mean rate in mm/h over `period` from each `time` in UTC, with each station's
     `longitude` and `latitude`. A reading that is absent, blank or negative is NaN.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("kano.csv").write_text("time,Kano\\n2016-08-04 18:00,4\\n2016-08-04 18:30,1\\n")
+    >>> stations = [npm.totals.Place.around("Kano", 8.5, 12.0)]
+    >>> rain = npm.verification.read_gauge_rain("kano.csv", stations, time_zone="UTC", stamp="end")
+    >>> rain.sel(station="Kano").values.tolist()
+    [8.0, 2.0]
     """
     if stamp not in (None, "start", "end"):
         raise InputError(f"A stamp is the start or the end of its period, not {stamp!r}.")
