@@ -16,6 +16,7 @@ PUBLIC_NAMES = {
         "npm.verification.read_gauge_rain",
         "npm.verification.files.open_scores",
         "npm.verification.files.save_scores",
+        "npm.verification.files.score_table",
         "npm.verification.summary.summarise",
         "npm.csv_files.write_csv",
     ],
@@ -26,7 +27,7 @@ PUBLIC_NAMES = {
         "npm.readers.registry.Reader",
         "npm.fetch.source.Source",
     ],
-    "Figures": _all_of(workbench.figures),
+    "Figures": ["workbench.xarray.NowcastAccessor", *_all_of(workbench.figures)],
     "Pages and cases": [
         "workbench.catalogue.Catalogue",
         "workbench.state.State",

@@ -1,5 +1,7 @@
 """The `.nowcast` accessor. Values are read back from the colours that were drawn."""
 
+import doctest
+
 import cartopy.crs as ccrs
 import geopandas
 import geoviews as gv
@@ -15,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import npm
-import workbench.xarray  # noqa: F401
+import workbench.xarray
 from npm.geo.grid import Grid
 from npm.support.errors import InputError, LimitError, OutputError
 from workbench import figures
@@ -241,6 +243,13 @@ def test_explore_opens_a_hindcast_with_its_truth_and_places(past, scene):
     assert (state.issued, state.lead, len(state.subject.issue_times)) == (ISSUED, 2, 3)
     assert [mark.name for mark in state.marks()] == ["Komadugu", "Place"]
     assert np.nanmax(state.observed("imerg").values) == 3
+
+
+@pytest.mark.slow
+def test_the_example_of_each_method_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = doctest.testmod(workbench.xarray.accessor, extraglobs={"npm": npm})
+    assert results.attempted and not results.failed
 
 
 @pytest.mark.parametrize(

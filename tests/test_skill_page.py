@@ -58,6 +58,12 @@ def test_of_many_models_the_best_and_the_chosen_stand_out(many):
     assert [text.get_text() for text in legend.get_texts()] == [*coloured, "The other models"]
 
 
+def test_a_flattered_model_is_marked_and_is_never_the_best(many):
+    marked = many.assign_coords(flattered=many["model"] == "run-16")
+    assert skill.best_first(marked)[0] == skill.best_first(many.drop_vars("flattered"))[1] == "run-15"
+    assert list(skill.models_of(marked))[-1].label == "run-16 (flattered)"
+
+
 @pytest.mark.slow
 def test_the_page_ranks_many_models_and_draws_the_breakdowns_and_the_maps(many):
     page = Skill(State(Catalogue([many])), topic="where")

@@ -8,6 +8,7 @@ import xarray as xr
 from npm.support.times import HOUR
 
 Columns = dict[str, Callable[[xr.Dataset], str]]  # by heading: the cell for one model's scores
+MARK_WORDS = {"reference": "reference", "flattered": "flattered", "overlaps_training": "saw these days"}
 
 
 def describe_scores(scores: xr.Dataset) -> str:
@@ -81,8 +82,7 @@ def _number(value: xr.DataArray, digits: int, interval: xr.DataArray | None = No
 
 
 def _marks(model: xr.Dataset) -> str:
-    texts = {"reference": "reference", "flattered": "flattered", "overlaps_training": "saw these days"}
-    return ", ".join(text for name, text in texts.items() if model.get(name))
+    return ", ".join(text for name, text in MARK_WORDS.items() if model.get(name))
 
 
 def _rain_columns(scores: xr.Dataset) -> Columns:

@@ -15,7 +15,7 @@ from npm.geo.grid import Grid
 from npm.scenes.scene import is_simulated, rain_of
 from npm.support.errors import InputError, LimitError
 from npm.totals.observed import totals_on_grid
-from npm.verification.summary import describe_scores
+from npm.verification.summary import MARK_WORDS, describe_scores
 from workbench import layers
 from workbench.display import captions, geography, scales
 from workbench.display.scales import Scale
@@ -131,7 +131,8 @@ def _title(field: Field, frame: xr.DataArray) -> str:
     dims += [name for name in ("model", "member", "threshold", "rate") if name in frame.coords]
     labels = {dim: selection.label_of(dim, frame[dim].values[()]) for dim in dims}
     if "model" in labels:
-        return labels["model"] + (" (saw these days)" if frame.coords.get("overlaps_training", False) else "")
+        marks = [text for name, text in MARK_WORDS.items() if frame.coords.get(name, False)]
+        return f"{labels['model']} ({', '.join(marks)})" if marks else labels["model"]
     if field.name in ("chance", "odds") and len(labels) == 1:
         return f"Chance of {labels.popitem()[1]}"
     return ", ".join([field.title, *labels.values()])

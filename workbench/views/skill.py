@@ -92,8 +92,8 @@ def ranking(state: State) -> Ranking:
 
 
 def _ranking_table(scores: xr.Dataset, ranked: Ranking) -> str:
-    """It is also the legend. A reference cannot be the best, since it cannot be run in time."""
-    best = skill.best_of(ranked.values.where(~scores["reference"].astype(bool)), ranked.score)
+    """It is also the legend."""
+    best = skill.best_of(ranked.values.where(~skill.out_of_the_running(scores)), ranked.score)
     rows = []
     for index, model in enumerate(skill.models_of(scores)):
         low, high = (np.nan, np.nan) if ranked.intervals is None else ranked.intervals.values[index]

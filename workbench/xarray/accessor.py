@@ -40,6 +40,11 @@ PAGES = {"explorer": "Explorer", "compare": "Compare", "day_swap": "DaySwap", "s
 class NowcastAccessor:
     """Figures and live views of a scene, a forecast, a hindcast, scores, or one field of any of them.
 
+    Parameters
+    ----------
+    data
+        What `.nowcast` was taken from.
+
     Examples
     --------
     >>> import workbench.xarray

@@ -36,10 +36,17 @@ def models_of(scores: xr.Dataset) -> Iterator[ModelScores]:
     for index, name in enumerate(scores["model"].values):
         model = scores.isel(model=index)
         label = f"{name} (reference)" if model["reference"] else str(name)
+        if model.coords.get("flattered", False):
+            label += " (flattered)"
         if model["overlaps_training"]:
             label += " (saw these days)"
         colour = str(model["colour"].values) if "colour" in model.coords else colour_of(index)
         yield ModelScores(label, model, colour, bool(model["reference"]))
+
+
+def out_of_the_running(scores: xr.Dataset) -> xr.DataArray:
+    """A reference cannot be run in time, and a flattered model was handed the rain that it is scored on."""
+    return scores["reference"].astype(bool) | scores.coords.get("flattered", np.False_).astype(bool)
 
 
 def is_crowded(scores: xr.Dataset) -> bool:
@@ -47,9 +54,9 @@ def is_crowded(scores: xr.Dataset) -> bool:
 
 
 def best_first(scores: xr.Dataset) -> list[str]:
-    """The models by their CSI at the lightest threshold, or by their error of the clouds. References go last."""
+    """The models by their CSI at the lightest threshold, or by their error of the clouds. Those out of the running go last."""
     errors = -scores["mean_csi"].isel(threshold=0) if has_rain(scores) else scores["mean_rmse"]
-    return scores["model"].values[np.lexsort([errors.values, scores["reference"].values])].tolist()
+    return scores["model"].values[np.lexsort([errors.values, out_of_the_running(scores).values])].tolist()
 
 
 def picked_out(scores: xr.Dataset, chosen: str | None = None) -> xr.Dataset:
