@@ -1,7 +1,6 @@
 """The pages in Chromium. Every tab is also checked for script errors and for requests that leave loopback."""
 
 import json
-import os
 import re
 import shutil
 import sys
@@ -473,10 +472,6 @@ def test_explore_is_live_in_jupyterlab_with_no_network_even_after_hvplot(visit, 
         tab.until(
             lambda: any("Expected total" in title for title in tab.page.evaluate(titles)), "the hvPlot map"
         )
-        if os.environ.get("SHOT"):
-            tab.page.wait_for_timeout(3000)
-            tab.page.screenshot(path="/tmp/plots/lab.png")
-            print(tab.faults)
         tab.page.goto("about:blank")
         # hvPlot's own import asks for its scripts, which this browser cannot reach.
         tab.faults[:] = [

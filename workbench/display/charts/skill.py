@@ -54,7 +54,7 @@ def is_crowded(scores: xr.Dataset) -> bool:
 
 
 def best_first(scores: xr.Dataset) -> list[str]:
-    """The models by their CSI at the lightest threshold, or by their error of the clouds. Those out of the running go last."""
+    """By CSI at the lightest threshold, or by the error of the clouds. Those out of the running go last."""
     errors = -scores["mean_csi"].isel(threshold=0) if has_rain(scores) else scores["mean_rmse"]
     return scores["model"].values[np.lexsort([errors.values, out_of_the_running(scores).values])].tolist()
 
