@@ -1,3 +1,4 @@
+from . import adapt as adapt
 from . import csv_files as csv_files
 from . import fetch as fetch
 from . import nowcasters as nowcasters

@@ -58,10 +58,12 @@ def _places(crs, x0, dx, nx, y0, dy, ny, box):
     return window, *(np.where(np.isfinite(lat), axis, np.nan) for axis in (lon, lat))
 
 
-def _paint(field, layout, box, background, encode=np.float32):
-    """`encode(field)` on the grid `layout`. Space is `encode(NaN)`."""
+def _paint(field, layout, box, background, encode=np.float32, cut=False):
+    """`encode(field)` on the grid `layout`, or with `cut` only around `box`. Space is `encode(NaN)`."""
     window, lon, lat = _places(*layout, box and tuple(box))
     painted = encode(np.where(np.isnan(lat), np.nan, field(lon, lat)))
+    if cut:
+        return painted
     values = np.full((layout[6], layout[3]), encode(np.array(background, "f8")))
     values[window] = painted
     return values
@@ -136,8 +138,11 @@ def gk2a(folder, time, field, channel="ir105", *, area="fd", box=None, noise=Fal
     return path
 
 
-def goes(folder, time, field, channel="ir105", *, satellite=19, box=None, product="L1b-Rad"):
-    """An ABI full disk: radiances, or with `product="L2-CMIP"` or `"L2-MCMIP"` temperatures."""
+def goes(folder, time, field, channel="ir105", *, satellite=19, box=None, product="L1b-Rad", cut=False):
+    """An ABI full disk: radiances, or with `product="L2-CMIP"` or `"L2-MCMIP"` temperatures.
+
+    With `cut` the file holds only the rows and columns around `box`, and is much quicker to build.
+    """
     time, height = pd.Timestamp(time) + pd.Timedelta(seconds=20), 35786023.0
     longitude = -75.0 if satellite in (16, 19) else -137.0
     band = {"ir105": 13, "wv063": 8, "wv073": 10}[channel]
@@ -151,14 +156,16 @@ def goes(folder, time, field, channel="ir105", *, satellite=19, box=None, produc
         stored = fk1 / np.expm1(fk2 / (kelvin * bc2 + bc1)) if radiances else kelvin
         return np.where(np.isnan(kelvin), 4095, np.rint((stored - offset) / scale)).astype("i2")
 
-    counts, end = _paint(field, layout, box, CLEAR, encode), time + pd.Timedelta(seconds=570)
+    window = _places(*layout, tuple(box))[0] if cut else (slice(None), slice(None))
+    counts, end = _paint(field, layout, box, CLEAR, encode, cut), time + pd.Timedelta(seconds=570)
     named = "" if product == "L2-MCMIP" else f"C{band:02}"
     stamps = f"s{time:%Y%j%H%M%S}6_e{end:%Y%j%H%M%S}4_c{end:%Y%j%H%M%S}9"
     path = _new(folder, f"OR_ABI-{product}F-M6{named}_G{satellite}_{stamps}.nc")
     with netCDF4.Dataset(path, "w") as file:
 
         def add(name, dtype, dims=(), value=0, fill=None, **attrs):
-            packing = {"zlib": True, "complevel": 1, "chunksizes": (226, 226)} if len(dims) == 2 else {}
+            chunks = np.minimum(counts.shape, 226)
+            packing = {"zlib": True, "complevel": 1, "chunksizes": chunks} if len(dims) == 2 else {}
             variable = file.createVariable(name, dtype, dims, fill_value=fill, **packing)
             variable.set_auto_maskandscale(False)
             variable.setncatts(attrs)
@@ -169,10 +176,11 @@ def goes(folder, time, field, channel="ir105", *, satellite=19, box=None, produc
             "time_coverage_start": f"{time:%Y-%m-%dT%H:%M:%S}.6Z",
             "time_coverage_end": f"{end:%Y-%m-%dT%H:%M:%S}.4Z",
         })  # fmt: skip
-        for axis, sign in (("y", -1), ("x", 1)):
-            file.createDimension(axis, 5424)
+        for axis, sign, kept in (("y", -1, window[0]), ("x", 1, window[1])):
+            cells = np.arange(5424)[kept]
+            file.createDimension(axis, len(cells))
             packing = {"scale_factor": np.float32(sign * 5.6e-5), "add_offset": np.float32(-sign * 0.151844)}
-            add(axis, "i2", (axis,), np.arange(5424), units="rad", **packing)
+            add(axis, "i2", (axis,), cells, units="rad", **packing)
         for suffix in [""] if named else ["_C08", "_C10", "_C13"]:
             add(
                 "Rad" if radiances else f"CMI{suffix}", "i2", ("y", "x"), counts, 4095, _Unsigned="true",
@@ -370,10 +378,12 @@ def _axes(group, **axes):
         variable[:] = values
 
 
-def imerg(folder, time, field, *, run="late", box=None):
-    """A native, global V07 half hour of the run "early", "late" or "final"."""
+def imerg(folder, time, field, *, run="late", box=None, cut=False):
+    """A native V07 half hour of the run "early", "late" or "final": global, or with `cut` only around `box`."""
     time, mark = pd.Timestamp(time), {"early": "-E", "late": "-L", "final": ""}[run]
-    rain = _paint(field, (None, -179.95, 0.1, 3600, -89.95, 0.1, 1800), box, 0)
+    layout = (None, -179.95, 0.1, 3600, -89.95, 0.1, 1800)
+    rows, columns = _places(*layout, tuple(box))[0] if cut else (slice(None), slice(None))
+    rain = _paint(field, layout, box, 0, cut=cut)
     period = f"S{time:%H%M%S}-E{time + pd.Timedelta(seconds=1799):%H%M%S}.{60 * time.hour + time.minute:04}"
     path = _new(folder, f"3B-HHR{mark}.MS.MRG.3IMERG.{time:%Y%m%d}-{period}.V07B.HDF5")
     seconds = np.array([(time - pd.Timestamp("1980-01-06")).total_seconds()], "i4")
@@ -382,10 +392,11 @@ def imerg(folder, time, field, *, run="late", box=None):
         _axes(
             grid,
             time=(seconds, {"units": "seconds since 1980-01-06 00:00:00 UTC", "calendar": "julian"}),
-            lon=((np.arange(3600) / 10 - 179.95).astype("f4"), {"units": "degrees_east"}),
-            lat=((np.arange(1800) / 10 - 89.95).astype("f4"), {"units": "degrees_north"}),
+            lon=((np.arange(3600) / 10 - 179.95).astype("f4")[columns], {"units": "degrees_east"}),
+            lat=((np.arange(1800) / 10 - 89.95).astype("f4")[rows], {"units": "degrees_north"}),
         )
-        options = {"zlib": True, "complevel": 1, "chunksizes": (1, 145, 1800), "fill_value": -9999.9}
+        chunks = np.minimum((1, 145, 1800), (1, *rain.T.shape))
+        options = {"zlib": True, "complevel": 1, "chunksizes": chunks, "fill_value": -9999.9}
         variable = grid.createVariable("precipitation", "f4", ("time", "lon", "lat"), **options)
         variable.units = "mm/hr"
         variable[0] = np.nan_to_num(rain.T, nan=-9999.9)

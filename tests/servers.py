@@ -11,6 +11,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -80,6 +81,7 @@ def home_of(name):
     return next(f"{folder}/{name}" for start, folder in folders.items() if name.startswith(start))
 
 
+@cache
 def _time_in(key):
     digits = re.search(r"(\d{8})-S(\d{4})|_(\d{10})_4km|NA-(\d{12})", key)
     return pd.Timestamp("".join(filter(None, digits.groups())).ljust(12, "0"))

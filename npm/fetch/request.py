@@ -38,6 +38,12 @@ class Request:
         self.parts = self.source.parts(self.box if self.source.cuts else box, channels)
         self.pieces = {(slot, part) for slot in self.slots for part in self.parts}
 
+    @property
+    def typical_bytes(self) -> int:
+        """Roughly what all the pieces take to download, from the size of a typical file."""
+        typical = Remote("", "", self.source.typical_bytes)
+        return len(self.pieces) * self.source.expected_bytes(typical, self.box)
+
     def target(self, root: Path, slot: pd.Timestamp, name: str) -> Path:
         area = "_".join(map(str, self.box)) if self.source.cuts else "whole"
         return root / self.source.name / area / f"{slot:%Y-%m-%d}" / name

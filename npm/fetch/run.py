@@ -66,9 +66,9 @@ def plan(
     """What `fetch` would download with the same arguments, if every slot exists. It uses no network."""
     request = Request(source, bbox, start, end, channels, step_minutes)
     chosen, on_disk = request.source, len(request.on_disk(usual_roots()))
-    each = chosen.expected_bytes(Remote("", "", chosen.typical_bytes), request.box)
     files = len(request.pieces)
-    return Plan(files, on_disk, each * (files - on_disk), chosen.key_advice, chosen.has_key())
+    to_fetch = request.typical_bytes * (files - on_disk) // files
+    return Plan(files, on_disk, to_fetch, chosen.key_advice, chosen.has_key())
 
 
 def latest_hour(source: str, bbox: BoxLike, channels: Sequence[str], hours_back: int) -> pd.Timestamp | None:

@@ -39,6 +39,24 @@ def headline_scores(times: pd.DatetimeIndex, by_time: Sums) -> tuple[Variables, 
     return variables, method
 
 
+def monthly_scores(times: pd.DatetimeIndex, by_time: Sums) -> tuple[Variables, list[int]]:
+    """The means over leads for each calendar month of the issue times, with intervals; and those months."""
+    months = sorted(set(times.month))
+    parts = []
+    for month in months:
+        within = times.month == month
+        parts.append(
+            headline_scores(times[within], {name: sums[within] for name, sums in by_time.items()})[0]
+        )
+    variables: Variables = {}
+    for name, (dims, _) in parts[0].items():
+        if name.startswith("mean_"):
+            score, interval, _ = name.partition("_interval")
+            values = np.stack([part[name][1] for part in parts])
+            variables[f"{score}_by_issue_month{interval}"] = (("issue_month", *dims), values)
+    return variables, months
+
+
 def _scores(sums: Sums) -> Variables:
     """The sums may have any axes before the model."""
     rmse = np.sqrt(ratio(sums["image_squared_error"], sums["image_cells"]))

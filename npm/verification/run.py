@@ -26,6 +26,7 @@ from npm.verification.breakdowns import Breakdowns, map_lattice
 from npm.verification.candidates import Candidate, Given, StoredForecasts, candidates
 from npm.verification.files import SUFFIXES, save_scores
 from npm.verification.gauge_rain import read_gauge_rain
+from npm.verification.headline import monthly_scores
 from npm.verification.marks import marked, unique_names
 from npm.verification.one_time import Job
 from npm.verification.plan import RegionPlan, Wanted, plan_regions
@@ -50,6 +51,7 @@ def verify(
     thresholds: float | Sequence[float] = THRESHOLDS,
     areas: PathLike | Sequence[Place] | None = None,
     members: int = MEMBERS,
+    by_month: bool = False,
     device: str = "auto",
     scheduler: str | None = None,
     output: PathLike | None = None,
@@ -82,6 +84,8 @@ def verify(
     members
         How many to draw from a model with odds, for CRPS, ranks and ranges. With 0 it is scored as a single
         forecast, which is quicker. A model that returns its own members is otherwise scored on those.
+    by_month
+        Also give each mean over leads for each calendar month of the issue times, with its intervals.
     device
         Where networks run.
     scheduler
@@ -155,6 +159,9 @@ def verify(
         lattice=lattice,
         regions=[region.name for region in regions],
     )
+    if by_month:
+        monthly, months = monthly_scores(*tally.by_time())
+        scores = scores.assign_coords(issue_month=months).assign(monthly)
     if "members" in tally.sums:
         scores.coords["members"] = ("model", tally.sums["members"] // len(tally.scored))
     scores = marked(

@@ -11,6 +11,7 @@
 | `mean_crps`, and `mean_rmse` of `ir105`: over leads | |
 | `csi_difference`, and `_difference` after each mean but the bias's: model minus rival | rival, then the same |
 | `_interval` after each of the above but the four counts | the same, bound |
+| `_by_issue_month` after each mean and its difference, and `_interval` after that; with `by_month` | issue_month first, then the same |
 | `csi_by_month`, and the same for `pod`, `far` and `bias` | lead, month, threshold |
 | `csi_by_local_hour` and the same three; solar hour at the valid time | lead, local_hour, threshold |
 | `csi_by_surface` and the same three; land or sea | lead, surface, threshold |

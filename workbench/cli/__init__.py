@@ -6,6 +6,7 @@ import typer
 
 from npm.support.errors import NowcastError
 from workbench.cli import (
+    adapt,
     examples,
     fetch,
     forecast,
@@ -35,6 +36,7 @@ app.command()(hindcast.hindcast)
 app.command()(inspect.inspect)
 app.command()(verify.verify)
 app.command()(train.train)
+app.command()(adapt.adapt)
 app.command()(study.study)
 app.command()(prepare.prepare)
 app.command()(fetch.fetch)
