@@ -8,7 +8,7 @@ KINDS = {"notebooks": "*.ipynb", "apps": "*.py"}
 
 def shipped_examples() -> list[Path]:
     """An installed wheel keeps them under share/; a checkout, beside the packages."""
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[1]
     if (root / "pyproject.toml").is_file():
         return [path for kind, pattern in KINDS.items() for path in sorted((root / kind).glob(pattern))]
     files = importlib.metadata.files("npm-workbench") or []
