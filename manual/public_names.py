@@ -21,6 +21,7 @@ PUBLIC_NAMES = {
         "npm.csv_files.write_csv",
     ],
     "Downloads and stores": [*_all_of(npm.fetch), "npm.prepare.prepare"],
+    "Adapting to a region": _all_of(npm.adapt),
     "Adding your own": [
         "npm.nowcasters.protocol.Needs",
         "npm.nowcasters.protocol.Nowcaster",

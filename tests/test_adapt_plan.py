@@ -12,9 +12,9 @@ import tiny
 
 import npm
 from npm.adapt import plan
-from npm.adapt.dates import parse_periods, parse_years
 from npm.adapt.days import with_role
 from npm.adapt.judgement import CRPS, changes_table, judge
+from npm.support.dates import parse_periods, parse_years
 
 TEXAS, YALU, CHAD = (-102, 28, -96, 33), (119, 36, 130, 44), (10, 9, 16, 14)
 ALL_CHANNELS = ("ir105", "wv063", "wv073")

@@ -181,7 +181,9 @@ class State(param.Parameterized):
 
     @property
     def model_name(self) -> str:
-        return self.model or (SAVED if self.subject.saved is not None else next(iter(self.catalogue.models)))
+        if self.model:
+            return self.model
+        return SAVED if self.subject.saved is not None else self.catalogue.default_model(self.subject)
 
     @property
     def issued(self) -> pd.Timestamp:

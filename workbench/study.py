@@ -10,7 +10,7 @@ import xarray as xr
 import npm
 from npm.csv_files import write_csv
 from npm.forecasts.stored_model import model_or_hindcast
-from npm.nowcasters.protocol import name_of
+from npm.nowcasters.protocol import name_of, needs_of
 from npm.nowcasters.registry import ModelLike
 from npm.scenes.scene import rain_of
 from npm.support.files import PathLike
@@ -19,6 +19,7 @@ from workbench import figures, layers
 from workbench.cases import Case, MissingDataError, Replay, ReplayRun, load_case, open_case
 from workbench.cases.case import HOURS, chosen_issue_time
 from workbench.cases.data import labelled
+from workbench.cases.own_model import default_model, with_channels
 from workbench.catalogue import FIRST_CASE, Catalogue
 from workbench.comparison import Entrant, rival_scores, with_rivals
 from workbench.display import captions
@@ -37,6 +38,7 @@ class CaseStudy:
         One of the case's issue times, in place of the one that it opens on.
     model
         A name, a model folder, a nowcaster, or a hindcast's .zarr folder, whose forecasts are then read.
+        The default is the model that the case names, or else the shipped one.
     fetch
         Download data that is not on disk.
 
@@ -59,15 +61,16 @@ class CaseStudy:
         self,
         case: Case | PathLike,
         time: TimeLike | None = None,
-        model: ModelLike = "npm",
+        model: ModelLike | None = None,
         *,
         fetch: bool = True,
     ) -> None:
         case = load_case(case)
         self.issued = chosen_issue_time(case.issue_times, case.issue_time if time is None else time)
-        model = model_or_hindcast(model)
+        model = model_or_hindcast(default_model(case) if model is None else model)
         self.model = npm.load_model(model)
         self._model_as_given = model
+        case = with_channels(case, needs_of(self.model).channels)
         self.scene: xr.DataTree = open_case(case, fetch=fetch, progress=True)
         self.case = labelled(case, self.scene)
         self.forecast = npm.forecast(self.scene, self.issued, self.model, HOURS)
@@ -211,7 +214,7 @@ class CaseStudy:
 
 
 def first_study(
-    case: Case | PathLike = FIRST_CASE, time: TimeLike | None = None, model: ModelLike = "npm"
+    case: Case | PathLike = FIRST_CASE, time: TimeLike | None = None, model: ModelLike | None = None
 ) -> CaseStudy:
     """For a first run: the real case or, if its data cannot be had, the case `simulated` under its own name.
 

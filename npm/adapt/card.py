@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.adapt.dates import format_period
 from npm.adapt.days import CLEAR_DAYS, Day, count_roles, months_without_training, with_role
 from npm.adapt.judgement import WHOLE_SAMPLE, clear_changes, judge
 from npm.adapt.planning import Plan
 from npm.nowcasters.card import ModelCard
+from npm.support.dates import format_period
 from npm.support.times import HOUR
 
 MARKS = {1: " better", -1: " worse", 0: ""}

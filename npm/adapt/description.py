@@ -3,10 +3,10 @@
 import calendar
 from typing import TYPE_CHECKING
 
-from npm.adapt.dates import format_period
 from npm.adapt.days import MONTHS, count_roles, months_without_training
 from npm.adapt.supplies import Service
 from npm.fetch.wording import format_bytes
+from npm.support.dates import format_period
 
 if TYPE_CHECKING:
     from npm.adapt.planning import Plan

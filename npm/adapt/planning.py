@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from npm.adapt import days as sampling
-from npm.adapt.dates import Period, PeriodLike, Years, dates_in, format_period, parse_periods, parse_years
 from npm.adapt.days import CLEAR_DAYS, ONE_DAY, Day, frame_times, with_role
 from npm.adapt.description import describe_plan
 from npm.adapt.supplies import Service, Supply, choose_images, choose_truth
@@ -22,6 +21,7 @@ from npm.nowcasters.protocol import card_of
 from npm.nowcasters.registry import load_model
 from npm.readers.discovery import Inputs
 from npm.scenes.scene import BoxLike
+from npm.support.dates import Period, PeriodLike, Years, dates_in, format_period, parse_periods, parse_years
 from npm.support.errors import InputError, LimitError, ModelError
 from npm.support.files import PathLike
 from npm.support.times import TimeLike, parse_time

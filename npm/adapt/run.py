@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 from npm.adapt.card import whole_sample_table, write_up
-from npm.adapt.dates import Years
 from npm.adapt.days import Day, count_roles, lacking_roles
 from npm.adapt.folder import AdaptFolder, Run
 from npm.adapt.gather import gather
@@ -20,9 +19,11 @@ from npm.csv_files import write_csv
 from npm.networks.runtime.runner import choose_device
 from npm.nowcasters.model_folder import CARD_FILE, read_model
 from npm.scenes.scene import BoxLike, open_scene
+from npm.support.dates import Years
 from npm.support.errors import DownloadError
 from npm.support.files import PathLike, atomic_path
 from npm.support.progress import Progress
+from npm.training.start import starting_weights
 from npm.verification.files import open_scores, save_scores
 from npm.verification.run import verify
 
@@ -121,6 +122,9 @@ def adapt(
     if not stopped:
         announce(str(planned))
         _check_keys(planned, stores, scheduler)
+        starting_weights(
+            planned.recipe, planned.start_from, {}
+        )  # refuses a model that the recipe cannot tune
 
     with output.locked():
         run = output.begin(Run(today=planned.today, settings=planned.settings()), overwrite, announce)

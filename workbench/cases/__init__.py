@@ -2,6 +2,7 @@
 
 from workbench.cases.case import SHIPPED, Case, is_case, load_case
 from workbench.cases.data import MissingDataError, fetch_case, is_on_disk, open_case
+from workbench.cases.own_model import adapt_command
 from workbench.cases.replay import Replay
 from workbench.cases.replay_run import ReplayRun, replay_case
 
@@ -11,6 +12,7 @@ __all__ = [
     "MissingDataError",
     "Replay",
     "ReplayRun",
+    "adapt_command",
     "fetch_case",
     "is_case",
     "is_on_disk",

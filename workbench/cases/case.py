@@ -16,13 +16,14 @@ from pydantic import (
 )
 
 from npm.geo.grid import Box
+from npm.support.dates import parse_years
 from npm.support.errors import InputError
 from npm.support.files import PathLike
 from npm.support.times import HOUR, TimeLike, format_time, parse_end, parse_time
 from npm.support.yaml_files import load_yaml_model, readable_up_to
 from workbench.display.marks import Mark
 
-FORMAT_VERSION = 2  # 2 added `warning_chance`
+FORMAT_VERSION = 2  # 2 added `warning_chance`, `model` and `adapt_years`
 SHIPPED_FOLDER = Path(__file__).with_name("shipped")
 PICTURES_FOLDER = Path(__file__).with_name("pictures")
 SHIPPED = (
@@ -47,6 +48,13 @@ def _checked(parse: Any) -> PlainValidator:
 
 def _box(value: Any) -> Box:
     return Box.parse([value.get(side) for side in Box._fields] if isinstance(value, dict) else value)  # type: ignore[misc]
+
+
+def _years(value: Any) -> str:
+    """As `--years` takes them."""
+    years = parse_years(value)
+    unbroken = len(years) == years[-1] - years[0] + 1 > 1
+    return f"{years[0]}-{years[-1]}" if unbroken else ",".join(map(str, years))
 
 
 def _share(value: Any) -> Any:
@@ -166,6 +174,8 @@ class CaseFile(_Part):
     warning_chance: Annotated[float, BeforeValidator(_share)] = Field(0.3, gt=0, le=1)  # of `warning_mm`
     places: Annotated[tuple[CasePlace, ...], Listed] = Field(min_length=1, max_length=MAX_PLACES)
     published: Annotated[tuple[Published, ...], Listed] = ()
+    model: str = ""  # a name, or a folder relative to the case file
+    adapt_years: Annotated[str, _checked(_years)] = ""  # that `nowcast adapt` should learn the region from
 
     @field_validator("time_zone")
     @classmethod

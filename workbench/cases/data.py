@@ -16,12 +16,13 @@ import npm.fetch
 from npm.fetch.providers.originals import fetch_originals, find_originals
 from npm.scenes.scene import is_simulated
 from npm.scenes.storms import Storm
-from npm.scenes.surroundings import MARGIN
+from npm.scenes.surroundings import MARGIN, has_frames
 from npm.support.errors import DownloadError, InputError
 from npm.support.files import PathLike, data_folder
 from npm.support.progress import Progress, reporting
 from npm.support.times import HOUR, match_times
 from workbench.cases.case import Case, load_case
+from workbench.cases.own_model import channels_of
 
 STEP_MINUTES = {"images": 60, "imerg": 30, "radar": 10}
 PROGRESS_STEPS = 1000
@@ -49,7 +50,7 @@ def requests_of(case: Case) -> Iterator[tuple[str, dict[str, Any]]]:
             start, end = window.data_span
             request = {"source": source, "bbox": case.box, "start": start, "end": end}
             if child == "images":  # with a margin, for the weather that blows into the box
-                request |= {"bbox": case.box.widened(MARGIN), "channels": case.sources.channels}
+                request |= {"bbox": case.box.widened(MARGIN), "channels": channels_of(case)}
             yield child, {**request, "step_minutes": STEP_MINUTES[child]}
 
 
@@ -150,13 +151,16 @@ def labelled(case: Case, scene: xr.DataTree) -> Case:
 
 
 def _is_whole(case: Case, scene: xr.DataTree) -> bool:
-    """False after a download that was cut short."""
-    return all(
-        child in scene.children
-        and match_times(scene[child].indexes["time"], pd.date_range(r["start"], r["end"], freq="h")).min()
-        >= 0
-        for child, r in requests_of(case)
-    )
+    """False after a download that was cut short, or that was for a model with fewer channels."""
+    for child, request in requests_of(case):
+        hours = pd.date_range(request["start"], request["end"], freq="h")
+        for name in request.get("channels", ["rain"]):
+            if child not in scene.children or name not in scene[child]:
+                return False
+            field = scene[child].to_dataset()[name]
+            if match_times(field.indexes["time"][has_frames(field)], hours).min() < 0:
+                return False
+    return True
 
 
 def open_case(case: Case | PathLike, *, fetch: bool = False, progress: Progress = None) -> xr.DataTree:

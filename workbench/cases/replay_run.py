@@ -27,6 +27,7 @@ from npm.totals.table import chance_column
 from workbench import layers
 from workbench.cases.case import HOURS, Case, load_case
 from workbench.cases.data import labelled, open_case
+from workbench.cases.own_model import default_model, with_channels
 from workbench.cases.replay import Replay
 from workbench.cases.replay_store import ReplayStore
 from workbench.cases.warnings import judge
@@ -180,7 +181,7 @@ class ReplayRun:
 def replay_case(
     case: Case | PathLike,
     scene: xr.DataTree | None = None,
-    model: ModelLike = "npm",
+    model: ModelLike | None = None,
     *,
     progress: Progress = None,
 ) -> Replay:
@@ -193,6 +194,10 @@ def replay_case(
     model
         With a name or a folder, results are kept in the cache, and used again while the data, the weights
         and the places stay the same. A hindcast's .zarr folder is read, and no model is run.
+        The default is the model that the case names, or else the shipped one.
     """
     case = load_case(case)
-    return ReplayRun(case, open_case(case) if scene is None else scene, model).finish(progress)
+    model = model_or_hindcast(default_model(case) if model is None else model)
+    if scene is None:
+        scene = open_case(with_channels(case, needs_of(npm.load_model(model)).channels))
+    return ReplayRun(case, scene, model).finish(progress)

@@ -13,7 +13,7 @@ import xarray as xr
 
 import npm
 from npm.forecasts.stored_model import model_or_hindcast
-from npm.nowcasters.protocol import Nowcaster, name_of
+from npm.nowcasters.protocol import Nowcaster, name_of, needs_of
 from npm.nowcasters.registry import MODEL_NAMES, MODELS_FOLDER, ModelLike
 from npm.scenes.scene import BoxLike
 from npm.support.errors import InputError, LimitError
@@ -23,6 +23,7 @@ from npm.totals import Place
 from npm.verification.files import open_scores
 from workbench.cases import SHIPPED, Case, is_case, is_on_disk, load_case
 from workbench.cases.holdings import watched_files
+from workbench.cases.own_model import named_model, with_channels
 from workbench.catalogue import subjects
 from workbench.catalogue.cache import BoundedCache
 from workbench.catalogue.stamps import stamp
@@ -132,6 +133,7 @@ class Catalogue:
         self.forecasting = BoundedSemaphore(FORECASTS_AT_ONCE)
         self.scores = _offered_scores(filter(_holds_scores, inputs))
         self.models = _offered_models(models)
+        self._given_models = list(self.models)[: len(models)]
         self.marks = [Mark.of(place) for place in places]
         self._inputs = [given for given in inputs if not _holds_scores(given)]
         self._bbox = bbox
@@ -149,10 +151,27 @@ class Catalogue:
         with self._refreshing:
             now = stamp(given for given in self._inputs if isinstance(given, str | os.PathLike))
             if now != self._inputs_stamp:
-                self.subjects = _with_shipped_cases(_own_subjects(self._inputs, self._bbox, self._time))
+                found = _with_shipped_cases(_own_subjects(self._inputs, self._bbox, self._time))
+                self.subjects = {name: self._with_its_models(one) for name, one in found.items()}
                 self._inputs_stamp = now
         if subject in self.subjects and (case := self.subjects[subject].case):
             self._case_stamps[subject] = stamp(watched_files(case))
+
+    def _with_its_models(self, subject: Subject) -> Subject:
+        """Offer the model that a case names, and have the case download what the user's models need."""
+        if subject.case is None:
+            return subject
+        own = named_model(subject.case)
+        if isinstance(own, Path) and own not in self.models.values():
+            self.models = _by_name([*self.models.items(), (own.name, own)])
+        needed = [name for model in self._given_models for name in needs_of(self.model(model)).channels]
+        return replace(subjects.of_case(with_channels(subject.case, needed)), name=subject.name)
+
+    def default_model(self, subject: Subject) -> str:
+        """The first that the user gave, else the one that the case names, else the shipped one."""
+        if self._given_models or subject.case is None:
+            return next(iter(self.models))
+        return next(name for name, model in self.models.items() if model == named_model(subject.case))
 
     def version(self, subject: Subject) -> tuple[object, ...]:
         """A key for whatever is computed from a subject's data, as that was at the last `refresh`."""

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 CaseModel = Annotated[
-    str | None, typer.Option(help="For a case: a name, a model folder or a hindcast. [default: npm]")
+    str | None,
+    typer.Option(help="For a case: a name, a model folder or a hindcast. [default: its own, or npm]"),
 ]
 CaseTime = Annotated[
     str | None, typer.Option(help="For a case or a hindcast: the issue time. [default: the case's own]")
@@ -28,7 +29,7 @@ def replay(
     """Fetch a case, forecast from each of its issue times, and say when each place would have been warned."""
     from workbench.study import CaseStudy
 
-    study = CaseStudy(case, time, model or "npm", fetch=fetch)
+    study = CaseStudy(case, time, model, fetch=fetch)
     study.save(output)
     published = study.replay.beside_published().to_string(index=False) if study.case.published else ""
     title = study.introduction().splitlines()[0]

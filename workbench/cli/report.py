@@ -49,7 +49,7 @@ def report(
     if is_case(subject) or not Path(subject).suffix:
         if truth:
             raise InputError("--truth is for a saved forecast. A case names its own truth, under `sources`.")
-        study = CaseStudy(subject, time, model or "npm", fetch=fetch)
+        study = CaseStudy(subject, time, model, fetch=fetch)
         forecast, scene, case = study.forecast, study.scene, study.case
         replay = study.replay_run if suffix == ".html" else None
     else:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import panel as pn
 
 from npm.fetch.wording import format_bytes
-from workbench.cases import Case, fetch_case, is_on_disk
+from workbench.cases import Case, adapt_command, fetch_case, is_on_disk
 from workbench.cases.holdings import Holding, holdings
 from workbench.display.scales import RULE
 from workbench.state import State
@@ -43,11 +43,18 @@ def _picture(case: Case) -> str:
     return f'{image}<span class="tag">{tag}</span>'
 
 
+def _adapting(case: Case) -> str:
+    if not (command := adapt_command(case)):
+        return ""
+    summary = "<summary>Adapt the model to this region, leaving these days out</summary>"
+    return f'<details class="adapt">{summary}<code>{escape(command)}</code></details>'
+
+
 def _description(case: Case, name: str) -> str:
     where = " · ".join(filter(None, [case.region, f"{case.issue_time.day} {case.issue_time:%B %Y} UTC"]))
     return (
         f'{_link("replay", name, _picture(case))}<div class="text"><h2>{_link("replay", name, escape(case.title))}</h2>'
-        f'<div class="muted">{escape(where)}</div><p>{escape(case.story)}</p></div>'
+        f'<div class="muted">{escape(where)}</div><p>{escape(case.story)}</p>{_adapting(case)}</div>'
     )
 
 

@@ -30,3 +30,7 @@ published:
   - label: The paper's NPM, same six hours
     rain_mm: 27.45
     source: The paper's figure, from another model and over an area that it does not state
+# This makes a model for the region, and leaves out the flood and a week on each side:
+#   nowcast adapt --bbox 119,36,130,44 --years 2023-2025 --images gk2a --leave-out 2024-07-19..2024-08-04 -o models/north-korea-2024
+# Then pass that folder as --model, or name it as `model` in a copy of this file.
+adapt_years: 2023-2025

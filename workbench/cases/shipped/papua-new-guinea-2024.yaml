@@ -19,3 +19,7 @@ warning_mm: 25
 places:
   - {name: Kundiawa, latitude: -6.02, longitude: 144.97}
   - {name: Kerema, latitude: -7.96, longitude: 145.77}
+# This makes a model for the region, and leaves out the flood and a week on each side:
+#   nowcast adapt --bbox 139,-12,151,0 --years 2023-2025 --images gk2a --leave-out 2024-03-05..2024-03-26 -o models/papua-new-guinea-2024
+# Then pass that folder as --model, or name it as `model` in a copy of this file.
+adapt_years: 2023-2025
