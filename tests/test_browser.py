@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from browsing import NOWCAST, STEP_SHOWN, Tab, chromium, running, shared_cache
+from browsing import NOWCAST, PLOTS, STEP_SHOWN, Tab, chromium, running, shared_cache
 from floods import RATE, publish
+from incoming import BBOX, HOUR, Korea, write_districts
 from playwright.sync_api import expect
 from servers import serving
 
@@ -111,6 +112,18 @@ def scrub(tab, key="ArrowRight"):
     tab.until(
         lambda: all(old != new for old, new in zip(before, tab.pixels(), strict=True)), "every map to change"
     )
+
+
+def drag_a_box(tab, corner, opposite):
+    """On the world map, between two longitudes and latitudes."""
+    script = f"""([x, y]) => ({PLOTS})('world').filter((v) => v.has_finished()).map((v) => {{
+        const box = v.el.getBoundingClientRect()
+        return [box.left + v.frame.x_scale.compute(x), box.top + v.frame.y_scale.compute(y)] }})"""
+    tab.until(lambda: tab.page.evaluate(script, corner), "the world map")
+    tab.painted().page.mouse.move(*tab.page.evaluate(script, corner)[0])
+    tab.page.mouse.down()
+    tab.page.mouse.move(*tab.page.evaluate(script, opposite)[0], steps=4)
+    tab.page.mouse.up()
 
 
 def test_with_no_data_the_front_page_is_the_explorer_on_labelled_simulated_storms(visit, site):
@@ -367,10 +380,10 @@ def test_panel_serve_runs_every_app_from_the_copied_examples_and_its_end_is_anno
     with running(sys.executable, "-m", "panel", "serve", *apps, "--address", "127.0.0.1", env=env) as service:
         tab = visit(f"{service.url}/explorer?case=simulated&model=seasonal-demo").settle()
         scrub(tab)
-        for name in ("Compare", "Skill", "Replay", "Day swap", "Cases"):
+        for name in ("Compare", "Skill", "Replay", "Day swap", "Now", "Cases"):
             tab.page.locator("nav").get_by_role("link", name=name).click()
             expect(tab.page).to_have_title(f"{name} · NPM Workbench")
-            expect(tab.page.locator(".title, .chart-title, .status").first).to_be_visible()
+            expect(tab.page.locator(".title, .chart-title, .status, .freshness").first).to_be_visible()
             expect(tab.page.get_by_role("alert")).to_have_count(0)
     expect(tab.page.get_by_role("alert")).to_contain_text("The connection to the server is lost")
     assert tab.page.evaluate("document.querySelector(':modal') != null")
@@ -406,6 +419,65 @@ def test_the_demo_serves_the_real_case_and_replays_it(
         assert [old == new for old, new in zip(before, tab.painted().pixels(), strict=True)] == [False, True]
         tab.page.goto("about:blank")
     assert npm.open_forecast(tmp_path / "forecast.nc").attrs["simulated"] == 0
+
+
+def test_now_sees_a_new_hour_then_an_outage_then_recovery(visit, monkeypatch, tmp_path):
+    korea = Korea(tmp_path)
+    newest = pd.Timestamp.now("UTC").tz_convert(None).floor("10min") - pd.Timedelta(minutes=10)
+    first, second = newest - pd.Timedelta(minutes=70), newest - pd.Timedelta(minutes=10)
+    options = ["--source", "auto", "--bbox", BBOX, "--truth", "kma", "--poll", "1", "--model", "advection"]
+    options += ["--areas", write_districts(tmp_path / "districts.geojson")]
+    spans = "(v) => [v.model.x_range.start, v.model.x_range.end]"
+
+    def shows(tab, issued):
+        expect(tab.page.locator(".line")).to_contain_text(f"Issued {issued:%Y-%m-%d %H:%M} UTC")
+        expect(tab.page.locator(".ranking h2")).to_contain_text(f"from {issued:%H:%M} UTC")
+
+    with serving(monkeypatch) as service:
+        korea.publish_inputs(service, first)
+        with running(*NOWCAST, "serve", *options, env={"NOWCAST_CACHE": str(tmp_path / "cache")}) as site:
+            tab = visit(site.url)
+            banner = tab.page.locator(".freshness")
+            shows(tab, first)
+            expect(banner).to_contain_text(re.compile(r"Stale\. The image of .* is [789]\d minutes old"))
+            expect(tab.page.locator(".ranking .name").first).to_contain_text("Storm valley")
+            tab.settle().page.keyboard.press("ArrowLeft")
+            tab.page.mouse.move(*tab.spot(126, 36))
+            tab.page.mouse.wheel(0, -300)
+            expect(tab.page).to_have_url(re.compile("zoom="))
+            zoom = tab.maps(spans)
+            tab.page.evaluate("window.neverReloaded = true")
+
+            korea.publish(service, second)
+            korea.publish_radar(service, second)
+            shows(tab, second)
+            expect(banner).to_contain_text("Current.")
+            expect(tab.page.locator(".bk-slider-value")).to_contain_text(
+                f"+2 h · {second + 2 * HOUR:%F %H:%M}"
+            )
+            expect(tab.page.locator(".last-day")).to_contain_text("Against Radar: 1 of the 2 forecasts")
+
+            service.fail(".", *[503] * 10_000)
+            expect(tab.page.get_by_role("alert")).to_contain_text(re.compile("failing.*last good.*HTTP 503"))
+            shows(tab, second)
+            korea.publish_inputs(service, newest)
+            service.fail(".")
+            shows(tab, newest)
+            expect(tab.page.get_by_role("alert")).to_have_count(0)
+            assert tab.painted(2).maps(spans) == zoom != [[125, 129]] * 2
+            assert tab.page.evaluate("window.neverReloaded")
+            tab.fits_a_phone()
+
+            tab.page.get_by_role("button", name="Draw a box").click()
+            drag_a_box(tab, (122, 33), (128, 39))
+            expect(tab.page.get_by_text("will be downloaded from gk2a")).to_be_visible()
+            assert len(service.sent) == len(set(service.sent))
+            tab.page.get_by_role("button", name="Follow this box").click()
+            tab.until(lambda: tab.maps(spans)[:1] == [pytest.approx([122, 128])], "the drawn box")
+            tab.page.locator("nav").get_by_role("link", name="Explorer").click()
+            expect(tab.page.get_by_label("Case")).to_have_value(re.compile(f"Followed area.*{newest:%H:%M}"))
+            tab.page.goto("about:blank")
+            assert "Traceback" not in site.log, site.log
 
 
 def test_the_briefing_scrubs_leads_and_issue_times_from_a_file_and_fits_a_phone(visit, flood, tmp_path):

@@ -1,7 +1,6 @@
 """The pages, driven through the state with no browser."""
 
 import asyncio
-import base64
 import datetime as dt
 import io
 import re
@@ -19,7 +18,7 @@ import xarray as xr
 from floods import publish
 from servers import closed_port, fresh_cache, point_at, serving
 from test_display import FIJI, KOREA
-from valley import CASE, Hedges, Warns, load, markup_of, text_of, titles_of, valley_scene
+from valley import CASE, Hedges, Warns, download, load, markup_of, text_of, titles_of, valley_scene, widget
 
 import npm
 from npm.nowcasters.protocol import Needs
@@ -45,17 +44,6 @@ def forecast(storms):
 
 def in_the_valley(*models, time="2030-01-01T05:00", places=(), **choices):
     return State(Catalogue([valley_scene()], models, time=time, places=places), **choices)
-
-
-def widget(page, label):
-    return next(item for item in page.layout.select(pn.widgets.Widget) if item.label == label)
-
-
-def download(page, label):
-    """The name and the bytes that the button sends to the browser."""
-    widget(page, label).clicks += 1
-    name, content, _ = page.downloads.carrier.tags
-    return name, base64.b64decode(content)
 
 
 @pytest.mark.slow

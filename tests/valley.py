@@ -1,5 +1,6 @@
 """A made-up case whose rain is known by hand, and models that say what a test needs."""
 
+import base64
 import re
 
 import numpy as np
@@ -101,3 +102,14 @@ def text_of(section):
 
 def titles_of(page):
     return [item.frames.title for item in page.maps.content.player.maps]
+
+
+def widget(page, label):
+    return next(item for item in page.layout.select(pn.widgets.Widget) if item.label == label)
+
+
+def download(page, label):
+    """The name and the bytes that the button sends to the browser."""
+    widget(page, label).clicks += 1
+    name, content, _ = page.downloads.carrier.tags
+    return name, base64.b64decode(content)

@@ -6,24 +6,36 @@ from collections.abc import Callable
 import panel as pn
 from panel.io.server import get_server
 
+from npm.fetch import run
 from npm.support.errors import InputError
 from workbench.catalogue import Catalogue
+from workbench.live.record import DAY
 from workbench.state import State
-from workbench.views import Explorer, Page, pages
+from workbench.views import Explorer, Now, Page, pages
 
 ADDRESS = "127.0.0.1"
 
 
+def _has_recent_images(catalogue: Catalogue) -> bool:
+    """An archive is followed only once someone opens the Now page."""
+    own = [subject for subject in catalogue.subjects.values() if subject.case is None]
+    return any(abs(run.now() - subject.issue_times[-1]) < DAY for subject in own)
+
+
 def serve(catalogue: Catalogue, port: int = 5006, announce: Callable[[str], object] = print) -> None:
-    """Finish the first forecast, then serve until interrupted. `announce` is given the address."""
+    """Serve until interrupted. `announce` is given the address.
+
+    The first forecast is finished beforehand, unless its images must be downloaded.
+    """
     offered = pages()
     links = {name: page.label for name, page in offered.items()}
 
     def app(page: type[Page]) -> Callable[[], pn.Column]:
         return lambda: page(State(catalogue), links=links).layout
 
-    State(catalogue).forecast()
-    routes: dict[str, type[Page]] = {"/": Explorer, **offered}
+    if not catalogue.follows_a_service:
+        State(catalogue).forecast()
+    routes: dict[str, type[Page]] = {"/": Now if catalogue.follows_a_service else Explorer, **offered}
     try:
         server = get_server(
             {route: app(page) for route, page in routes.items()},
@@ -38,6 +50,8 @@ def serve(catalogue: Catalogue, port: int = 5006, announce: Callable[[str], obje
             f"Cannot serve on port {port}: {error.strerror}. Choose another with --port."
         ) from error
     server.start()
+    if catalogue.follows_a_service or _has_recent_images(catalogue):
+        catalogue.watch.follower()  # from now on, so that the last day is there to score
     announce(f"http://{ADDRESS}:{port}/")
     with contextlib.suppress(KeyboardInterrupt):
         server.io_loop.start()

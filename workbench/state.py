@@ -15,7 +15,7 @@ import xarray as xr
 
 import npm
 from npm.forecasts.stacks import forecast_at
-from npm.geo.grid import Grid
+from npm.geo.grid import Box, Grid
 from npm.nowcasters.protocol import Nowcaster, card_of, checksum_of
 from npm.support.errors import InputError, ModelError
 from npm.support.times import HOUR, parse_time
@@ -68,7 +68,7 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("time", "valid"), parse_time),
     **dict.fromkeys(("day_a", "day_b"), lambda text: parse_time(text).date()),
     **dict.fromkeys(("lead", "threshold", "amount", "hour_a", "hour_b", "area"), _number),
-    **dict.fromkeys(("point", "zoom"), _numbers),
+    **dict.fromkeys(("point", "zoom", "box"), _numbers),
     "maps": lambda text: text.split(","),
     "member": lambda text: int(_number(text)),
 }
@@ -103,6 +103,7 @@ class State(param.Parameterized):
     place = param.String(doc="The name of a town, a gauge or a basin.")
     point: Any = param.NumericTuple(None, length=2, doc="Longitude and latitude, if no place is chosen.")
     zoom: Any = param.NumericTuple(None, length=4, doc="Left, right, bottom and top, in the grid's units.")
+    box: Any = param.NumericTuple(None, length=4, doc="West, south, east and north of an area to follow.")
     second = param.String(doc="A second model to compare with.")
     truth = param.String(doc="imerg, radar or other.")
     field: Any = param.Selector(objects=["rate", "total", "chance"], doc="What Compare maps.")
@@ -178,6 +179,11 @@ class State(param.Parameterized):
     @property
     def subject(self) -> Subject:
         return pick(self.catalogue.subjects, self.case or self.catalogue.default_subject, "case")
+
+    @property
+    def drawn_box(self) -> Box | None:
+        """The area that this tab follows, if that is not the server's own."""
+        return None if self.box is None else Box.parse(self.box)
 
     @property
     def model_name(self) -> str:

@@ -8,17 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from threading import BoundedSemaphore, Lock
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import xarray as xr
 
 import npm
 from npm.forecasts.stored_model import model_or_hindcast
+from npm.geo.grid import Box
 from npm.nowcasters.protocol import Nowcaster, name_of, needs_of
 from npm.nowcasters.registry import MODEL_NAMES, MODELS_FOLDER, ModelLike
 from npm.scenes.scene import BoxLike
 from npm.support.errors import InputError, LimitError
 from npm.support.files import PathLike
-from npm.support.times import TimeLike
+from npm.support.times import TimeLike, format_time
 from npm.totals import Place
 from npm.verification.files import open_scores
 from workbench.cases import SHIPPED, Case, is_case, is_on_disk, load_case
@@ -26,12 +28,14 @@ from workbench.cases.holdings import watched_files
 from workbench.cases.own_model import named_model, with_channels
 from workbench.catalogue import subjects
 from workbench.catalogue.cache import BoundedCache
-from workbench.catalogue.stamps import stamp
 from workbench.catalogue.subjects import Subject
 from workbench.display.marks import MAX_PLACES, Mark
+from workbench.live import Bulletin, Feed, FolderFeed, ServiceFeed, Watch
+from workbench.live.stamps import stamp
+from workbench.live.watch import POLL_SECONDS
 
 Entry = TypeVar("Entry")
-Input = PathLike | Case | xr.DataTree | xr.Dataset
+Input = PathLike | Case | xr.DataTree | xr.Dataset | Subject
 
 FORECASTS_AT_ONCE = 3  # so that one large forecast holds up no other, and many cannot fill the memory
 FIRST_CASE = "west-africa-2016"
@@ -75,7 +79,9 @@ def _own_subjects(inputs: Sequence[Input], bbox: BoxLike | None, time: TimeLike 
     scenes = [given for given in inputs if isinstance(given, xr.DataTree)]
     has_forecasts = any(isinstance(given, xr.Dataset) for given in inputs)
     for given in inputs:
-        if isinstance(given, xr.DataTree):
+        if isinstance(given, Subject):
+            found.append(given)
+        elif isinstance(given, xr.DataTree):
             if "images" in given.children or not has_forecasts:  # else it is only their truth
                 found.append(subjects.of_scene(given, title="Your scene", time=time))
         elif isinstance(given, xr.Dataset):
@@ -101,6 +107,16 @@ def _offered_models(models: Sequence[ModelLike]) -> dict[str, ModelLike]:
     return _by_name([*own, *((name, name) for name in MODEL_NAMES if name not in taken)])
 
 
+def _home_feed(inputs: Iterable[Input], source: str | None, bbox: BoxLike | None, truth: str) -> Feed | None:
+    """What the Now page follows: a service, or else the user's data, if any of that is a folder or a glob."""
+    if source is not None:
+        return None if bbox is None else ServiceFeed(source, bbox, truth)
+    paths = [given for given in inputs if isinstance(given, str | os.PathLike) and not is_case(given)]
+    data = [path for path in paths if subjects.kind_of(path) == "data"]
+    can_grow = any(not Path(path).expanduser().is_file() for path in data)
+    return FolderFeed(data, bbox) if can_grow else None
+
+
 class Catalogue:
     """The user's inputs first, then the shipped cases, models and scores.
 
@@ -115,6 +131,21 @@ class Catalogue:
         The area of the user's data files, and the issue time to open them on.
     places
         Gauges and basins, from `npm.totals.read_places`, to draw on the maps and to choose from.
+    source
+        A satellite, or "auto", whose newest images of `bbox` the Now page follows. Without one, that page
+        follows the folders among `inputs`. Nothing is downloaded until a page asks.
+    truth
+        The source of the rain that such forecasts are scored against: "auto", "none", or one such as "mrms".
+    poll_seconds
+        Between two looks for new images.
+
+    Examples
+    --------
+    >>> from workbench.catalogue import Catalogue
+    >>> scene = npm.simulate(hours=8, bbox=(60, -8, 64, -4))
+    >>> catalogue = Catalogue([scene], models=["advection"])
+    >>> catalogue.default_subject, next(iter(catalogue.models))
+    ('files', 'advection')
     """
 
     def __init__(
@@ -124,6 +155,10 @@ class Catalogue:
         bbox: BoxLike | None = None,
         time: TimeLike | None = None,
         places: Sequence[Place] = (),
+        *,
+        source: str | None = None,
+        truth: str = "auto",
+        poll_seconds: float = POLL_SECONDS,
     ) -> None:
         if len(places) > MAX_PLACES:
             raise LimitError(
@@ -145,6 +180,36 @@ class Catalogue:
         self.refresh()
         has_data = self._inputs or is_on_disk(load_case(FIRST_CASE))
         self.default_subject = next(iter(self.subjects)) if has_data else "simulated"
+        home = _home_feed(self._inputs, source, bbox, truth)
+        self.watch = Watch(home, next(iter(self.models.values())), source or "auto", truth, poll_seconds)
+        self.follows_a_service = source is not None
+        self._editions: WeakKeyDictionary[Bulletin, Catalogue] = WeakKeyDictionary()
+
+    def edition(self, bulletin: Bulletin) -> "Catalogue":
+        """A catalogue that opens on one forecast of a followed area. All tabs get the same one.
+
+        It has a cache of its own, so whatever was made of that forecast goes once no tab shows it.
+        """
+        if bulletin not in self._editions:
+            subject = subjects.of_forecast(bulletin.forecast, f"Followed area, {format_time(bulletin.issued)}")
+            edition = Catalogue([replace(subject, name="now")])
+            for shared in (
+                "models",
+                "marks",
+                "scores",
+                "forecasting",
+                "watch",
+                "follows_a_service",
+                "_editions",
+            ):
+                setattr(edition, shared, getattr(self, shared))
+            self._editions[bulletin] = edition
+        return self._editions[bulletin]
+
+    def newest_edition(self, box: Box | None) -> "Catalogue":
+        """The edition of the newest downloaded forecast of a drawn box, or of the server's own; else this one."""
+        follower = self.watch.existing(box) if box or self.follows_a_service else None
+        return self.edition(follower.bulletin) if follower and follower.bulletin else self
 
     def refresh(self, subject: str = "") -> None:
         """Take in any change to the user's files, and to the data of the case called `subject`."""
@@ -180,9 +245,11 @@ class Catalogue:
         return subject.name, self._inputs_stamp, self._case_stamps.get(subject.name)
 
     def model(self, name: str) -> Nowcaster:
+        """The nowcaster that is offered under `name`."""
         return npm.load_model(pick(self.models, name, "model"))
 
     def scene(self, subject: Subject) -> xr.DataTree:
+        """A subject's lazy scene, opened once for each version of its files."""
         return self.cache.get(("scene", self.version(subject)), subject.open, weigh=False)
 
     def keep_scene(self, subject: Subject, scene: xr.DataTree) -> None:
@@ -190,6 +257,7 @@ class Catalogue:
         self.cache.get(("scene", self.version(subject)), lambda: scene, weigh=False)
 
     def open_scores(self, name: str) -> xr.Dataset:
+        """The scores that are offered under `name`."""
         known = pick(self.scores, name, "set of scores")
         if isinstance(known, xr.Dataset):
             return known
@@ -198,4 +266,5 @@ class Catalogue:
 
 @functools.cache
 def default_catalogue() -> Catalogue:
+    """The shipped cases and models alone. Every state that is given no catalogue shares it."""
     return Catalogue()

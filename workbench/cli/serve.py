@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import npm
+from npm.support.errors import InputError
 from workbench.cli.options import BBox, check_inputs
 from workbench.cli.totals import AREAS_HELP, Layer, NameField
 
@@ -45,15 +46,37 @@ def serve(
     areas: Annotated[Path | None, typer.Option("--areas", "--gauges", help=AREAS_HELP)] = None,
     name_field: NameField = None,
     layer: Layer = None,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            help="Follow the newest images of --bbox, or of a box drawn on the Now page: auto, gk2a, himawari, "
+            "goes-east, goes-west or meteosat."
+        ),
+    ] = None,
+    truth: Annotated[
+        str,
+        typer.Option(
+            help="The rain to download and score them against: auto, mrms, imerg-early, kma or none."
+        ),
+    ] = "auto",
+    poll: Annotated[
+        float, typer.Option(min=1, max=3600, help="Seconds between two looks for new images.")
+    ] = 15,
 ) -> None:
-    """Serve the dashboards, on the shipped cases and on your own files."""
+    """Serve the dashboards, on the shipped cases, on your own files, or on the newest images."""
+    if source and inputs:
+        raise InputError("Give either files and folders, or --source to download the newest images.")
+
     from npm.totals import read_places
     from workbench.cases import is_case
     from workbench.catalogue import Catalogue
 
     check_inputs([given for given in inputs or () if not is_case(given)])
     places = read_places(areas, name_field, layer) if areas else ()
-    _serve(Catalogue(inputs or (), model or (), bbox, time, places), port)
+    catalogue = Catalogue(
+        inputs or (), model or (), bbox, time, places, source=source, truth=truth, poll_seconds=poll
+    )
+    _serve(catalogue, port)
 
 
 def demo(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -50,6 +51,14 @@ class Mark:
         if not place.shape.length:
             return cls.around(place.name, inside.x, inside.y)
         return cls(place, inside.x, inside.y, f"the mean over {place.area_km2:,.0f} km²", outlined=True)
+
+
+class Flag(NamedTuple):
+    """A place that a ranking picks out."""
+
+    mark: Mark
+    rank: int
+    chance: float  # 0 to 1
 
 
 def dots(marks: Sequence[Mark], grid: Grid) -> np.ndarray:

@@ -8,9 +8,9 @@ from bokeh import events, models
 
 from workbench.display import geography, marks
 from workbench.display.geography import Zoom
-from workbench.display.marks import Mark
+from workbench.display.marks import Flag, Mark
 from workbench.player.assets import callback, stylesheet
-from workbench.player.frames import Packed
+from workbench.player.frames import Frames, Packed
 from workbench.player.map import Map
 from workbench.player.shared import Shared
 from workbench.player.timeline import Step, Timeline
@@ -57,6 +57,7 @@ class Player:
     ) -> None:
         self.grid = packed.grid
         self.places = places
+        self._has_flags = False
         self._last_step = len(steps) - 1
         self._readouts = models.ColumnDataSource(readouts._asdict()) if readouts else None
         self.shared = Shared(self.grid, places, zoom)
@@ -110,6 +111,23 @@ class Player:
         slider = self.timeline.slider
         self.maps[0].plot.js_on_change("inner_width", callback("painted", slider=slider))
         slider.on_change("tags", lambda attr, old, new: self._send())
+
+    def can_show(self, packed: Packed) -> bool:
+        """Whether `update` can take these frames."""
+
+        def form(frames: Frames) -> tuple[object, ...]:
+            return frames.scale, frames.shape, len(frames.packed), frames.unseen is None
+
+        shown = [form(item.frames) for item in self.maps]
+        return packed.grid == self.grid and shown == list(map(form, packed.layers))
+
+    def flag(self, flags: Sequence[Flag]) -> None:
+        """Number these places on every map, in place of any earlier ones."""
+        self.shared.flag(flags)
+        if not self._has_flags:
+            self._has_flags = True
+            for item in self.maps:
+                item.draw_flags()
 
     def update(self, packed: Packed, readouts: Readouts | None = None) -> None:
         """Put other frames of the same scales and shape on the maps. The timeline and the zoom stay."""

@@ -53,8 +53,7 @@ class Map:
             height=None,
             stylesheets=[stylesheet("plot")],
         )
-        if any(frames.missing):
-            self._hatch()
+        self._hatching = self._hatch()
         self._draw_image()
         self.unseen = None if frames.unseen is None else self._dot_unseen(step)
         self._draw_overlays()
@@ -77,6 +76,7 @@ class Map:
     def send_frames(self) -> None:
         """Give the browser every step of `frames`."""
         self.legend.text = legend(self.frames)
+        self._hatching.visible = any(self.frames.missing)
         self.store.data = {
             "packed": self.frames.packed,
             "header": headers(self.frames),
@@ -84,7 +84,7 @@ class Map:
             "unseen_y": _unseen(self.frames, 1),
         }
 
-    def _hatch(self) -> None:
+    def _hatch(self) -> models.GlyphRenderer:
         left, right, bottom, top = self.shared.edges
         quad = models.Quad(
             left=left,
@@ -98,7 +98,8 @@ class Map:
             hatch_scale=7,
             hatch_weight=0.8,
         )
-        self.plot.add_glyph(models.ColumnDataSource({"one": [1]}), quad, level="image")
+        source = models.ColumnDataSource({"one": [1]})
+        return self.plot.add_glyph(source, quad, level="image", visible=any(self.frames.missing))
 
     def _draw_image(self) -> None:
         frames, grid = self.frames, self.shared.grid
@@ -166,6 +167,22 @@ class Map:
             self._overlay(self.shared.chosen_dot, ring)
         if len(self.shared.areas.data["x"]):
             self._overlay(self.shared.chosen_area, models.Line(**_XY, line_color=WARM, line_width=2.5))
+
+    def draw_flags(self) -> None:
+        """Make room for the numbers and the heavier outlines of ranked places."""
+        edge = "white" if self.frames.scale.smooth else INK
+        self._overlay(self.shared.flagged_areas, models.Line(**_XY, line_color=edge, line_width=1.8))
+        self._overlay(self.shared.flags, models.Scatter(**_XY, size=17, fill_color="fill", line_color=edge))
+        ranks = models.Text(
+            **_XY,
+            text="rank",
+            text_color="ink",
+            text_align="center",
+            text_baseline="middle",
+            text_font_size="10.5px",
+            text_font_style="bold",
+        )
+        self._overlay(self.shared.flags, ranks)
 
     def name_places(self) -> None:
         ink, paper = ("white", INK) if self.frames.scale.smooth else (INK, "white")

@@ -9,8 +9,9 @@ from bokeh import models
 from npm.geo.grid import Grid
 from workbench.display import geography, marks
 from workbench.display.geography import Zoom
-from workbench.display.marks import Mark
+from workbench.display.marks import Flag, Mark
 from workbench.display.overlays import overlays
+from workbench.display.scales import CHANCE, INK
 from workbench.player.assets import script
 
 LATTICE = 33  # points a side, between which the pointer's longitude and latitude are interpolated
@@ -58,6 +59,23 @@ class Shared:
         )
         self.chosen_dot = models.ColumnDataSource({"x": [], "y": []}, name="marker")
         self.chosen_area = models.ColumnDataSource({"x": [], "y": []})
+        self.flags = models.ColumnDataSource(
+            {"x": [], "y": [], "rank": [], "fill": [], "ink": []}, name="flags"
+        )
+        self.flagged_areas = models.ColumnDataSource({"x": [], "y": []})
+
+    def flag(self, flags: Sequence[Flag]) -> None:
+        """Number these places, each in the colour of its chance."""
+        last_first = flags[::-1]  # so that the first lies on top
+        flagged = [flag.mark for flag in last_first]
+        classes = [np.searchsorted(CHANCE.bounds[1:-1], 100 * flag.chance, "right") for flag in last_first]
+        self.flags.data = {
+            **columns_of(marks.dots(flagged, self.grid)),
+            "rank": [str(flag.rank) for flag in last_first],
+            "fill": [CHANCE.colours[index] for index in classes],
+            "ink": ["white" if flag.chance >= 0.5 else INK for flag in last_first],
+        }
+        self.flagged_areas.data = columns_of(marks.outlines(flagged, self.grid))
 
     def highlight(self, mark: Mark) -> None:
         """Ring a dot, or thicken an outline."""

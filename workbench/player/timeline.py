@@ -55,16 +55,18 @@ def _ticks(steps: Sequence[Step], present: int) -> str:
     return "".join(ticks)
 
 
+def _labels(steps: Sequence[Step]) -> models.CustomJSTickFormatter:
+    return models.CustomJSTickFormatter(
+        code="return labels[Math.round(tick)] ?? labels[0]", args={"labels": [step.label for step in steps]}
+    )
+
+
 class Timeline:
     """`row` is the Bokeh model to show. It opens on the step numbered `opening`."""
 
     def __init__(self, steps: Sequence[Step], opening: int) -> None:
         last = max(len(steps) - 1, 1)
         present = max(sum(step.kind != "ahead" for step in steps) - 1, 0)
-        labels = models.CustomJSTickFormatter(
-            code="return labels[Math.round(tick)] ?? labels[0]",
-            args={"labels": [step.label for step in steps]},
-        )
         self.slider = models.Slider(
             name="timeline",
             start=0,
@@ -73,7 +75,7 @@ class Timeline:
             value=opening,
             title="",
             tooltips=False,
-            format=labels,
+            format=_labels(steps),
             sizing_mode="stretch_width",
             stylesheets=[variables(present=f"{present / last:.2%}"), stylesheet("slider")],
         )
@@ -94,3 +96,7 @@ class Timeline:
             margin=(8, 0, 0, 0),
             stylesheets=[stylesheet("timeline")],
         )
+
+    def relabel(self, steps: Sequence[Step]) -> None:
+        """Take the labels of as many other steps with the same ticks, as those of a later forecast."""
+        self.slider.format = _labels(steps)

@@ -3,6 +3,7 @@
 from workbench.views.compare import Compare
 from workbench.views.explorer import Explorer
 from workbench.views.gallery import Gallery
+from workbench.views.now import Now
 from workbench.views.page import Page
 from workbench.views.registry import pages
 from workbench.views.replay import Replay
@@ -10,4 +11,4 @@ from workbench.views.section import Section
 from workbench.views.skill import Skill
 from workbench.views.swap import DaySwap
 
-__all__ = ["Compare", "DaySwap", "Explorer", "Gallery", "Page", "Replay", "Section", "Skill", "pages"]
+__all__ = ["Compare", "DaySwap", "Explorer", "Gallery", "Now", "Page", "Replay", "Section", "Skill", "pages"]

@@ -107,7 +107,7 @@ def _score_chart(state: State, scores: pd.DataFrame) -> Chart:
     return Chart(title, lines, "Lead, hours", hour_ticks(lines[0].x), absent="No rain reached this threshold")
 
 
-def _score_table(scores: pd.DataFrame, threshold: float) -> str:
+def score_table(scores: pd.DataFrame, threshold: float) -> str:
     table = pooled(scores, threshold)
     best = {score: best_of(table[score], score) for score in SCORES}
     rows = [
@@ -124,7 +124,7 @@ def _score_card(state: State) -> Any:
     notes = [f"Trained on this day: {', '.join(seen)}. {POOLING}" if len(seen) else POOLING]
     return theme.column(
         theme.charts([_score_chart(state, scores)], columns=1, lowest=165),
-        theme.html(_score_table(scores, state.threshold) + theme.paragraphs(notes)),
+        theme.html(score_table(scores, state.threshold) + theme.paragraphs(notes)),
         flex=theme.FILL,
     )
 

@@ -21,11 +21,12 @@ from npm.support.netcdf import write_netcdf
 from workbench import layers
 from workbench.display import captions
 from workbench.display.charts.chart import Chart, chart_table
+from workbench.display.failures import message_for
 from workbench.figures.sheet import Sheet
 from workbench.layers import Layer
 from workbench.state import FORECAST, SAVED, State
 from workbench.views import controls, theme
-from workbench.views.threads import in_thread, message_for
+from workbench.views.threads import in_thread
 
 DPI = 150
 
@@ -39,6 +40,12 @@ def forecast_name(state: State) -> str:
     saved = state.subject.saved
     model = saved.attrs["model"] if saved is not None and state.model_name == SAVED else state.model_name
     return f"{plain_name(state.subject.name)}_{plain_name(model)}_{state.issued:%Y%m%dT%H%MZ}"
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        write_csv(table, Path(folder) / "table.csv")
+        return (Path(folder) / "table.csv").read_bytes()
 
 
 def maps_dataset(shown: Sequence[Layer], grid: Grid, dim: str, times: pd.DatetimeIndex) -> xr.Dataset:
@@ -109,11 +116,13 @@ class Downloads(pn.viewable.Viewer):
         figure: Callable[[State], Sheet],
     ) -> pn.Column:
         """Each function is given a snapshot of the state. `name` is of the files, less their suffix."""
-        data = self._button("Data", lambda state: (f"{name(state)}.zip", numbers(state).zipped()))
-        picture = self._button("Figure", lambda state: (f"{name(state)}.png", figure(state).png(DPI)))
+        data = self.button("Data", lambda state: (f"{name(state)}.zip", numbers(state).zipped()))
+        picture = self.button("Figure", lambda state: (f"{name(state)}.png", figure(state).png(DPI)))
         return controls.labelled("Download", data, picture)
 
-    def _button(self, label: str, make: Callable[[State], tuple[str, bytes]]) -> pn.widgets.Button:
+    def button(self, label: str, make: Callable[[State], tuple[str, bytes]]) -> pn.widgets.Button:
+        """`make(snapshot)` gives the file's name and its content."""
+
         async def send(_: object) -> None:
             snapshot = self.state.copy()
             button.loading = True

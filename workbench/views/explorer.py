@@ -69,7 +69,7 @@ def explorer_layers(state: State) -> list[Layer]:
     return [layer for key in chosen_maps(state) for layer in builders[key]()]
 
 
-def _packed(state: State) -> Packed:
+def packed_maps(state: State) -> Packed:
     settings = {
         "member": state.member,
         "chance": state.threshold,
@@ -110,12 +110,12 @@ def _summary(state: State) -> pn.pane.HTML:
     )
 
 
-def _charts(state: State) -> pn.pane.Bokeh:
+def place_charts(state: State) -> pn.pane.Bokeh:
     return theme.charts(place.series_of(state).charts, columns=3, lowest=150)
 
 
 def _amended(snapshot: State, shown: maps.Maps) -> Change:
-    return maps.amendment(shown, _packed(snapshot), snapshot.chosen_mark())
+    return maps.amendment(shown, packed_maps(snapshot), snapshot.chosen_mark())
 
 
 class Explorer(Page):
@@ -145,7 +145,7 @@ class Explorer(Page):
         self.maps = Section(state, self._maps, drawn_from, ("lead", "zoom"), height=440, first=True)
         state.param.watch(self._flip_or_move, ["member", *place.PLACE])
         self.point = Section(state, _summary, (*FORECAST, *place.PLACE, "amount"), height=100)
-        self.charts = Section(state, _charts, (*FORECAST, *place.PLACE), flex="1000 1 640px")
+        self.charts = Section(state, place_charts, (*FORECAST, *place.PLACE), flex="1000 1 640px")
         side = theme.column(controls.place_select(state, 230), self.point, flex="1 0 230px", gap="3px")
         rule = {"border_top": f"1px solid {RULE}", "padding_top": "6px", "margin_top": "6px"}
         return theme.column(
@@ -161,7 +161,12 @@ class Explorer(Page):
     def _maps(self, snapshot: State) -> maps.Maps:
         room = Room(40, 434 if WITH_CONTROLS & set(chosen_maps(snapshot)) else 382)
         shown = maps.forecast_maps(
-            self.state, snapshot, _packed(snapshot), [snapshot.forecast()], places=snapshot.marks(), room=room
+            self.state,
+            snapshot,
+            packed_maps(snapshot),
+            [snapshot.forecast()],
+            places=snapshot.marks(),
+            room=room,
         )
         shown.pick_on_click(snapshot.chosen_mark())
         return shown

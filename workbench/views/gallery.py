@@ -12,12 +12,13 @@ import panel as pn
 from npm.fetch.wording import format_bytes
 from workbench.cases import Case, adapt_command, fetch_case, is_on_disk
 from workbench.cases.holdings import Holding, holdings
+from workbench.display.failures import message_for
 from workbench.display.scales import RULE
 from workbench.state import State
 from workbench.views import controls, theme
 from workbench.views.page import Page
 from workbench.views.section import Section
-from workbench.views.threads import in_thread, is_served, message_for
+from workbench.views.threads import in_thread, is_served
 
 POLL_SECONDS = 0.25
 OPENS = {"replay": "Replay", "explorer": "Explore", "compare": "Compare"}

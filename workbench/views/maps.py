@@ -25,6 +25,10 @@ from workbench.views.threads import is_served
 USUAL_LEAD = 3  # hours
 
 
+def _provenance(forecast: xr.Dataset, packed: Packed, note: str = "") -> str:
+    return " ".join(filter(None, [f"{captions.provenance(forecast)}.", note, *packed.notes]))
+
+
 class Maps(pn.viewable.Viewer):
     """The maps, above the line that says what they are and where not to trust them."""
 
@@ -38,6 +42,12 @@ class Maps(pn.viewable.Viewer):
 
     def __panel__(self) -> pn.Column:
         return self._layout
+
+    def move_to(self, forecast: xr.Dataset, packed: Packed) -> None:
+        """Show another forecast of the same grid and leads, with its own times and footnote."""
+        self.player.update(packed)
+        self.player.timeline.relabel(lead_steps(captions.issued(forecast), layers.timeline(forecast)))
+        self.footnote.object = theme.footnote(_provenance(forecast, packed), captions.limits(forecast))
 
     def pick_on_click(self, chosen: Mark, *, cells: bool = True) -> None:
         """A click chooses a town or a basin, or else, if `cells`, the cell under it."""
@@ -88,7 +98,7 @@ def forecast_maps(
     empty = np.sum([np.equal(frames.missing, 1) for frames in packed.layers], axis=0)
     opening = max(opening_step(forecast, snapshot.lead, np.pad(empty, (skipped, 0))) - skipped, 0)
     steps = lead_steps(captions.issued(forecast), offsets[skipped:], case.time_zone if case else "UTC")
-    plain = " ".join(filter(None, [f"{captions.provenance(forecast)}.", note, *packed.notes]))
+    plain = _provenance(forecast, packed, note)
     limits = captions.limits(*forecasts)
     room = room.with_footnote(f"{plain} {limits}")
     player = Player(packed, steps, opening, zoom=snapshot.zoom, room=room, later=is_served(), **options)

@@ -16,6 +16,7 @@ from workbench.views.downloads import Downloads
 from workbench.views.threads import is_served
 
 LINKS = {
+    "now": "Now",
     "explorer": "Explorer",
     "compare": "Compare",
     "replay": "Replay",
@@ -54,13 +55,18 @@ class Page(pn.viewable.Viewer):
             self.state.read_query(
                 {key: values[-1].decode(errors="replace") for key, values in arguments.items()}
             )
-        with suppress(NowcastError):  # each section says what is wrong
-            self.state.catalogue.refresh()
+        self.prepare()
         self.downloads = Downloads(self.state)
         controls = theme.row(*self.controls(), gap=12, margin_bottom="8px")
         body = theme.column(controls, self.downloads, self.body(), flex=theme.FILL)
         body.stylesheets = [*body.stylesheets, theme.stylesheet("body")]
         self.layout = self._whole_window(body, links) if is_served() else body
+
+    def prepare(self) -> None:
+        """Make the state ready, before any widget is made. A followed area opens on its newest forecast."""
+        with suppress(NowcastError):  # each section says what is wrong
+            self.state.catalogue = self.state.catalogue.newest_edition(self.state.drawn_box)
+            self.state.catalogue.refresh()
 
     def controls(self) -> list[Any]:
         """The widgets above the body."""

@@ -47,8 +47,8 @@ def forecast_figures(series: PlaceSeries, name: str, amount: float) -> str:
     return "".join(parts)
 
 
-def summary(state: State, series: PlaceSeries, forecasts: str) -> str:
-    """Where the place is, the markup `forecasts`, and what fell there."""
+def summary(state: State, series: PlaceSeries, forecasts: str, *, is_past: bool = True) -> str:
+    """Where the place is, the markup `forecasts`, and what fell there, which is missed only if it `is_past`."""
     last = series.table.iloc[-1]
     fell = []
     for truth, name in series.truths.items():
@@ -56,6 +56,8 @@ def summary(state: State, series: PlaceSeries, forecasts: str) -> str:
         fell.append(
             _figure(f"{name}, over {share:.0%}" if 0 < share < 0.995 else name, _mm(last[f"{truth}_mm"]))
         )
-    observed = "".join(fell) or '<div class="muted">Observed rain is absent.</div>'
+    if is_past and not fell:
+        fell.append('<div class="muted">Observed rain is absent.</div>')
+    observed = "".join(fell)
     where = f"{last['hours']:g} h, {state.chosen_mark().covers}"
     return f'<div class="point"><div class="muted">{escape(where)}</div>{forecasts}{observed}</div>'

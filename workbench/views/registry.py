@@ -7,12 +7,13 @@ from npm.support.plugins import group_of, load_plugin, plugin_names
 from workbench.views.compare import Compare
 from workbench.views.explorer import Explorer
 from workbench.views.gallery import Gallery
+from workbench.views.now import Now
 from workbench.views.page import LINKS, Page
 from workbench.views.replay import Replay
 from workbench.views.skill import Skill
 from workbench.views.swap import DaySwap
 
-_BY_LABEL = {page.label: page for page in (Explorer, Compare, Replay, DaySwap, Skill, Gallery)}
+_BY_LABEL = {page.label: page for page in (Now, Explorer, Compare, Replay, DaySwap, Skill, Gallery)}
 
 
 def _outside_page(name: str) -> type[Page]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import panel as pn
 
+from workbench.display.failures import message_for
 from workbench.state import State
 from workbench.views import theme
-from workbench.views.threads import in_thread, is_served, message_for
+from workbench.views.threads import in_thread, is_served
 
 Change = Callable[[], None]
 

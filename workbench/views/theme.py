@@ -35,8 +35,8 @@ def alert(message: str) -> str:
     return f'<div class="error" role="alert">{escape(message)}</div>'
 
 
-def paragraphs(notes: Iterable[str]) -> str:
-    return "".join(f'<p class="muted">{escape(note)}</p>' for note in notes if note)
+def paragraphs(notes: Iterable[str], kind: str = "muted") -> str:
+    return "".join(f'<p class="{kind}">{escape(note)}</p>' for note in notes if note)
 
 
 def table(heads: Sequence[str], rows: Iterable[str]) -> str:

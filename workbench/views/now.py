@@ -1,0 +1,236 @@
+"""Now: the newest forecast of an area, on a page that keeps itself current."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import panel as pn
+
+from npm.geo.grid import Box
+from npm.support.errors import NowcastError
+from workbench.display.scales import RULE
+from workbench.live import Bulletin, Follower
+from workbench.live.record import Standing
+from workbench.player import Room
+from workbench.state import State
+from workbench.views import controls, districts, downloads, explorer, freshness, last_day, maps, place, theme
+from workbench.views.page import Page
+from workbench.views.picker import AreaPicker
+from workbench.views.section import Change, Section
+from workbench.views.threads import is_served
+
+LOOK_MILLISECONDS = 1000  # between a tab's looks at its follower, which cost no download
+SIDE = 360  # pixels, of the ranking
+MAPS = {
+    label: key for label, key in explorer.MAPS.items() if key in ("ir", "rain", "total", "chance", "exceed")
+}
+
+
+def _place_summary(state: State) -> pn.pane.HTML:
+    series = place.series_of(state)
+    figures = place.forecast_figures(series, "Forecast", state.amount_mm)
+    return theme.html(place.summary(state, series, figures, is_past=False))
+
+
+def _table(state: State) -> tuple[str, bytes]:
+    return f"{downloads.forecast_name(state)}_districts.csv", downloads.csv_bytes(districts.ranking(state))
+
+
+class Now(Page):
+    """The newest forecast of the catalogue's source or folder, or of a box that the visitor draws.
+
+    On a server it moves to each new forecast by itself. In a notebook it shows the newest that there is when
+    it is made, and `follow` moves it on. Its state leaves the case that it was on, so do not share that state
+    with another page. The parameters are those of `Page`.
+
+    Examples
+    --------
+    >>> from workbench.catalogue import Catalogue
+    >>> from workbench.state import State
+    >>> from workbench.views import Now
+    >>> Now(State(Catalogue(source="auto", bbox=(124, 33, 131, 39))))  # doctest: +SKIP
+    """
+
+    label = "Now"
+    purpose = "The next six hours, kept current"
+
+    def prepare(self) -> None:
+        """A link from another page may hold choices that mean nothing here."""
+        state = self.state
+        if state.case:
+            state.choose_case("")
+        usual = ["rain", "exceed"] if state.catalogue.marks else ["ir", "rain", "exceed"]
+        state.param.update(
+            model="", time=None, maps=[key for key in state.maps if key in MAPS.values()] or usual
+        )
+        self._watch = state.catalogue.watch
+        self._has_districts = bool(state.catalogue.marks)
+        self._bulletin: Bulletin | None = None  # that the page shows
+        self._standing = Standing()
+
+    def controls(self) -> list[Any]:
+        state = self.state
+
+        def choose_maps(keys: list[str]) -> None:
+            state.maps = keys or ["rain"]
+
+        picker = pn.widgets.CheckButtonGroup(options=MAPS, **controls.style())
+        controls.bind(picker, state, lambda: {"value": state.maps}, choose_maps)
+        saving = self.downloads.buttons(downloads.forecast_name, self._numbers, explorer.figure)
+        if self._has_districts:
+            saving[-1].insert(0, self.downloads.button("Table", _table))
+        self._forecast_controls = [
+            controls.labelled("Maps", picker),
+            controls.amount_input(state),
+            controls.threshold_buttons(state),
+            saving,
+        ]
+        self._area_button = pn.widgets.Toggle(label="Draw a box", **controls.style())
+        self._area_button.param.watch(self._show_picker, "value")
+        home = controls.button("Back to the server's", partial(self._choose_box, None))
+        controls.shown_if(state, lambda: bool(state.box and self._watch.home), home)
+        return [controls.labelled("Area", self._area_button, home), *self._forecast_controls]
+
+    def body(self) -> pn.Column:
+        self.banner = theme.html("", "freshness")
+        self._picker_box = theme.column()
+        self._forecast_box = theme.column(flex=theme.FILL)
+        self.state.param.watch(lambda _: self.follow(), "box")
+        self._show_forecast(visible=False)
+        if is_served():
+            # Not before the page is up, so that a mere request for its address downloads nothing.
+            pn.state.onload(self._keep_following)
+        else:
+            self.follow()
+        return theme.column(self.banner, self._picker_box, self._forecast_box, flex=theme.FILL)
+
+    def _keep_following(self) -> None:
+        self.follow()
+        pn.state.add_periodic_callback(self.follow, LOOK_MILLISECONDS)
+
+    def follow(self) -> None:
+        """Move to the newest forecast, and say how old it is. With no server, this also makes that forecast."""
+        follower = self._follower()
+        bulletin = follower.bulletin if follower else None
+        if bulletin is not self._bulletin:
+            self._move_to(bulletin)
+        if follower:
+            self.banner.object = freshness.banner(follower)
+        if follower and bulletin and follower.standing is not self._standing:
+            self._standing = follower.standing
+            self.last_day.refresh(quietly=True)
+
+    def _follower(self) -> Follower | None:
+        """None, with the reason in the banner, if there is no area to follow."""
+        try:
+            follower = self._watch.follower(self.state.drawn_box, start=is_served())
+        except NowcastError as error:
+            self.banner.object = freshness.alarm("This area cannot be followed.", str(error))
+            return None
+        if follower is None:
+            self.banner.object = freshness.calm(
+                "Choose an area.", "Its newest images are then downloaded, and forecast."
+            )
+            self._area_button.value = True
+        elif not follower.is_running:
+            follower.update()
+            follower.score()
+        return follower
+
+    def _show_picker(self, event: Any) -> None:
+        self._picker_box.objects = [AreaPicker(self._watch, self._choose_box)] if event.new else []
+
+    def _choose_box(self, box: Box | None) -> None:
+        self._area_button.value = False
+        self.state.param.update(box=box and tuple(box), zoom=None, place="", point=None)
+
+    def _show_forecast(self, visible: bool) -> None:
+        for part in (self._forecast_box, *self._forecast_controls):
+            part.visible = visible
+
+    def _move_to(self, bulletin: Bulletin | None) -> None:
+        was_shown = self._bulletin is not None
+        self._bulletin = bulletin
+        self._show_forecast(visible=bulletin is not None)
+        if bulletin is None:
+            return
+        self.state.catalogue = self.state.catalogue.edition(bulletin)
+        if not self._forecast_box.objects:
+            self._forecast_box.objects = self._sections()
+            return
+        self.state.param.trigger("time")  # for the controls; the sections below are moved without a flicker
+        if was_shown:
+            self.maps.amend(self._amended)
+        else:
+            self.maps.refresh()
+        for section in self._numbers_shown:
+            section.refresh(quietly=was_shown)
+
+    def _sections(self) -> list[Any]:
+        state = self.state
+        self.maps = Section(
+            state,
+            self._maps,
+            ("maps", "threshold", "amount"),
+            ("lead", "zoom"),
+            height=400,
+            flex="1000 1 620px",
+        )
+        state.param.watch(lambda *_: self.maps.amend(self._amended), list(place.PLACE))
+        self.point = Section(state, _place_summary, (*place.PLACE, "amount"), height=100)
+        self.charts = Section(state, explorer.place_charts, place.PLACE, flex="1000 1 640px")
+        self.last_day = Section(
+            state, lambda own: last_day.card(self._standing, own.threshold), ["threshold"], height=24
+        )
+        self._numbers_shown = [self.point, self.charts]
+        top: list[Any] = [self.maps]
+        if self._has_districts:
+            self.ranking = Section(
+                state, lambda own: theme.html(districts.markup(own)), ["amount"], flex=f"1 0 {SIDE}px"
+            )
+            self._numbers_shown.append(self.ranking)
+            top.append(self.ranking)
+        side = theme.column(controls.place_select(state, 230), self.point, flex="1 0 230px", gap="3px")
+        rule = {"border_top": f"1px solid {RULE}", "padding_top": "6px", "margin_top": "6px"}
+        return [
+            theme.row(*top, gap=22),
+            theme.row(side, self.charts, gap=24, flex=theme.FILL, **rule),
+            theme.column(theme.html("<h2>The last day's forecasts</h2>"), self.last_day, **rule),
+        ]
+
+    def _maps(self, snapshot: State) -> maps.Maps:
+        room = Room(SIDE + 62 if self._has_districts else 40, 420)
+        shown = maps.forecast_maps(
+            self.state,
+            snapshot,
+            explorer.packed_maps(snapshot),
+            [snapshot.forecast()],
+            places=snapshot.marks(),
+            room=room,
+        )
+        shown.player.flag(districts.flags(snapshot))
+        shown.pick_on_click(snapshot.chosen_mark())
+        return shown
+
+    def _amended(self, snapshot: State, shown: maps.Maps) -> Change:
+        """In place, so that the zoom and the step stay, and a loop goes on playing."""
+        packed = explorer.packed_maps(snapshot)
+        if not shown.player.can_show(packed):
+            return self.maps.refresh
+        flags, chosen = districts.flags(snapshot), snapshot.chosen_mark()
+
+        def change() -> None:
+            shown.move_to(snapshot.forecast(), packed)
+            shown.player.flag(flags)
+            shown.player.shared.highlight(chosen)
+
+        return change
+
+    def _numbers(self, snapshot: State) -> downloads.Numbers:
+        numbers = explorer.numbers(snapshot)
+        tables = dict(numbers.tables)
+        if snapshot.marks():
+            tables["districts.csv"] = districts.ranking(snapshot)
+        if not self._standing.scores.empty:
+            tables["last-day.csv"] = self._standing.scores
+        return replace(numbers, tables=tables)
