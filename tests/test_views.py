@@ -31,7 +31,18 @@ from workbench.cases import load_case
 from workbench.catalogue import Catalogue
 from workbench.comparison import pooled
 from workbench.state import State
-from workbench.views import Compare, DaySwap, Explorer, Page, Skill, compare, explorer, pages, registry
+from workbench.views import (
+    Compare,
+    DaySwap,
+    Explorer,
+    Page,
+    Skill,
+    compare,
+    controls,
+    explorer,
+    pages,
+    registry,
+)
 from workbench.views.gallery import CaseCard
 
 ISSUED = "2030-07-15T12:00"
@@ -184,6 +195,28 @@ def test_compare_maps_the_difference_names_each_outcome_bolds_the_best_and_gives
     scores = markup_of(page.scores)
     assert "<td>Warns</td><td>0.00</td>" in scores and '<td>Fine</td><td class="best">0.67</td>' in scores
     assert "pools the counts of all leads" in scores
+
+
+@pytest.mark.slow
+def test_compare_shows_three_models_and_never_bolds_one_that_was_handed_the_truth():
+    class Both(Warns):
+        needs = Needs(frames=1, required=1, past_rain=True)
+
+    rivals = {"second": "observed-persistence", "third": "Both"}
+    page = Compare(in_the_valley(Warns(), Both(10), time="2030-01-01T10:00", **rivals))
+    names = ("Warns", *rivals.values())
+    assert titles_of(page) == [
+        *(f"Forecast by {name}" for name in names),
+        "IMERG",
+        *(f"{name}: outcome at 1 mm/h" for name in names),
+    ]
+    scores = markup_of(page.scores)
+    assert "Both <small>(flattered)</small></td><td>0.50</td>" in scores
+    assert "observed-persistence <small>(reference)</small></td><td>0.50</td>" in scores
+    assert '<td>Warns</td><td class="best">0.00</td>' in scores
+    assert "observed-advection" in widget(page, "Third model").options
+    no_rain = State(Catalogue([valley_scene(truth=False)]))
+    assert "observed-advection" not in controls.model_options(no_rain)
 
 
 @pytest.mark.slow

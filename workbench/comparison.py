@@ -31,6 +31,13 @@ class Entrant(NamedTuple):
         box = Grid.of(self.forecast).bounds()
         return isinstance(self.model, Fitted) and self.model.has_seen(times, box, is_simulated(self.forecast))
 
+    @property
+    def is_reference(self) -> bool:
+        return bool(self.forecast.attrs.get("reference"))
+
+    def is_flattered_by(self, truth: str) -> bool:
+        return bool(truth) and self.forecast.attrs.get("rain_input") == truth
+
 
 def with_rivals(chosen: Mapping[str, Entrant], enter: Callable[[str], Entrant]) -> dict[str, Entrant]:
     """`chosen`, then each classical rival that can run. `enter` makes the forecast of a model by its name."""
@@ -43,9 +50,21 @@ def with_rivals(chosen: Mapping[str, Entrant], enter: Callable[[str], Entrant]) 
 
 
 def rival_scores(
-    entrants: Mapping[str, Entrant], observed: xr.DataArray, thresholds: Sequence[float] = THRESHOLDS
+    entrants: Mapping[str, Entrant],
+    observed: xr.DataArray,
+    thresholds: Sequence[float] = THRESHOLDS,
+    *,
+    truth: str = "",
 ) -> pd.DataFrame:
-    """A row for each model, lead and threshold, marked where the model has seen the day."""
+    """A row for each model, lead and threshold, with the marks that `npm.verify` gives.
+
+    `overlaps_training` marks a model that has seen the day, and `reference` one that could not have been run in
+    time. `flattered` marks any that was handed `truth`, the scene's name for `observed`, as its past rain.
+    """
     scores = case_scores({name: entrant.forecast for name, entrant in entrants.items()}, observed, thresholds)
-    seen = {name: entrant.overlaps_training for name, entrant in entrants.items()}
-    return scores.assign(overlaps_training=scores["model"].map(seen))
+    marks = {
+        name: (entrant.overlaps_training, entrant.is_reference, entrant.is_flattered_by(truth))
+        for name, entrant in entrants.items()
+    }
+    columns = ["overlaps_training", "reference", "flattered"]
+    return scores.join(pd.DataFrame.from_dict(marks, orient="index", columns=columns), on="model")

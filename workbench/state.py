@@ -86,9 +86,28 @@ def _as_text(value: Any) -> str:
 
 
 class State(param.Parameterized):
-    """None, or an empty name, means the default. Names are checked against the catalogue when they are used.
+    """The choices of one tab or notebook. Pages that share a state move together.
 
+    None, or an empty name, means the default. Names are checked against the catalogue when they are used.
     A choice may also be set as the text that stands for it in a link, such as `time="2016-08-04T17:00"`.
+
+    Parameters
+    ----------
+    catalogue
+        What there is to choose from; by default, the shipped cases and models.
+    choices
+        Any of the attributes, such as `case`, `model`, `time` (UTC), `lead` (hours), `threshold` (mm/h),
+        `amount` (mm) or `point` (longitude and latitude).
+
+    Examples
+    --------
+    >>> from workbench.state import State
+    >>> state = State(case="simulated", model="gpi")
+    >>> state.time = "2030-07-15T09:00"
+    >>> state.forecast().attrs["model"]
+    'gpi'
+    >>> state.query()
+    'case=simulated&model=gpi&time=2030-07-15T09:00:00'
     """
 
     case = param.String(doc="A case, a saved forecast or a region of the user's files.")
@@ -105,6 +124,7 @@ class State(param.Parameterized):
     zoom: Any = param.NumericTuple(None, length=4, doc="Left, right, bottom and top, in the grid's units.")
     box: Any = param.NumericTuple(None, length=4, doc="West, south, east and north of an area to follow.")
     second = param.String(doc="A second model to compare with.")
+    third = param.String(doc="A third model, shown beside the second.")
     truth = param.String(doc="imerg, radar or other.")
     field: Any = param.Selector(objects=["rate", "total", "chance"], doc="What Compare maps.")
     day_a: Any = param.CalendarDate(None)
@@ -150,7 +170,10 @@ class State(param.Parameterized):
 
     def choose_case(self, name: str, **changes: Any) -> None:
         """Times and places belong to the old case, so they are dropped."""
-        stale = [*_OF_THE_CASE, *(key for key in ("model", "second") if self.choices().get(key) == SAVED)]
+        stale = [
+            *_OF_THE_CASE,
+            *(key for key in ("model", "second", "third") if self.choices().get(key) == SAVED),
+        ]
         self.param.update({**{key: State.param[key].default for key in stale}, "case": name, **changes})
 
     def report(self, **changes: Any) -> None:
@@ -178,6 +201,7 @@ class State(param.Parameterized):
 
     @property
     def subject(self) -> Subject:
+        """The chosen case, saved forecast or region of the user's files."""
         return pick(self.catalogue.subjects, self.case or self.catalogue.default_subject, "case")
 
     @property
@@ -187,17 +211,20 @@ class State(param.Parameterized):
 
     @property
     def model_name(self) -> str:
+        """The chosen model's name in the catalogue, or "saved" for a forecast as it is in its file."""
         if self.model:
             return self.model
         return SAVED if self.subject.saved is not None else self.catalogue.default_model(self.subject)
 
     @property
     def issued(self) -> pd.Timestamp:
+        """The issue time, in UTC."""
         subject = self.subject
         return chosen_issue_time(subject.issue_times, self.time or subject.default_time)
 
     @property
     def replayed_case(self) -> Case:
+        """The chosen case. It is an error if the subject is not one."""
         if (case := self.subject.case) is None:
             raise InputError(
                 "A replay needs a case, which names places and a warning threshold. Choose one from the list, "
@@ -212,6 +239,7 @@ class State(param.Parameterized):
         return self.amount or (case.warning_mm if case else USUAL_AMOUNT)
 
     def scene(self) -> xr.DataTree:
+        """The subject's images and observed rain, lazy."""
         return self.catalogue.scene(self.subject)
 
     def nowcaster(self) -> Nowcaster | None:
@@ -267,6 +295,7 @@ class State(param.Parameterized):
         return self.cached(("influence", mark.longitude, mark.latitude), explain)
 
     def forecast(self) -> xr.Dataset:
+        """The chosen forecast. It is made once for all tabs, so do not change it in place."""
         if self.model_name == SAVED and self.subject.hindcast is not None:
             return self.cached("forecast", partial(forecast_at, self.subject.hindcast, self.issued))
         if self.model_name == SAVED and self.subject.saved is not None:
@@ -280,16 +309,19 @@ class State(param.Parameterized):
         return self.catalogue.cache.get((self.source(), "replay"), start)
 
     def observed(self, child: str, variable: str = "rain") -> Layer:
+        """A child of the scene, such as "imerg", on the forecast's grid and timeline."""
         return self.cached(
             (child, variable), lambda: layers.observed_layer(self.forecast(), self.scene(), child, variable)
         )
 
     def observed_total(self, child: str) -> Layer:
+        """The mm that fell since the issue time, by one child of the scene."""
         return self.cached(
             (child, "total"), lambda: layers.observed_total_layer(self.forecast(), self.scene(), child)
         )
 
     def total_chance(self) -> Layer:
+        """The chance in each cell, in percent, of `amount_mm` since the issue time."""
         amount = self.amount_mm
         return self.cached(("chance", amount), lambda: layers.total_chance_layer(self.forecast(), amount))
 

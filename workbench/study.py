@@ -104,7 +104,10 @@ class CaseStudy:
         if not (truths := layers.truths_of(self.scene)):
             return pd.DataFrame(columns=["model", "truth"])
         entrants = with_rivals({name_of(self.model): Entrant(self.forecast, self.model)}, self._rival)
-        tables = [rival_scores(entrants, rain_of(self.scene, truth)).assign(truth=truth) for truth in truths]
+        tables = [
+            rival_scores(entrants, rain_of(self.scene, truth), truth=truth).assign(truth=truth)
+            for truth in truths
+        ]
         return pd.concat(tables, ignore_index=True)
 
     def _rival(self, name: str) -> Entrant:

@@ -191,7 +191,9 @@ class Catalogue:
         It has a cache of its own, so whatever was made of that forecast goes once no tab shows it.
         """
         if bulletin not in self._editions:
-            subject = subjects.of_forecast(bulletin.forecast, f"Followed area, {format_time(bulletin.issued)}")
+            subject = subjects.of_forecast(
+                bulletin.forecast, f"Followed area, {format_time(bulletin.issued)}"
+            )
             edition = Catalogue([replace(subject, name="now")])
             for shared in (
                 "models",

@@ -47,6 +47,14 @@ class Subject:
         return Grid.covering(self.case.box, 0.1) if self.case else Grid.of(images_of(self.open()))
 
     @property
+    def has_rain(self) -> bool:
+        """Whether it has observed rain; of a case, whether it names any place where that could be."""
+        if self.case is None:
+            return bool(layers.truths_of(self.open()))
+        sources = self.case.sources
+        return self.case.simulated or any([sources.imerg, sources.radar, sources.originals, sources.files])
+
+    @property
     def wide(self) -> bool:
         """Whether two of its maps fill the width of a page."""
         return geography.aspect(self.grid) > geography.WIDE

@@ -16,11 +16,11 @@ from npm.fetch.registry import find_source
 from npm.fetch.source import Source
 from npm.forecasts.inputs import complete_issue_times
 from npm.geo.grid import Box
-from npm.nowcasters.protocol import Needs
+from npm.nowcasters.protocol import MAX_RAIN_DELAY, Needs
 from npm.readers.discovery import survey
 from npm.scenes.scene import BoxLike, assemble, images_of
 from npm.scenes.surroundings import MARGIN
-from npm.support.errors import InputError, MissingFrameError
+from npm.support.errors import DownloadError, InputError, MissingFrameError
 from npm.support.files import PathLike
 from npm.support.times import HOUR, format_time
 from workbench.live.stamps import stamp
@@ -135,12 +135,21 @@ class ServiceFeed:
             )
             if any(time >= times[-needs.required] for time in images.missing):
                 return []
-        if needs.past_rain and self._rain:
-            rain = fetch(
-                self._rain.name, self._wide, times[0], slot, step_minutes=needs.step_minutes, folder=folder
-            )
-            return [*images.paths, *rain.paths]
-        return images.paths
+        return [*images.paths, *self._past_rain(slot, needs, folder)]
+
+    def _past_rain(self, slot: pd.Timestamp, needs: Needs, folder: Path) -> list[Path]:
+        """For a model that takes it. Whether there is enough is for the forecast to say."""
+        if not needs.past_rain or self._rain is None:
+            return []
+        start = slot + needs.offsets()[0] - MAX_RAIN_DELAY.ceil(needs.step)
+        try:
+            return fetch(
+                self._rain.name, self._wide, start, slot, step_minutes=needs.step_minutes, folder=folder
+            ).paths
+        except DownloadError:
+            if needs.rain_optional:
+                return []
+            raise
 
     def observed(self, times: pd.DatetimeIndex, folder: Path) -> xr.DataTree | None:
         if self._rain is None:

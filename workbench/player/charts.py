@@ -44,6 +44,7 @@ _LOOK: dict[str, Any] = {
     "yticks": 4,
     "backend_opts": {
         "plot.name": "chart",
+        "plot.border_fill_alpha": 1,  # or specks of an earlier layout stay beside the axis
         "plot.output_backend": "canvas",
         **{f"{axis}.{name}": value for axis in ("xaxis", "yaxis") for name, value in _AXIS.items()},
     },

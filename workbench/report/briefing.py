@@ -70,14 +70,26 @@ def write_report(
 
     Parameters
     ----------
+    forecast
+        From `npm.forecast` or `npm.open_forecast`.
+    path
+        The file to write. It is replaced only once the new one is whole.
     scene
         Its observed rain is shown beside the forecast.
+    case
+        Gives the title, the story, the local time and the warning threshold.
     places
         To give totals for. By default those of `case`, or else the wettest cell.
     scores
         Of the forecast's model, from `npm.verify`. By default the shipped ones, if they are its own.
     replay
         A finished replay of `case`, to include.
+
+    Examples
+    --------
+    >>> from workbench.report import write_report
+    >>> scene = npm.simulate(hours=12, bbox=(60, -8, 64, -5))
+    >>> write_report(npm.forecast(scene, "2030-07-15T05:00", "gpi"), "briefing.html", scene)
     """
     marks = _marks(forecast, case, places)
     frame_bytes = FRAME_BYTES // 2 if replay else FRAME_BYTES

@@ -26,6 +26,11 @@ from workbench.views.section import Change, Section
 
 SIDE = 290  # pixels
 SCORES = {"csi": "CSI", "pod": "POD", "far": "FAR", "bias": "Bias"}
+MARKS = {
+    "reference": "A reference starts from the truth itself, which is not known in time.",
+    "flattered": "A flattered model was handed the past of the rain that it is scored against.",
+}
+RIVALS = ("second", "third")  # the choices of further models
 POOLING = (
     "The table pools the counts of all leads; the Skill page and nowcast verify average the leads' scores. "
     "One forecast is a small sample."
@@ -39,8 +44,8 @@ def _truth(state: State) -> str | None:
 
 
 def _models(state: State) -> dict[str, State]:
-    """The state of the chosen model and that of the second, by the names to show."""
-    states = [state, *([state.copy(model=state.second)] if state.second else [])]
+    """The state of the chosen model and those of the second and the third, by the names to show."""
+    states = [state, *(state.copy(model=name) for name in (state.second, state.third) if name)]
     return {
         f"{own.forecast().attrs['model']}, as saved" if own.model_name == SAVED else own.model_name: own
         for own in states
@@ -55,18 +60,18 @@ def _field(state: State, name: str) -> Layer:
 
 
 def _shows_member(state: State) -> bool:
-    return has_members(state.forecast()) and not state.second and state.field != "chance"
+    return has_members(state.forecast()) and len(_models(state)) == 1 and state.field != "chance"
 
 
 def compare_layers(state: State) -> list[Layer]:
-    """The forecasts; their difference, or else a member; what fell; and each forecast's outcome."""
+    """The forecasts; the difference of two, or a member of one; what fell; and each forecast's outcome."""
     models, forecast = _models(state), state.forecast()
     shown = [layers.onto(_field(own, name), own.forecast(), forecast) for name, own in models.items()]
     if len(shown) == 2:
         shown.append(layers.difference_layer(shown[0], shown[1], " minus ".join(reversed(models))))
     elif _shows_member(state):
         shown.append(layers.member_layer(forecast, state.member, state.field))
-    elif has_members(forecast):
+    elif has_members(forecast) and len(shown) == 1:
         shown.append(layers.total_layer(forecast))
     observed = state.observed if state.field == "rate" else state.observed_total
     shown += map(observed, layers.truths_of(state.scene()))
@@ -95,7 +100,7 @@ def _scores(state: State) -> pd.DataFrame | None:
         return None
     chosen = {name: _entrant(state, own.model_name) for name, own in _models(state).items()}
     entrants = with_rivals(chosen, partial(_entrant, state))
-    return rival_scores(entrants, rain_of(state.scene(), truth), [state.threshold])
+    return rival_scores(entrants, rain_of(state.scene(), truth), [state.threshold], truth=truth)
 
 
 def _score_chart(state: State, scores: pd.DataFrame) -> Chart:
@@ -107,13 +112,22 @@ def _score_chart(state: State, scores: pd.DataFrame) -> Chart:
     return Chart(title, lines, "Lead, hours", hour_ticks(lines[0].x), absent="No rain reached this threshold")
 
 
+def _marks(scores: pd.DataFrame) -> dict[str, str]:
+    """For each model that was handed the truth, the word for that. A reference is called no more."""
+    return {
+        model: mark for mark in reversed(MARKS) if mark in scores for model in scores["model"][scores[mark]]
+    }
+
+
 def score_table(scores: pd.DataFrame, threshold: float) -> str:
-    table = pooled(scores, threshold)
-    best = {score: best_of(table[score], score) for score in SCORES}
-    rows = [
-        f"<td>{escape(str(model))}</td>" + "".join(theme.score_cell(own[s], best[s][index]) for s in SCORES)
-        for index, (model, own) in enumerate(table.iterrows())
-    ]
+    """All leads pooled, as HTML. The best of each score is bold, of the models that carry no mark."""
+    table, marks = pooled(scores, threshold), _marks(scores)
+    best = {score: best_of(table[score].mask(table.index.isin(list(marks))), score) for score in SCORES}
+    rows = []
+    for index, (model, own) in enumerate(table.iterrows()):
+        mark = f" <small>({marks[str(model)]})</small>" if model in marks else ""
+        cells = "".join(theme.score_cell(own[score], best[score][index]) for score in SCORES)
+        rows.append(f"<td>{escape(str(model))}{mark}</td>{cells}")
     return theme.table(["Leads pooled", *SCORES.values()], rows)
 
 
@@ -122,6 +136,7 @@ def _score_card(state: State) -> Any:
         return theme.html('<h2>No scores</h2><p class="muted">Observed rain is absent for these hours.</p>')
     seen = scores["model"][scores["overlaps_training"]].unique()
     notes = [f"Trained on this day: {', '.join(seen)}. {POOLING}" if len(seen) else POOLING]
+    notes.append(" ".join(words for mark, words in MARKS.items() if mark in _marks(scores).values()))
     return theme.column(
         theme.charts([_score_chart(state, scores)], columns=1, lowest=165),
         theme.html(score_table(scores, state.threshold) + theme.paragraphs(notes)),
@@ -169,6 +184,20 @@ def _amended(snapshot: State, shown: maps.Maps) -> Change:
 
 
 class Compare(Page):
+    """Up to three forecasts beside what fell, with their hits, misses, false alarms and scores.
+
+    `second` and `third` name the other models, `field` what is mapped, and `truth` what is scored against.
+    The parameters are those of `Page`.
+
+    Examples
+    --------
+    >>> from workbench.views import Compare
+    >>> from workbench.catalogue import Catalogue
+    >>> from workbench.state import State
+    >>> state = State(Catalogue([npm.simulate(hours=12, bbox=(60, -8, 64, -5))]))
+    >>> page = Compare(state, model="gpi", second="advection", field="total")
+    """
+
     label = "Compare"
     purpose = "The forecast beside what fell"
 
@@ -177,11 +206,15 @@ class Compare(Page):
         truths = {"Automatic": "", **{name: key for key, name in captions.TRUTH_NAMES.items()}}
         self.stepper = controls.member_stepper(state)
         fields = {"Rate": "rate", "Total": "total", "Chance": "chance"}
+
+        def others() -> dict[str, str]:
+            return {"None": "", **controls.model_options(state)}
+
+        third = controls.choice(state, "Third model", "third", 115, others)
         return [
             *controls.forecast_choices(state),
-            controls.choice(
-                state, "Second model", "second", 115, lambda: {"None": "", **controls.model_options(state)}
-            ),
+            controls.choice(state, "Second model", "second", 115, others),
+            controls.shown_if(state, lambda: bool(state.second or state.third), third),
             controls.buttons(state, "Show", "field", fields),
             self.stepper,
             controls.shown_if(state, lambda: state.field == "chance", controls.amount_input(state)),
@@ -193,7 +226,7 @@ class Compare(Page):
         ]
 
     def body(self) -> pn.Row:
-        state, scored = self.state, (*FORECAST, "second", "truth", "threshold")
+        state, scored = self.state, (*FORECAST, *RIVALS, "truth", "threshold")
         drawn_from = (*scored, "field", "amount")
         self.maps = Section(
             state,
@@ -207,7 +240,7 @@ class Compare(Page):
         )
         state.param.watch(lambda *_: self.maps.amend(_amended), ["member", *place.PLACE])
         self.scores = Section(state, _score_card, scored, height=300, flex=theme.FILL)
-        self.point = Section(state, _place_summary, (*FORECAST, "second", "amount", *place.PLACE), height=90)
+        self.point = Section(state, _place_summary, (*FORECAST, *RIVALS, "amount", *place.PLACE), height=90)
         side = theme.column(
             self.scores, controls.place_select(state, SIDE), self.point, flex=f"1 0 {SIDE}px", gap="4px"
         )
@@ -219,14 +252,17 @@ class Compare(Page):
     def _maps(self, snapshot: State) -> maps.Maps:
         scene = snapshot.scene()
         edge = "The orange line is the edge of radar coverage." if "radar" in scene.children else ""
+        models = _models(snapshot)
         shown = maps.forecast_maps(
             self.state,
             snapshot,
             _packed(snapshot),
-            [own.forecast() for own in _models(snapshot).values()],
+            [own.forecast() for own in models.values()],
             f"{edge} {scene.attrs.get('notes', '')}".strip(),
             places=snapshot.marks(),
             room=Room(SIDE + 62, 196),
+            # With three models, each outcome lies under its forecast.
+            columns=3 + len(layers.truths_of(scene)) if len(models) == 3 else None,
         )
         shown.pick_on_click(snapshot.chosen_mark())
         return shown

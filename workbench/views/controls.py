@@ -15,6 +15,7 @@ from workbench.views import theme
 
 Options = Callable[[], Mapping[str, Any]]  # the values to offer, by their labels
 
+TAKE_RAIN = {"npm-radar", "observed-advection", "observed-persistence"}  # offered only where there is some
 _NO_CHOICE = "\N{EN DASH}"  # stands for a value that is not on offer, as from a bad link
 
 
@@ -134,7 +135,8 @@ def member_stepper(state: State) -> pn.Column:
 def model_options(state: State) -> dict[str, str]:
     saved = state.subject.saved
     own = {} if saved is None else {f"{saved.attrs['model']}, as saved": SAVED}
-    return {**own, **{name: name for name in state.catalogue.models}}
+    hidden = set() if state.subject.has_rain else TAKE_RAIN - {state.model_name, state.second, state.third}
+    return {**own, **{name: name for name in state.catalogue.models if name not in hidden}}
 
 
 def case_and_model(state: State) -> list[pn.widgets.Select]:

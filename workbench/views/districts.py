@@ -13,6 +13,7 @@ from workbench.display.marks import Flag
 from workbench.state import State
 from workbench.views import theme
 
+FLAGGED_CHANCE = 0.05  # the least that the maps colour
 LISTED = 10  # on the page and on the map; the download has all
 
 
@@ -40,7 +41,7 @@ def ranking(state: State) -> pd.DataFrame:
 
 
 def flags(state: State) -> list[Flag]:
-    """The first of the ranking that have any chance; with no odds, those expected to pass the total."""
+    """The first of the ranking whose chance is worth a mark; with no odds, those expected to pass the total."""
     marks = {mark.name: mark for mark in state.marks()}
     if not marks:
         return []
@@ -51,8 +52,14 @@ def flags(state: State) -> list[Flag]:
     return [
         Flag(marks[name], rank, chance)
         for name, rank, chance in zip(table["name"], table["rank"], chances, strict=True)
-        if chance > 0
+        if chance >= FLAGGED_CHANCE
     ]
+
+
+def _percent(chance: float) -> str:
+    if pd.isna(chance):
+        return ""
+    return "&lt;1%" if 0 < chance < 0.01 else f"{chance:.0%}"
 
 
 def _row(row: dict, chance: float) -> str:
@@ -65,7 +72,7 @@ def _row(row: dict, chance: float) -> str:
     return (
         f"<td>{'' if pd.isna(row['rank']) else row['rank']}</td>"
         f'<td class="words name">{escape(row["name"])}{caution}</td>'
-        f"<td><b>{'' if pd.isna(chance) else f'{chance:.0%}'}</b></td>"
+        f"<td><b>{_percent(chance)}</b></td>"
         f"<td>{captions.format_mm(row['rain_mm'])}</td>"
         f"<td><small>{captions.format_range(row['low_mm'], row['high_mm'])}</small></td>"
     )
@@ -78,7 +85,7 @@ def markup(state: State) -> str:
     table = ranking(state)
     chances = table[chance_column(state.amount_mm)]
     rows = list(map(_row, table.head(LISTED).to_dict("records"), chances))
-    notes = []
+    notes = ["Totals are means over each place."]
     if chances.isna().all():
         notes.append("This model gives no odds, so they are ranked by the expected total.")
     if len(table) > LISTED:
@@ -86,5 +93,5 @@ def markup(state: State) -> str:
     return (
         f'<div class="ranking"><h2>Chance of {state.amount_mm:g} mm in {table["hours"].max():g} h '
         f"from {state.issued:%H:%M} UTC</h2>"
-        f"{theme.table(['', 'Mean over', 'Chance', 'mm', '10-90%'], rows)}{theme.paragraphs(notes)}</div>"
+        f"{theme.table(['', 'Place', 'Chance', 'mm', '10-90%'], rows)}{theme.paragraphs([' '.join(notes)])}</div>"
     )

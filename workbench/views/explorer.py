@@ -119,6 +119,21 @@ def _amended(snapshot: State, shown: maps.Maps) -> Change:
 
 
 class Explorer(Page):
+    """One forecast as linked maps over a timeline, with the totals of a chosen place.
+
+    It follows the choices `case`, `model`, `time`, `maps`, `lead`, `zoom`, `place`, `point`, `member`,
+    `threshold` and `amount` of its `State`. The parameters are those of `Page`.
+
+    Examples
+    --------
+    >>> from workbench.views import Explorer
+    >>> from workbench.catalogue import Catalogue
+    >>> from workbench.state import State
+    >>> state = State(Catalogue([npm.simulate(hours=12, bbox=(60, -8, 64, -5))]))
+    >>> page = Explorer(state, model="gpi", maps=["ir", "total"])
+    >>> state.lead = 6
+    """
+
     label = "Explorer"
     purpose = "Six hours of rain, from infrared images alone"
 

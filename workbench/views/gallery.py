@@ -161,6 +161,16 @@ def _cards(state: State) -> Any:
 
 
 class Gallery(Page):
+    """A card for each case, which says what is on disk and fetches the rest.
+
+    The parameters are those of `Page`.
+
+    Examples
+    --------
+    >>> from workbench.views import Gallery
+    >>> page = Gallery()
+    """
+
     label = "Cases"
     purpose = "Storms to replay"
 

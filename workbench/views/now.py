@@ -48,7 +48,11 @@ class Now(Page):
     >>> from workbench.catalogue import Catalogue
     >>> from workbench.state import State
     >>> from workbench.views import Now
-    >>> Now(State(Catalogue(source="auto", bbox=(124, 33, 131, 39))))  # doctest: +SKIP
+    >>> scene = npm.simulate(hours=8, bbox=(60, -8, 64, -5))
+    >>> scene["images"].to_dataset().to_netcdf("incoming-1.nc")
+    >>> page = Now(State(Catalogue(["incoming-*.nc"], models=["gpi"])))
+    >>> page.state.issued
+    Timestamp('2030-07-15 07:30:00')
     """
 
     label = "Now"

@@ -39,6 +39,16 @@ class Page(pn.viewable.Viewer):
         The label of each page in the bar, by the last part of its address.
     choices
         For the state, such as `case="simulated"`.
+
+    Examples
+    --------
+    >>> from workbench.views import Page
+    >>> class Issued(Page):
+    ...     label = "Issued"
+    ...     def body(self):
+    ...         return f"{self.state.issued:%d %B}"
+    >>> Issued(case="simulated").body()
+    '15 July'
     """
 
     label: ClassVar[str] = ""
@@ -81,6 +91,7 @@ class Page(pn.viewable.Viewer):
 
     @classmethod
     def title(cls) -> str:
+        """For the browser's tab."""
         return f"{cls.label} · NPM Workbench"
 
     def _whole_window(self, body: pn.Column, links: Mapping[str, str]) -> pn.Column:

@@ -27,6 +27,17 @@ def _outside_page(name: str) -> type[Page]:
 
 
 def pages() -> dict[str, type[Page]]:
-    """Every page that `nowcast serve` offers."""
+    """Every page that `nowcast serve` offers.
+
+    Returns
+    -------
+    Each subclass of `Page` by the last part of its address, with those of other installed packages last.
+
+    Examples
+    --------
+    >>> from workbench.views import pages
+    >>> pages()["day_swap"].label
+    'Day swap'
+    """
     ours = {name: _BY_LABEL[label] for name, label in LINKS.items()}
     return {**ours, **{name: _outside_page(name) for name in plugin_names("pages")}}

@@ -132,6 +132,17 @@ def numbers(state: State) -> downloads.Numbers:
 
 
 class Replay(Page):
+    """A case's forecasts by issue time, and the warnings that they would have given.
+
+    In a notebook it makes every forecast of the case before it shows; on a server it fills in as they finish.
+    `valid` holds one hour, to see successive forecasts of it. The parameters are those of `Page`.
+
+    Examples
+    --------
+    >>> from workbench.views import Replay
+    >>> page = Replay(case="simulated", model="gpi")
+    """
+
     label = "Replay"
     purpose = "Would they have been warned?"
 

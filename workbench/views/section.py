@@ -20,16 +20,32 @@ class Section(pn.viewable.Viewer):
 
     Parameters
     ----------
+    state
+        Whose choices it follows.
+    build
+        Takes a snapshot of the state, and gives anything that Panel can show. On a server it runs in a thread.
     depends
         The choices that it is built from.
     follows
         Choices that it can show by itself, such as the lead. It is built again only if Python changes them.
     height
         In pixels, until there is something to show.
+    flex
+        Its share of the row or the column that holds it, as in CSS.
     first
         Build it while the browser loads its scripts. Other sections wait until the page is up.
     then
         Called with what was built, once it is shown.
+
+    Examples
+    --------
+    >>> from workbench.state import State
+    >>> from workbench.views import Section
+    >>> state = State(case="simulated")
+    >>> section = Section(state, lambda snapshot: f"{snapshot.threshold:g} mm/h", ["threshold"])
+    >>> state.threshold = 4
+    >>> section.content
+    '4 mm/h'
     """
 
     def __init__(

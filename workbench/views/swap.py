@@ -53,6 +53,19 @@ def figure(state: State) -> Sheet:
 
 
 class DaySwap(Page):
+    """One input, forecast twice, with the network told another date or hour.
+
+    `day_a`, `hour_a`, `day_b` and `hour_b` are what it is told. The parameters are those of `Page`.
+
+    Examples
+    --------
+    >>> from workbench.views import DaySwap
+    >>> from workbench.catalogue import Catalogue
+    >>> from workbench.state import State
+    >>> state = State(Catalogue([npm.simulate(hours=12, bbox=(60, -8, 64, -5))]))
+    >>> page = DaySwap(state, model="seasonal-demo", day_b="2031-01-15")
+    """
+
     label = "Day swap"
     purpose = "What the date and the hour alone do to a forecast"
 
