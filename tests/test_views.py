@@ -9,12 +9,14 @@ import socket
 import zipfile
 from pathlib import Path
 
+import holoviews as hv
 import numpy as np
 import pandas as pd
 import panel as pn
 import pytest
 import shapely
 import xarray as xr
+from bokeh.io import curdoc
 from floods import publish
 from servers import closed_port, fresh_cache, point_at, serving
 from test_display import FIJI, KOREA
@@ -30,6 +32,8 @@ from workbench import day_swap, figures, layers
 from workbench.cases import load_case
 from workbench.catalogue import Catalogue
 from workbench.comparison import pooled
+from workbench.display.charts.chart import Chart, Line
+from workbench.player.charts import chart_grid
 from workbench.state import State
 from workbench.views import (
     Compare,
@@ -156,6 +160,13 @@ def test_a_download_that_fails_says_why():
     page = Explorer(in_the_valley(model="absent"))
     widget(page, "Figure").clicks += 1
     assert "The download failed. There is no model" in page.downloads.failure.object
+
+
+def test_drawing_a_chart_leaves_the_tabs_document_alone():
+    """Charts are drawn in threads, and a change to a served document from one of those fails."""
+    theme = curdoc().theme
+    chart_grid([Chart("Rain", [Line("Forecast", [0, 1], [0, 2], "blue")])], columns=1, lowest=100)
+    assert curdoc().theme is theme is not hv.renderer("bokeh").theme
 
 
 def test_a_figure_keeps_the_zoom():

@@ -197,6 +197,7 @@ class Catalogue:
             edition = Catalogue([replace(subject, name="now")])
             for shared in (
                 "models",
+                "_given_models",
                 "marks",
                 "scores",
                 "forecasting",

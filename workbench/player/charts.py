@@ -11,6 +11,7 @@ import hvplot
 import numpy as np
 import pandas as pd
 from bokeh import models
+from bokeh.document import Document
 
 from workbench.display.charts.chart import Chart, Line, chart_table
 from workbench.display.scales import INK, MUTED, RULE, SHADE
@@ -137,9 +138,8 @@ def _overlay(chart: Chart) -> hv.Overlay:
 def _plot(chart: Chart) -> models.Plot:
     """A plot that fills whatever holds it. The chart must have a line to draw."""
     with _RENDERING:
-        drawn = hv.renderer("bokeh").get_plot(_overlay(chart))
-        drawn.document = None  # or the process's own document would keep it for ever
-        return drawn.state
+        # Left to itself, HoloViews would change the theme of the tab's document, which no thread may touch.
+        return hv.renderer("bokeh").get_plot(_overlay(chart), Document()).state
 
 
 def key(colour: str, kind: str = "solid") -> str:

@@ -95,7 +95,7 @@ def _progress(state: State) -> pn.pane.HTML:
 def _charts(state: State) -> pn.pane.Bokeh:
     period = _period(state)
     charts = state.replay_run().result().charts(_chosen(state).name, period, period.get_loc(state.issued))  # type: ignore[arg-type]
-    return theme.charts(charts, columns=2, lowest=170, least=330)
+    return theme.charts(charts, columns=2, lowest=150, least=330)
 
 
 def _published(replay: cases.Replay) -> str:
@@ -225,7 +225,7 @@ class Replay(Page):
             view.step_of(snapshot.issued),
             places=view.run.case.marks,
             zoom=snapshot.zoom,
-            room=Room(372, 400),
+            room=Room(372, 475),
             readouts=view.readouts(),
             later=is_served(),
         )
