@@ -119,6 +119,10 @@ def prepare(
 
     Parameters
     ----------
+    scene
+        From `npm.open_scene` or `npm.simulate`.
+    path
+        A .zarr folder: new, or a store of the same box and resolution.
     resolution
         Degrees. None keeps every child's own cells.
     workers, client
@@ -127,6 +131,16 @@ def prepare(
         True for a bar, or a function of (done, total).
     announce
         Told when a run that was cut off is resumed, and when frames are replaced.
+
+    Returns
+    -------
+    How many frames were `written`, were already there and `kept`, or were `empty`. Each channel counts.
+
+    Examples
+    --------
+    >>> scene = npm.simulate(hours=1, bbox=(60, -8, 62, -6))
+    >>> npm.prepare.prepare(scene, "scene.zarr", resolution=0.1)
+    Prepared(written=10, kept=0, empty=0)
     """
     if resolution is not None and not 0.001 <= resolution <= 5:
         raise InputError(f"The resolution is in degrees, from 0.001 to 5, not {resolution:g}. 2 km is 0.02.")

@@ -83,7 +83,7 @@ def _data_lines(plan: Plan, days: Sequence[Day], card: ModelCard) -> list[str]:
 def _limits(plan: Plan, days: Sequence[Day]) -> list[str]:
     limits = [
         f"Outside the box {plan.box}, and on images from another source than {plan.images.name}: neither was scored.",
-        f"Rain that is rarer than the sample. It learnt from {len(with_role(days, 'training'))} days that were "
+        f"Rain that is rarer than the sample. It learnt from {len(with_role(days, 'training'))} day(s) that were "
         "drawn at random, and may have seen no flood.",
         "Wherever its truth is wrong, since it learnt that truth's errors and was scored against it.",
     ]
@@ -115,8 +115,8 @@ def write_up(
         "",
         "## Before and after",
         "",
-        f"Both models made {scores.attrs['forecasts']} forecasts on the {len(with_role(days, 'test'))} held-back "
-        f"days. At least {CLEAR_DAYS} clear days part each of those from any that the model learnt from. Scores "
+        f"Both models made {scores.attrs['forecasts']} forecast(s) on the {len(with_role(days, 'test'))} held-back "
+        f"day(s). At least {CLEAR_DAYS} clear days part each of those from any that the model learnt from. Scores "
         f"are means of +1 to +{hours:g} h. A higher CSI is better, and a lower CRPS. "
         f"Intervals: {scores.attrs['intervals']}.",
         "",

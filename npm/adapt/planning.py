@@ -40,6 +40,9 @@ class Plan:
     ----------
     box
         The region. `MARGIN` degrees more are downloaded on each side.
+    years, today, leave_out
+        The years as a list; the date as of which days were drawn; and the first and last day of each
+        period that is left out.
     days
         In order. Each has a `date`, and a `role`: "training", "calibration" or "test".
     images, truth
@@ -48,6 +51,12 @@ class Plan:
         The model to fine-tune, and its card.
     recipe
         The training settings, but for the split of the days.
+
+    Examples
+    --------
+    >>> planned = npm.adapt.plan((119, 36, 130, 44), 2024, days_per_month=4)
+    >>> sum(day.role == "test" for day in planned.days), planned.images.channels
+    (12, ('ir105', 'wv063', 'wv073'))
     """
 
     box: Box

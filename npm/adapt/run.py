@@ -46,6 +46,12 @@ class Adapted:
         A row for each `month` and `score`: `before`, `after`, `change`, `change_low` and `change_high`.
     scores
         Of both models on the held-back days, as `npm.verify` gives them.
+
+    Examples
+    --------
+    >>> region = ((-102, 28, -96, 33), "2022-2024")
+    >>> adapted = npm.adapt.adapt(*region, "models/texas")  # doctest: +SKIP
+    >>> model = adapted.folder if adapted.verdict == "better" else "npm"  # doctest: +SKIP
     """
 
     folder: Path
@@ -104,10 +110,13 @@ def adapt(
 
     Examples
     --------
-    It needs the network and takes hours. `npm.adapt.plan` says how many.
+    It needs the network and takes hours, so look at the plan first.
 
-    >>> adapted = npm.adapt.adapt((-102, 28, -96, 33), "2022-2024", "models/texas")  # doctest: +SKIP
-    >>> forecast = npm.forecast(scene, model=adapted.folder)  # doctest: +SKIP
+    >>> region = ((-102, 28, -96, 33), "2022-2024")
+    >>> print(npm.adapt.plan(*region))
+    Region    -102,28,-96,33, downloaded as -105,25,-93,36
+    ...
+    >>> print(npm.adapt.adapt(*region, "models/texas"))  # doctest: +SKIP
     """
     output = AdaptFolder(Path(folder).expanduser().absolute())
     output.check_free(overwrite)

@@ -105,8 +105,9 @@ def fetch_scene(
 
     Examples
     --------
-    >>> scene = npm.fetch.fetch_scene("auto", (124, 33, 131, 39))  # doctest: +SKIP
-    >>> forecast = npm.forecast(scene, scene.attrs["issue_time"])  # doctest: +SKIP
+    >>> model = npm.load_model("npm")
+    >>> scene = npm.fetch.fetch_scene("auto", (124, 33, 131, 39), needs=model.needs)  # doctest: +SKIP
+    >>> forecast = npm.forecast(scene, scene.attrs["issue_time"], model)  # doctest: +SKIP
     """
     box = Box.parse(bbox)
     issued = None if time is None else parse_time(time)

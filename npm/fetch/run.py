@@ -26,8 +26,25 @@ def now() -> pd.Timestamp:
 
 @dataclass(frozen=True)
 class Fetched:
-    paths: list[Path]  # for `npm.open_scene(paths, bbox)`
-    missing: list[pd.Timestamp]  # the slots that the source lacks, in whole or in part
+    """What `fetch` has put on disk, and what the source lacks.
+
+    Attributes
+    ----------
+    paths
+        The files, for `npm.open_scene(paths, bbox)`.
+    missing
+        The slots that the source lacks, in whole or in part, in UTC.
+
+    Examples
+    --------
+    Slots that are yet to come are missing, and no service is asked for them.
+
+    >>> npm.fetch.fetch("mrms", (-102, 28, -96, 33), "2100-01-01T00:00", "2100-01-01T00:00")
+    Fetched(paths=[], missing=[Timestamp('2100-01-01 00:00:00')])
+    """
+
+    paths: list[Path]
+    missing: list[pd.Timestamp]
 
 
 def cached(
@@ -39,7 +56,22 @@ def cached(
     channels: Sequence[str] = ("ir105",),
     step_minutes: int = 60,
 ) -> list[Path]:
-    """The files that `fetch` would find on disk. It uses no network."""
+    """The files that `fetch` would find on disk. It uses no network.
+
+    Parameters
+    ----------
+    source, bbox, start, end, channels, step_minutes
+        As for `fetch`.
+
+    Returns
+    -------
+    Their paths, in order. The list is empty if none has been downloaded.
+
+    Examples
+    --------
+    >>> npm.fetch.cached("goes-east", (-102, 28, -96, 33), "2023-07-04", "2023-07-04")
+    []
+    """
     return sorted(
         set(Request(source, bbox, start, end, channels, step_minutes).on_disk(usual_roots()).values())
     )
@@ -47,10 +79,30 @@ def cached(
 
 @dataclass(frozen=True)
 class Plan:
-    files: int  # in all
+    """What a download would take.
+
+    Attributes
+    ----------
+    files, on_disk
+        How many files it needs in all, and how many of those are there.
+    bytes
+        To download the rest. It is rough, being from the size of a typical file.
+    key_advice
+        How to get a key; "" if the source needs none.
+    has_key
+        Whether the key is set, or none is needed. It is not tried.
+
+    Examples
+    --------
+    >>> planned = npm.fetch.plan("mrms", (-102, 28, -96, 33), "2023-07-04", "2023-07-04")
+    >>> planned.files - planned.on_disk, planned.has_key
+    (24, True)
+    """
+
+    files: int
     on_disk: int
-    bytes: int  # to download the rest; rough, being from the size of a typical file
-    key_advice: str  # how to get a key; "" if the source needs none
+    bytes: int
+    key_advice: str
     has_key: bool
 
 
@@ -63,7 +115,22 @@ def plan(
     channels: Sequence[str] = ("ir105",),
     step_minutes: int = 60,
 ) -> Plan:
-    """What `fetch` would download with the same arguments, if every slot exists. It uses no network."""
+    """What `fetch` would download with the same arguments, if every slot exists. It uses no network.
+
+    Parameters
+    ----------
+    source, bbox, start, end, channels, step_minutes
+        As for `fetch`.
+
+    Returns
+    -------
+    A `Plan`, with the number of files, a rough size, and whether a key is needed.
+
+    Examples
+    --------
+    >>> npm.fetch.plan("gk2a", (119, 36, 130, 44), "2024-07-26", "2024-07-27", channels=["ir105", "wv063"]).files
+    96
+    """
     request = Request(source, bbox, start, end, channels, step_minutes)
     chosen, on_disk = request.source, len(request.on_disk(usual_roots()))
     files = len(request.pieces)
@@ -145,6 +212,16 @@ def fetch(
 
     Parameters
     ----------
+    source
+        One of `SOURCE_NAMES`, a plug-in's name, or "auto" for the satellite with the best view.
+    bbox
+        (west, south, east, north) in degrees. No margin is added for the weather that blows in.
+    start, end
+        In UTC unless they name an offset. A bare date as `end` means all of that day.
+    channels
+        Of a satellite: any of "ir105", "wv063" and "wv073".
+    step_minutes
+        Between the slots that are wanted.
     progress
         True for a bar, or a function that is called with the bytes moved and the bytes expected, from any thread.
     announce
@@ -152,6 +229,17 @@ def fetch(
         By default these lines go to the logger `npm.fetch`.
     folder
         Where to keep the files for good. By default they go to the cache, which drops old ones.
+
+    Returns
+    -------
+    A `Fetched`, with the `paths` on disk and the slots that are `missing`.
+
+    Examples
+    --------
+    >>> request = ("goes-east", (-102, 28, -96, 33), "2025-07-04T00:00", "2025-07-04T05:00")
+    >>> npm.fetch.plan(*request).files
+    6
+    >>> scene = npm.open_scene(npm.fetch.fetch(*request).paths, request[1])  # doctest: +SKIP
     """
     request, in_cache = Request(source, bbox, start, end, channels, step_minutes), folder is None
     root = cache.downloads_folder() if folder is None else Path(folder).expanduser().absolute()

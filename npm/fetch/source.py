@@ -31,17 +31,48 @@ class Source(ABC):
 
     Another package offers one under the entry-point group `npm_workbench.sources`, as a subclass that is
     built with no arguments. Some reader must know the files that it saves.
+
+    Attributes
+    ----------
+    minutes, first
+        The time between slots, and the first slot, in UTC.
+    area, longitude
+        The box that it covers; and for a satellite, where it stands.
+    has_images
+        False if it has rain instead.
+    cuts
+        Whether `save` keeps only the part of a file that the box needs.
+    key_advice
+        How to get a key, if it needs one.
+    typical_bytes
+        Of a whole file, for a plan that is made with no network.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from npm.fetch.source import WHOLE, Remote, Source
+    >>> class OurRadar(Source):
+    ...     minutes, first, has_images = 10, pd.Timestamp("2020-01-01"), False
+    ...     def identify(self, name):
+    ...         return pd.Timestamp(name[:12]), WHOLE
+    ...     def search(self, client, slots, parts):
+    ...         names = slots.strftime("%Y%m%d%H%M.nc")
+    ...         return [Remote(name, f"https://radar.example.org/{name}", 10**6) for name in names]
+    ...     def save(self, client, remote, box, target):
+    ...         client.download(remote.url, target, is_whole=lambda path: path.stat().st_size > 0)
+    >>> OurRadar().identify("202407261800.nc")
+    (Timestamp('2024-07-26 18:00:00'), '')
     """
 
     name: str
-    minutes: int  # between slots
+    minutes: int
     first: pd.Timestamp
-    cuts = False  # it saves only the part of each file that the box needs
-    longitude: float | None = None  # of a satellite
+    cuts = False
+    longitude: float | None = None
     area = Box(-180, -90, 180, 90)
-    key_advice = ""  # how to get a key, if it needs one
-    has_images = True  # or else it has rain
-    typical_bytes = 2**20  # of a whole file, for a plan that is made with no network
+    key_advice = ""
+    has_images = True
+    typical_bytes = 2**20
 
     @abstractmethod
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:

@@ -50,6 +50,16 @@ class Reader:
         The format holds no images, so a fault in such a file does not stop a forecast.
     takes_variables
         `read` has a second argument, the user's `--variable` choices.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import xarray as xr
+    >>> from npm.readers.registry import Reader
+    >>> def read(path):
+    ...     cells = {"lat": [9.05, 9.15], "lon": [10.05, 10.15, 10.25]}
+    ...     return xr.DataArray(np.loadtxt(path), cells, name="ir105", attrs={"units": "K"}).to_dataset()
+    >>> READER = Reader("tables", pattern="[.]ir$", read=read)
     """
 
     name: str

@@ -54,6 +54,13 @@ def open_scene(
     A tree whose children are (time, y, x), each on its own grid and clock: `images` holds any of
     `ir105`, `wv063` and `wv073` (K); `imerg`, `radar` and `other` hold `rain` (mm/h). Missing is NaN.
     Rain that is a mean has the coordinate `period`, and its times are the starts of the periods.
+
+    Examples
+    --------
+    >>> npm.simulate(hours=3, bbox=(60, -8, 64, -5))["images"].to_dataset().to_netcdf("images.nc")
+    >>> scene = npm.open_scene("images.nc", bbox=(61, -7, 63, -6))
+    >>> scene["images/ir105"].shape
+    (6, 10, 20)
     """
     scenes = open_scenes(paths, bbox, variables=variables, progress=progress)
     if len(scenes) > 1 and time is not None:
@@ -74,7 +81,24 @@ def open_scenes(
     variables: Mapping[str, str] | None = None,
     progress: Progress = True,
 ) -> list[xr.DataTree]:
-    """Like `open_scene`, with one scene for each region. `train` and `verify` pool such a list."""
+    """Like `open_scene`, with one scene for each region. `train` and `verify` pool such a list.
+
+    Parameters
+    ----------
+    paths, bbox, variables, progress
+        As for `open_scene`.
+
+    Returns
+    -------
+    The scenes. Each has the images of one region, and the rain that fell there.
+
+    Examples
+    --------
+    >>> boxes = [(60, -8, 62, -6), (10, 9, 12, 11)]
+    >>> regions = [npm.simulate(hours=1, bbox=box)["images"].to_dataset() for box in boxes]
+    >>> len(npm.open_scenes(regions))
+    2
+    """
     box = None if bbox is None else Box.parse(bbox)
     findings = survey(paths, variables, progress)
     findings.check(variables or {})

@@ -165,6 +165,17 @@ def simulate(
         The same seed gives the same weather.
     storms
         Added to the random ones, to stage an event.
+
+    Returns
+    -------
+    A scene with the children `images` (K), `imerg` and `radar` (mm/h), as `open_scene` gives one. It and
+    whatever is made from it are labelled as simulated.
+
+    Examples
+    --------
+    >>> scene = npm.simulate("2030-07-15", hours=6, bbox=(60, -8, 64, -5))
+    >>> list(scene.children), scene["images/ir105"].shape
+    (['images', 'imerg', 'radar'], (12, 30, 40))
     """
     box = Box.parse(bbox)
     weather = _Weather(seed, box, tuple(storms))

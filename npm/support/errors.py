@@ -46,7 +46,13 @@ class DownloadError(NowcastError):
 
 
 class MissingKeyError(DownloadError):
-    """A service needs a key or a login that is absent or was refused."""
+    """A service needs a key or a login that is absent or was refused. The message says how to get one.
+
+    Examples
+    --------
+    >>> issubclass(npm.fetch.MissingKeyError, npm.NowcastError)
+    True
+    """
 
 
 class OutputError(NowcastError):
