@@ -545,7 +545,6 @@ def test_explore_is_live_in_jupyterlab_with_no_network_even_after_hvplot(visit, 
             lambda: any("Expected total" in title for title in tab.page.evaluate(titles)), "the hvPlot map"
         )
         tab.page.goto("about:blank")
-        # hvPlot's own import asks for its scripts, which this browser cannot reach.
-        tab.faults[:] = [
-            fault for fault in tab.faults if not re.search(r"https://cdn\S+\.js$|ERR_NAME_NOT", fault)
-        ]
+        # hvPlot's own import and plot ask for their files, which this browser cannot reach.
+        theirs = r"https://cdn\S+(\.js|/(loading|listpanel|default|native)\.css\S*)$|ERR_NAME_NOT_RESOLVED"
+        tab.faults[:] = [fault for fault in tab.faults if not re.search(theirs, fault)]

@@ -233,6 +233,7 @@ def test_hvplot_elements_hold_the_values_and_take_the_users_own_on_top(forecast)
     assert isinstance(image, gv.Image) and image[WET] == 8
     drawn = hv.render(view * hv.Points([(13, 2)]) * gv.Points([(11, 1)]), backend="bokeh")
     *_, plain, geographic = (renderer.data_source.data for renderer in drawn.renderers)
+    assert drawn.title.text.startswith("Forecast rain rate · +1 h")
     assert (drawn.x_range.start, drawn.x_range.end) == pytest.approx((10, 14), abs=0.01)
     assert [plain["x"][0], geographic["Longitude"][0]] == pytest.approx([13, 11])
 
