@@ -110,7 +110,7 @@ class Tab:
         self.page, self.faults = browser.new_page(), []
         self.page.set_viewport_size({"width": 1366, "height": 768})
         self.page.set_default_timeout(1000 * PATIENCE)
-        self.page.on("pageerror", lambda error: self.faults.append(f"script: {error}"))
+        self.page.on("pageerror", lambda error: self.faults.append(f"script: {error.stack or error}"))
         self.page.on(
             "console", lambda note: note.type == "error" and self.faults.append(f"console: {note.text}")
         )

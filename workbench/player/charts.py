@@ -6,17 +6,18 @@ from threading import Lock
 from typing import Any
 
 import holoviews as hv
-import holoviews.plotting.bokeh  # loads the backend without sending its scripts to a notebook
 import hvplot
 import numpy as np
 import pandas as pd
 from bokeh import models
-from bokeh.document import Document
+from holoviews.plotting.bokeh import BokehRenderer  # without sending its scripts to a notebook
 
 from workbench.display.charts.chart import Chart, Line, chart_table
 from workbench.display.scales import INK, MUTED, RULE, SHADE
 from workbench.player.assets import stylesheet, variables
 
+# With a theme, it would change the tab's document, which no thread may touch.
+_RENDERER = BokehRenderer.instance(theme=None)
 _RENDERING = Lock()  # HoloViews numbers its options in one table for the whole process
 _HOVER = {"tools": ["hover"], "hover_tooltips": "@reading", "backend": "bokeh"}
 
@@ -45,7 +46,6 @@ _LOOK: dict[str, Any] = {
     "yticks": 4,
     "backend_opts": {
         "plot.name": "chart",
-        "plot.border_fill_alpha": 1,  # or specks of an earlier layout stay beside the axis
         "plot.output_backend": "canvas",
         **{f"{axis}.{name}": value for axis in ("xaxis", "yaxis") for name, value in _AXIS.items()},
     },
@@ -138,8 +138,9 @@ def _overlay(chart: Chart) -> hv.Overlay:
 def _plot(chart: Chart) -> models.Plot:
     """A plot that fills whatever holds it. The chart must have a line to draw."""
     with _RENDERING:
-        # Left to itself, HoloViews would change the theme of the tab's document, which no thread may touch.
-        return hv.renderer("bokeh").get_plot(_overlay(chart), Document()).state
+        drawn = _RENDERER.get_plot(_overlay(chart))
+        drawn.document = None  # or the process's own document would keep it for ever
+        return drawn.state
 
 
 def key(colour: str, kind: str = "solid") -> str:

@@ -79,6 +79,8 @@ class Timeline:
             sizing_mode="stretch_width",
             stylesheets=[variables(present=f"{present / last:.2%}"), stylesheet("slider")],
         )
+        # Bokeh writes the label again only when the value or the title changes.
+        self.slider.js_on_change("format", models.CustomJS(code="cb_obj.properties.title.change.emit()"))
         button = [stylesheet("button")]
         self.play = models.Toggle(
             label="Play", button_type="primary", width=72, stylesheets=button, syncable=False
