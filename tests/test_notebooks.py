@@ -28,7 +28,7 @@ from servers import closed_port, fresh_cache, point_at, serving
 import npm
 from npm.verification.files import open_scores
 from workbench import notebook
-from workbench.cases import MissingDataError
+from workbench.cases import MissingDataError, adapt_command, load_case
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 CASE_FILES = {"forecast.nc", "scores.csv", "replay.csv", "warnings.csv", "briefing.html", "replay.png"}
@@ -218,6 +218,15 @@ def test_a_flood_is_fetched_and_replayed(name, case, keys, truths, monkeypatch, 
     assert ("Truth from imerg-late is absent" in run.text) == (not truths)
     if case == "north-korea-2024":
         assert all(text in run.text for text in ("46.49", "27.45", "from another model"))
+
+
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [("north_korea_flood", "north-korea-2024"), ("papua_new_guinea_flood", "papua-new-guinea-2024")],
+)
+def test_a_flood_gives_the_command_that_adapts_the_model_to_its_region(name, case):
+    command = adapt_command(load_case(case))
+    assert "--leave-out" in command and command in (NOTEBOOKS / f"{name}.ipynb").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow

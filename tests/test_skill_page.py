@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from bokeh.models import ColumnDataSource
 from test_plots import ISSUED, NorthWest, scene_over
 from test_views import download
 from valley import markup_of, text_of
@@ -17,6 +18,7 @@ from workbench import figures
 from workbench.catalogue import Catalogue
 from workbench.display.charts import skill
 from workbench.display.charts.breakdowns import breakdown_charts
+from workbench.player.charts import chart_grid
 from workbench.state import State
 from workbench.views import Skill
 
@@ -56,6 +58,17 @@ def test_of_many_models_the_best_and_the_chosen_stand_out(many):
     assert [line.name for line in by_month.drawn] == coloured
     (legend,) = figures.lead_figure(many, model="run-2").legends
     assert [text.get_text() for text in legend.get_texts()] == [*coloured, "The other models"]
+
+
+@pytest.mark.slow
+def test_each_dot_on_the_page_has_the_colour_of_its_line(many):
+    by_lead, *_ = skill.skill_charts(skill.picked_out(many))
+    sources = chart_grid([by_lead], 1, 200).select({"type": ColumnDataSource})
+    (dots,) = [source.data for source in sources if "reading" in source.data]
+    drawn = {
+        (reading.split()[0], colour) for reading, colour in zip(dots["reading"], dots["colour"], strict=True)
+    }
+    assert drawn == {(line.name, line.colour) for line in by_lead.lines}
 
 
 def test_a_flattered_model_is_marked_and_is_never_the_best(many):

@@ -85,7 +85,7 @@ def _lines(lines: Sequence[Line]) -> list[hv.Element]:
     ]
     curves = hv.Contours(paths, ["x", "value"], ["colour", "dash"])
     elements.append(curves.opts(color="colour", line_dash="dash", line_width=2, backend="bokeh"))
-    dots = hvplot.hvPlot(_points(lines[::-1])).scatter(
+    dots = hvplot.hvPlot(_points(lines)[::-1]).scatter(
         "x", "value", color="colour", hover_cols=["reading"], responsive=True
     )
     return [*elements, dots.opts(size=5, **_HOVER)]

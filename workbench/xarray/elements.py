@@ -88,7 +88,9 @@ def map_elements(
             filter(None, [cell.layer.title, cell.caption, "simulated" if field.simulated else ""])
         )
         title = title.replace("{", "{{").replace("}", "}}")  # HoloViews formats it
-        return hv.Overlay([image.opts(title=title, **options), *lines]).opts(title=title, projection=crs, backend="bokeh")
+        return hv.Overlay([image.opts(title=title, **options), *lines]).opts(
+            title=title, projection=crs, backend="bokeh"
+        )
 
     return hv.DynamicMap(draw, kdims=[_widget(data[dim]) for dim in dims]) if dims else draw()
 
