@@ -3,7 +3,7 @@
 The three comparison-*.png are left: `nowcast study` draws them.
 It needs Chromium and the two real cases, which it fetches unless NOWCAST_DATA holds them.
 
-python docs/draw_pictures.py [figures] [pages] [now]
+python docs/draw_pictures.py [figures] [plots] [pages] [now]
 """
 
 import io
@@ -18,8 +18,10 @@ import shapely
 from PIL import Image
 
 import npm
+import workbench.xarray  # noqa: F401
 from npm.fetch.run import now
 from npm.nowcasters.registry import SHIPPED as MODELS
+from npm.totals import Place
 from npm.verification.files import open_scores
 from workbench import figures
 from workbench.cases import SHIPPED, load_case
@@ -96,6 +98,18 @@ def draw_figures():
     save_small(figures.lead_figure(open_scores(MODELS["npm"] / "scores.nc")).png(), IMAGES / "skill.png")
 
 
+def draw_plots():
+    study = CaseStudy("west-africa-2016")
+    near = {
+        "truth": study.scene,
+        "bbox": (9, 9, 17, 15),
+        "overlay": Place.around("Maiduguri", 13.15, 11.85, 80),
+    }
+    save_small(study.forecast.nowcast.plot("total", **near).png(90), IMAGES / "plot-total.png")
+    past = npm.hindcast(study.scene, "2016-08-04T13:00", "2016-08-04T17:00")
+    save_small(past.nowcast.filmstrip("2016-08-04T18:00", **near).png(90), IMAGES / "plot-filmstrip.png")
+
+
 def animate_explorer(browser, url):
     """The explorer, stepped from its first input frame to its last lead."""
     tab = Tab(browser, f"{url}/explorer?lead=-5").settle()
@@ -144,6 +158,6 @@ def draw_now():
 
 
 if __name__ == "__main__":
-    parts = {"figures": draw_figures, "pages": draw_pages, "now": draw_now}
+    parts = {"figures": draw_figures, "plots": draw_plots, "pages": draw_pages, "now": draw_now}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -207,7 +207,15 @@ def test_simulated_data_says_so_even_as_a_lone_array_under_the_users_title(storm
     forecast = npm.forecast(storms, "2030-07-15T12:00", "gpi", hours=1)
     for array in (2 * forecast["total"], storms["imerg/rain"].isel(time=0)):
         assert "Mine (simulated)" in words_of(array.nowcast.plot(title="Mine"))
-        assert "(simulated)" in words_of(array.nowcast.plot(ax=Figure().subplots()))
+        assert "Mine (simulated)" in words_of(array.nowcast.plot(title="Mine", ax=Figure().subplots()))
+
+
+def test_a_truth_with_no_rain_is_named_as_absent_and_foreign_axes_are_refused(forecast, scene):
+    assert "Observed rain is absent" in words_of(
+        forecast.nowcast.plot("total", truth=scene.drop_nodes("imerg"))
+    )
+    with pytest.raises(InputError, match="open_scene"):
+        forecast.rename(y="lat", x="lon").nowcast.plot(leads=1)
 
 
 def test_the_chance_of_a_total_is_the_share_of_the_members(forecast):

@@ -98,6 +98,10 @@ def field_of(data: Data, name: str | None = None) -> Field:
 
 
 def _named(array: xr.DataArray, origin: xr.Dataset) -> Field:
+    if {"lat", "latitude"} & set(array.dims) and {"lon", "longitude"} & set(array.dims):
+        raise InputError(
+            "A map here has the dimensions y and x. Pass your own data through `npm.open_scene` first."
+        )
     name = str(array.name or "")
     if name in ("chance", "odds") and array.attrs.get("units") == "1":
         array = (100 * array).rename(name).assign_attrs(array.attrs, units="%")

@@ -67,7 +67,7 @@ def atlas_sheet(
     return sheet
 
 
-def draw_on(ax: Any, atlas: Atlas, places: Sequence[Mark], simulated: bool) -> Figure:
+def draw_on(ax: Any, atlas: Atlas, places: Sequence[Mark], simulated: bool, first_title: str = "") -> Figure:
     """A map on each of the user's axes, plain or cartopy's. The last map of each scale gets a colour bar."""
     every_axes = list(np.ravel(ax))
     cells, grid = atlas.cells, atlas.grid
@@ -83,7 +83,9 @@ def draw_on(ax: Any, atlas: Atlas, places: Sequence[Mark], simulated: bool) -> F
             axes.set_aspect((right - left) / (top - bottom) / geography.aspect(grid))
         label_degrees(axes, grid, None, left=True, bottom=True)
         draw_places(axes, grid, places)
-        title = f"{cell.layer.title} (simulated)" if simulated else cell.layer.title
+        title = first_title if first_title and cell is cells[0] else cell.layer.title
+        if simulated:
+            title += " (simulated)"
         axes.set_title(f"{title}\n{cell.caption}".strip(), loc="left", fontsize="medium", parse_math=False)
     for scale, axes in {cell.layer.scale: axes for cell, axes in zip(cells, every_axes, strict=True)}.items():
         add_colour_bar(axes, scale)

@@ -100,7 +100,7 @@ class NowcastAccessor:
         columns
             How many maps go in a row, where they do not form a table.
         title
-            In place of the figure's own.
+            In place of the figure's own; with `ax`, of the first map's.
         **labels
             Values of any other dimension, such as `threshold=4`, `member=[0, 1]` or `model="npm"`.
 
@@ -409,7 +409,7 @@ def _restyled(atlas: Atlas, index: int, cmap: Colours | None, levels: Levels | N
 
 def _drawn(atlas: Atlas, field: Field, overlay: Any, ax: Any, title: str) -> Figure:
     if ax is not None:
-        return draw_on(ax, atlas, _marks(overlay), field.simulated)
+        return draw_on(ax, atlas, _marks(overlay), field.simulated, title)
     if title:
         atlas = replace(atlas, words=atlas.words._replace(title=words_for(field, title).title))
     return atlas_sheet(atlas, _marks(overlay), snug=True)
