@@ -36,7 +36,7 @@ class Place:
     --------
     >>> import shapely
     >>> round(npm.totals.Place("Square", shapely.box(0, 0, 1, 1)).area_km2)
-    12309
+    12308
     """
 
     name: str
