@@ -48,7 +48,7 @@ def draw_outlines(axes: Any, grid: Grid, zoom: Zoom | None = None) -> None:
         return line if grid.geographic else geography.to_map(grid, *line.T).T
 
     land, coasts, borders = (list(map(in_grid_units, lines)) for lines in geography.outlines(grid))
-    tint = {"facecolor": scales.LAND, "alpha": 0.09, "linewidth": 0, "zorder": 0.3}
+    tint: dict[str, Any] = {"facecolor": scales.LAND, "alpha": 0.09, "linewidth": 0, "zorder": 0.3}
     axes.add_collection(PolyCollection(land, transform=_from_grid(axes, grid), **tint), autolim=False)
     _draw_lines(axes, grid, borders, color=scales.INK, alpha=0.45, linewidth=0.35, zorder=0.4)
     _draw_lines(axes, grid, coasts, color=scales.INK, linewidth=0.6, zorder=0.4)

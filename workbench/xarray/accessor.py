@@ -14,27 +14,22 @@ from npm.scenes.scene import BoxLike
 from npm.support.errors import InputError
 from npm.support.numbers import positive_values
 from npm.support.times import TimeLike, parse_time
-from npm.totals.places import numbered
 from workbench import notebook
-from workbench.catalogue import Catalogue
 from workbench.display import scales
 from workbench.display.marks import Mark
 from workbench.fields import contrasts, selection
-from workbench.fields.atlas import Atlas, atlas_of, chance_of_total, truths_in, words_for
-from workbench.fields.field import TOTALS, Colours, Data, Field, field_of, is_scores, restyled, usual_scale
+from workbench.fields.atlas import Atlas, atlas_of, chance_of_total, words_for
+from workbench.fields.field import TOTALS, Colours, Data, Field, field_of, restyled, usual_scale
 from workbench.fields.hovmoller import bands_of
 from workbench.fields.overlay import places_in
 from workbench.fields.viewport import Viewport
 from workbench.figures.atlas import atlas_sheet, draw_on
 from workbench.figures.hovmoller import hovmoller_sheet
 from workbench.figures.series import series_figure
-from workbench.state import State
 
 Hours = float | str | Sequence[float | str]
 Times = TimeLike | Sequence[TimeLike]
 Levels = Sequence[float]
-
-PAGES = {"explorer": "Explorer", "compare": "Compare", "day_swap": "DaySwap", "skill": "Skill"}
 
 
 class NowcastAccessor:
@@ -357,37 +352,9 @@ class NowcastAccessor:
         >>> page.state.issued
         Timestamp('2030-07-15 12:00:00')
         """
-        from workbench import views  # Panel is slow to import
+        from workbench.xarray.pages import open_page  # Panel is slow to import
 
-        data = self._data
-        is_forecast = isinstance(data, xr.Dataset) and {"rain", "init_time", "past"} <= set(data.variables)
-        if not (is_forecast or is_scores(data) or (isinstance(data, xr.DataTree) and data.is_root)):
-            raise InputError(
-                "A page opens on a whole scene, forecast, hindcast or scores. For a part, use `hvplot`."
-            )
-        page = page or ("skill" if is_scores(data) else "explorer")
-        if page not in PAGES:
-            raise InputError(f"There is no page {page!r}. Choose one of: {', '.join(PAGES)}.")
-        if unknown := set(choices) - set(State.param):
-            raise InputError(
-                f"A page has no choice {unknown.pop()!r}. It has: {', '.join(list(State.param)[1:])}."
-            )
-        inputs: list[Any] = [data]
-        if truth is not None:
-            if not is_forecast:
-                raise InputError(
-                    "`truth` is for a forecast or a hindcast. A scene shows the rain that it holds."
-                )
-            names = truths_in(truth, field_of(data))
-            inputs.append(truth.root.filter(lambda node: node.is_root or node.name in names))
-            if page == "explorer":
-                choices.setdefault("maps", ["ir", "rain", "observed"])
-        usable = [place for place in places_in(overlay) if place.shape.area or not place.shape.length]
-        places = numbered([replace(place, name=place.name or "Place") for place in usable])
-        listed = list(models) if isinstance(models, list | tuple) else [models]
-        state = State(Catalogue(inputs, listed, time=time, places=places), **choices)
-        notebook.load_scripts()
-        return getattr(views, PAGES[page])(state)
+        return open_page(self._data, truth, page, time, models, overlay, choices)
 
     def _field(self, name: str | None, choices: dict[str, Any]) -> Field:
         """Scores are of their lightest threshold, unless another is chosen."""

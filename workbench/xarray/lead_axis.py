@@ -27,14 +27,13 @@ class _Durations(units.ConversionInterface):
         durations = np.asarray(obj)
         if durations.dtype.kind != "m":
             return obj
-        own_unit = np.datetime_data(durations.dtype if unit is None else unit)[0]
-        return durations / np.timedelta64(1, own_unit)
+        return durations / np.ones((), durations.dtype if unit is None else unit)
 
     @staticmethod
     def axisinfo(unit: np.dtype, axis: Any) -> units.AxisInfo:
-        hour = np.timedelta64(1, "h") / np.timedelta64(1, np.datetime_data(unit)[0])
+        hour = np.timedelta64(1, "h") / np.ones((), unit)
         in_hours = ticker.FuncFormatter(lambda value, _: f"{value / hour:.4g} h")
-        return units.AxisInfo(majloc=_WholeHours(hour), majfmt=in_hours)
+        return units.AxisInfo(majloc=_WholeHours(float(hour)), majfmt=in_hours)
 
 
 def label_durations_in_hours() -> None:
