@@ -24,6 +24,7 @@ from incoming import BBOX, HOUR, Korea, write_districts
 from servers import serving
 
 START = pd.Timestamp("2024-07-26T00:00")
+REST_MILLISECONDS = 33_000  # Bokeh lets go of replaced charts after 30 quiet seconds, as between real updates
 DELAY = pd.Timedelta(minutes=15)
 
 
@@ -69,8 +70,10 @@ def measure(folder, service, browser, updates, model):
             published = time.monotonic()
             expect(tab.page.locator(".line")).to_contain_text(f"Issued {slot:%Y-%m-%d %H:%M}")
             waits.append(time.monotonic() - published)
-            if update % 10 == 0:
+            if update % 30 == 10:
                 expect(tab.page.locator(".last-day")).to_contain_text(f"{slot - HOUR:%H:%M} UTC")
+                tab.page.wait_for_timeout(REST_MILLISECONDS)
+                assert not tab.faults, tab.faults
                 sizes = megabytes(site, devtools, cache)
                 listed = ", ".join(f"{name} {size:.1f} MB" for name, size in sizes.items())
                 print(f"after {update} updates: {listed}", flush=True)

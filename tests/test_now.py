@@ -76,6 +76,7 @@ def updated(follower):
     return follower.bulletin and follower.bulletin.issued
 
 
+@pytest.mark.slow
 def test_a_folder_is_followed_past_a_half_written_file_and_a_half_arrived_image(arrive):
     class TwoFrames(Warns):
         needs = Needs(frames=2, required=2)
@@ -191,6 +192,24 @@ def test_only_the_files_that_are_still_needed_stay_on_disk(server, korea, clock)
     assert follower.folder.exists() and not abandoned.exists()
 
 
+@pytest.mark.slow
+def test_radar_is_downloaded_as_past_rain_and_an_optional_one_that_fails_stops_nothing(server, korea, clock):
+    class Echo(Warns):
+        needs = Needs(frames=1, required=1, past_rain=True, rain_optional=True)
+
+        def forecast(self, past, leads):
+            return past["rain"].isel(time=-1, drop=True).expand_dims(lead=leads).to_dataset()
+
+    korea.publish(server, NOON)
+    korea.publish_radar(server, NOON)
+    follower = Follower(ServiceFeed("gk2a", BBOX, "kma"), Echo())
+    assert updated(follower) == NOON, follower.fault
+    assert follower.bulletin.forecast["rain"].max() == pytest.approx(12, rel=0.1)
+    korea.publish(server, NOON + 10 * MINUTE)
+    server.fail("rdr_cmp", *[503] * 100)
+    assert updated(follower) == NOON + 10 * MINUTE, follower.fault
+
+
 def test_a_feed_that_cannot_work_is_refused_at_once(monkeypatch, nowcast_here, tmp_path):
     servers.point_at(monkeypatch, servers.closed_port(), keys=False)
     with pytest.raises(MissingKeyError, match="EUMETSAT"):
@@ -244,7 +263,8 @@ def test_the_page_ranks_flags_and_offers_the_districts_and_moves_on_once_for_all
     wests = {"East": 10.7, "=Middle<i>": 10.4, "West": 10.0, "Far": 50}
     places = [Place(name, shapely.box(west, 0.2, west + 0.3, 0.8)) for name, west in wests.items()]
     catalogue = Catalogue([arrive(5)], [WetterInTheWest()], places=places)
-    page = Now(State(catalogue), amount=15, time="2016-08-04T17:00", zoom=(10.1, 10.6, 0.1, 0.6))
+    from_another_case = {"time": "2016-08-04T17:00", "place": "Maiduguri", "point": (13, 12)}
+    page = Now(State(catalogue), amount=15, zoom=(10.1, 10.6, 0.1, 0.6), **from_another_case)
     assert "1 West 50% 9.0 0.0 to 18.0 2 =Middle&lt;i&gt; 10% 1.8" in text_of(page.ranking)
     flags = page.maps.content.player.shared.flags.data
     assert dict(zip(flags["rank"], flags["x"].round(2), strict=True)) == {"1": 10.15, "2": 10.55}

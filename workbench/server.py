@@ -55,3 +55,5 @@ def serve(catalogue: Catalogue, port: int = 5006, announce: Callable[[str], obje
     announce(f"http://{ADDRESS}:{port}/")
     with contextlib.suppress(KeyboardInterrupt):
         server.io_loop.start()
+    server.unlisten()
+    catalogue.watch.stop()

@@ -84,6 +84,12 @@ class ServiceFeed:
         (west, south, east, north) in degrees.
     truth
         The source of observed rain, or "none". "auto" is MRMS over the United States, else IMERG Early.
+
+    Examples
+    --------
+    >>> from workbench.live import ServiceFeed
+    >>> ServiceFeed("auto", (124, 33, 131, 39)).name  # nothing is downloaded until it is followed
+    'gk2a'
     """
 
     def __init__(self, source: str, bbox: BoxLike, truth: str = "auto") -> None:
@@ -176,6 +182,11 @@ class FolderFeed:
         Files, folders or globs. If they cover several regions, it follows the one with the newest image.
     bbox
         (west, south, east, north) in degrees; by default, all that the images cover.
+
+    Examples
+    --------
+    >>> from workbench.live import FolderFeed, Follower
+    >>> follower = Follower(FolderFeed(["incoming/"], bbox=(124, 33, 131, 39)), "advection")
     """
 
     name = "your files"

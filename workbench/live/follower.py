@@ -190,10 +190,6 @@ class Follower:
         if not standing.same_as(self.standing):
             self.standing = standing
 
-    @property
-    def is_running(self) -> bool:
-        return bool(self._threads) and not self._stopped.is_set()
-
     def start(self, poll_seconds: float, is_wanted: Callable[[], bool] = lambda: True) -> None:
         """Update every `poll_seconds` in a thread, until `stop` is called or it is no longer wanted.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import panel as pn
 
+from npm.geo.cells import cell_at
 from npm.geo.grid import Box
 from npm.support.errors import NowcastError
 from workbench.display.scales import RULE
@@ -136,7 +137,7 @@ class Now(Page):
                 "Choose an area.", "Its newest images are then downloaded, and forecast."
             )
             self._area_button.value = True
-        elif not follower.is_running:
+        elif not is_served():
             follower.update()
             follower.score()
         return follower
@@ -159,6 +160,7 @@ class Now(Page):
         if bulletin is None:
             return
         self.state.catalogue = self.state.catalogue.edition(bulletin)
+        self._drop_a_place_elsewhere()
         if not self._forecast_box.objects:
             self._forecast_box.objects = self._sections()
             return
@@ -169,6 +171,14 @@ class Now(Page):
             self.maps.refresh()
         for section in self._numbers_shown:
             section.refresh(quietly=was_shown)
+
+    def _drop_a_place_elsewhere(self) -> None:
+        """A link from another case may name one."""
+        state = self.state
+        if state.place and state.place not in {mark.name for mark in state.marks()}:
+            state.place = ""
+        if state.point and cell_at(state.subject.grid, *state.point) is None:
+            state.point = None
 
     def _sections(self) -> list[Any]:
         state = self.state

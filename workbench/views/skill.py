@@ -183,6 +183,17 @@ def figure(state: State) -> Sheet:
 
 
 class Skill(Page):
+    """Scores from `npm.verify`, as charts and maps; by default, those of the shipped model.
+
+    `scores` picks one set of the catalogue's, `topic` what is shown, and `score` and `threshold` what is
+    drawn. The parameters are those of `Page`.
+
+    Examples
+    --------
+    >>> from workbench.views import Skill
+    >>> page = Skill(score="pod", threshold=4)
+    """
+
     label = "Skill"
     purpose = "How far to trust it"
 
