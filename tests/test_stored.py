@@ -8,6 +8,7 @@ import xarray as xr
 import yaml
 
 import npm
+from npm.forecasts.stacks import forecast_at
 from npm.studies.study import load_study
 from npm.training.recipe import load_recipe
 from npm.verification.files import open_scores, score_table
@@ -22,6 +23,12 @@ def stored(request, tmp_path_factory):
     return folder
 
 
+def models_in(folder):
+    models = sorted(card.parent for card in folder.glob("*/model.json"))
+    assert {"starter", "paper"} <= {model.name for model in models}
+    return models
+
+
 def holds(loaded, written):
     """Later releases may add settings."""
     if isinstance(written, dict):
@@ -29,21 +36,22 @@ def holds(loaded, written):
     return loaded == written
 
 
-@pytest.mark.parametrize("name", ["starter", "paper"])
-def test_a_stored_model_and_scene_give_the_stored_forecast(stored, name):
-    then = npm.open_forecast(stored / f"{name}.nc")
-    now = npm.forecast(npm.open_scene(stored / "simulated.zarr"), then["init_time"].values[()], stored / name)
-    assert then["rain"].max() > 1
-    for variable in then.data_vars:
-        xr.testing.assert_allclose(now[variable], then[variable], atol=0.02)
+def test_each_stored_model_and_the_scene_give_the_stored_forecast(stored):
+    scene, models = npm.open_scene(stored / "simulated.zarr"), models_in(stored)
+    for model in models:
+        then = npm.open_forecast(model.with_suffix(".nc"))
+        now = npm.forecast(scene, then["init_time"].values[()], model, members=then.sizes.get("member", 0))
+        assert then["rain"].max() > 1
+        for variable in then.data_vars:
+            xr.testing.assert_allclose(now[variable], then[variable], atol=0.02)
 
 
-@pytest.mark.parametrize("name", ["starter.yaml", "paper.yaml"])
-def test_a_stored_recipe_keeps_every_setting(stored, name):
-    written = yaml.safe_load((stored / name).read_text())
-    for migrated in ("format_version", "area_bias"):
-        written.pop(migrated, None)
-    assert holds(load_recipe(stored / name).model_dump(mode="json"), written)
+def test_each_stored_recipe_keeps_every_setting(stored):
+    for recipe in (model.with_suffix(".yaml") for model in models_in(stored)):
+        written = yaml.safe_load(recipe.read_text())
+        for migrated in ("format_version", "area_bias"):
+            written.pop(migrated, None)
+        assert holds(load_recipe(recipe).model_dump(mode="json"), written)
 
 
 def test_stored_scores_cases_and_studies_open(stored):
@@ -53,3 +61,12 @@ def test_stored_scores_cases_and_studies_open(stored):
     assert (case.warning_mm, case.places[0].name, case.published[0].rain_mm) == (20, "Open sea", 48)
     labels = [run.label for run in load_study(stored / "study.yaml")[1]]
     assert labels == ["paper-seed0", "paper-seed1", "starter-seed0"]
+
+
+def test_a_stored_hindcast_and_a_stored_forecast_give_the_same_totals_and_members(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "format-2.zip", tmp_path)
+    single = npm.open_forecast(tmp_path / "starter.nc")
+    kept = forecast_at(npm.open_forecast(tmp_path / "hindcast.zarr"), single["init_time"].values[()])
+    xr.testing.assert_allclose(npm.draw_members(kept, 2)["member_total"], single["member_total"], atol=0.02)
+    xr.testing.assert_allclose(kept["total"], single["total"], atol=0.02)
+    assert load_case(tmp_path / "case.yaml").warning_chance == 0.25
