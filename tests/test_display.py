@@ -97,7 +97,9 @@ def test_the_pointer_reads_every_point_of_a_chart(bars):
     (renderer,) = hover.renderers
     likely = "" if bars else " (1 to 5)"
     assert "@reading" in hover.tooltips.replace("{", "").replace("}", "")
-    assert list(renderer.data_source.data["reading"]) == [f"Ours 3{likely}", f"Ours 4.25{likely}"]
+    points = renderer.data_source.data
+    readings = dict(zip(points["value"], points["reading"], strict=True))
+    assert readings == {3: f"Ours 3{likely}", 4.25: f"Ours 4.25{likely}"}
 
 
 def test_a_chart_that_is_no_longer_shown_is_freed():

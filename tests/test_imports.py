@@ -41,7 +41,7 @@ def loaded_by(code):
 @pytest.mark.parametrize("package", ["npm", "workbench"])
 def test_the_manual_draws_every_part_and_none_imports_one_above_it(package):
     parts = drawn_layout(package)
-    on_disk = {path.stem for path in (ROOT / package).iterdir() if not path.name.startswith(("_", "."))}
+    on_disk = {path.stem for path in (ROOT / package).glob("[a-z]*") if path.name != "py.typed"}
     assert sorted(parts) == sorted(on_disk)
     for index, part in enumerate(parts):
         used = {

@@ -100,7 +100,9 @@ def expanded(words):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda page: page.stem)
 def test_a_page_runs_as_it_is_typed(page, files, tmp_path, monkeypatch, nowcast_here, no_services, cut_short):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
-    monkeypatch.setenv("NOWCAST_DATA", str(Path.cwd()))
+    # A study finds the corpus by itself. The real cases must not take its simulated days for theirs.
+    has_study = "nowcast study" in page.read_text(encoding="utf-8")
+    monkeypatch.setenv("NOWCAST_DATA", str(Path.cwd()) if has_study else "")
     names = {}
     for language, block in blocks_of(page):
         if language == "yaml":

@@ -1,6 +1,7 @@
 """Scores of members and of totals, against the `scores` package."""
 
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -128,9 +129,12 @@ def test_the_manuals_wrapper_makes_steps_a_nowcaster(storms):
     (code,) = [
         block for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if "class Steps" in block
     ]
-    assert code in (ROOT / "benchmarks" / "steps.py").read_text(encoding="utf-8")
     exec(code, names := {})
     issued = "2030-07-15T12:00"
+    benchmarked = runpy.run_path(ROOT / "benchmarks" / "steps.py")["Steps"]
+    xr.testing.assert_equal(
+        *(npm.forecast(storms, issued, steps(members=3), hours=1) for steps in (names["Steps"], benchmarked))
+    )
     scores = npm.verify(storms, [names["Steps"](members=3)], start=issued, end=issued, hours=1).isel(model=0)
     assert scores["members"] == 3 and scores["csi"].sel(threshold=1) > 0.1
     assert scores["rank_histogram"].notnull().all()

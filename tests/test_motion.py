@@ -63,6 +63,18 @@ def test_the_ground_acts_where_it_stands_and_downwind_but_not_upwind():
     assert influence[112:150].sum() > 10 * influence[170:].sum()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", ["starter", "npm-radar"])
+def test_it_trains_on_a_region_that_is_smaller_than_its_crops_and_no_multiple_of_a_block(
+    recipe, tmp_path, short_checks
+):
+    days = npm.simulate("2030-07-01", 96, bbox=(60, -8, 64.1, -5.3), step_minutes=60).load()
+    teachers = {"teachers": 2 if recipe == "starter" else 0}
+    small = load_recipe(recipe).changed(sampling={"batch": 2}, distillation=teachers)
+    model = npm.train(small, days, tmp_path, steps=2, progress=None)
+    assert npm.forecast(days, model=model)["total"].notnull().all()
+
+
 def test_unseen_cells_lie_downwind_of_the_edge_and_of_holes():
     holes = np.zeros((4, 12), bool)
     holes[1, 5] = True
@@ -100,8 +112,10 @@ def test_a_forecast_past_the_limit_is_refused_before_any_frame_is_read():
 
 
 @pytest.mark.parametrize("model", ["npm", "seasonal-demo"])
-def test_forecast_cloud_has_no_checkerboard(storms, model):
-    cloud = npm.forecast(storms, NOON, model)["ir105"].values[:, 4:44, 4:60]
+def test_forecast_cloud_has_no_checkerboard(model):
+    wide = npm.simulate("2030-07-15T07:00", 6, bbox=(55, -14, 71.8, 2.8), step_minutes=60)
+    cloud = npm.forecast(wide, model=model)["ir105"].values
     # What is left after smoothing, averaged over each of the 16 places that a cell can have in a 4 x 4 block.
-    detail = cloud - ndimage.uniform_filter(cloud, (1, 5, 5))
-    assert detail.reshape(6, 10, 4, 14, 4).mean((0, 1, 3)).std() < 0.05  # K
+    # Over so many blocks, the cloud's own texture averages out.
+    detail = (cloud - ndimage.uniform_filter(cloud, (1, 5, 5)))[:, 4:-4, 4:-4]
+    assert detail.reshape(6, 40, 4, 40, 4).mean((0, 1, 3)).std() < 0.05  # K

@@ -126,9 +126,11 @@ def test_beyond_the_coverage_it_fades_into_the_forecast_from_the_images(wide):
 
 
 def test_with_no_recent_rain_it_is_npm_and_says_so(wide):
-    stale = npm.forecast(with_rain(wide, wide["radar/rain"][:2]), ISSUED, "npm-radar")
-    assert "from the images alone" in stale.attrs["limits"]
-    xr.testing.assert_equal(stale["odds"], npm.forecast(wide, ISSUED)["odds"])
+    plain = npm.forecast(wide, ISSUED)
+    for scene in (with_rain(wide, wide["radar/rain"][:2]), wide.drop_nodes("radar")):
+        forecast = npm.forecast(scene, ISSUED, "npm-radar")
+        assert "from the images alone" in forecast.attrs["limits"]
+        xr.testing.assert_equal(forecast["odds"], plain["odds"])
 
 
 def test_its_two_stages_are_the_starters():
@@ -216,10 +218,10 @@ def test_each_learns_saves_loads_and_takes_odd_sizes(
     assert forecast["member_rain"].shape == (2, 6, 17, 23) and (forecast["rain"] >= 0).all()
     assert ((forecast["chance"] >= 0) & (forecast["chance"] <= 1)).all()
     xr.testing.assert_equal(npm.forecast(odd, model=folder, members=2), forecast)
-    other_images = odd.copy()
-    other_images["images"] = odd["images"].to_dataset() * 0 + 200
-    unchanged = npm.forecast(other_images, model=folder)["rain"].equals(forecast["rain"])
-    assert unchanged == (recipe == "prediff")
+    warm, cold = odd.copy(), odd.copy()
+    warm["images"], cold["images"] = (odd["images"].to_dataset() * 0 + kelvin for kelvin in (290, 200))
+    under_warm, under_cold = (npm.forecast(changed, model=folder)["rain"] for changed in (warm, cold))
+    assert under_warm.equals(under_cold) == (recipe == "prediff")
 
 
 def test_a_recipe_for_images_cannot_tune_a_model_that_takes_rain(tmp_path):

@@ -203,4 +203,4 @@ def test_examples_never_overwrite_an_edited_file(nowcast_here, tmp_path):
     (tmp_path / "apps" / "explorer.py").write_text("mine")
     assert "Kept your" in nowcast_here("examples", tmp_path)
     assert (tmp_path / "apps" / "explorer.py").read_text() == "mine"
-    assert [len(list((tmp_path / kind).iterdir())) for kind in ("apps", "notebooks")] == [6, 7]
+    assert [len(list((tmp_path / kind).iterdir())) for kind in ("apps", "notebooks")] == [7, 11]

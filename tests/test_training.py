@@ -24,7 +24,7 @@ from npm.networks.conditions import DayHourEmbedding
 from npm.networks.system import TwoStage
 from npm.nowcasters.model_folder import read_model
 from npm.prepare import prepare
-from npm.training import checkpoint, run, survey
+from npm.training import checkpoint, plans, survey
 from npm.training.archive import Archive
 from npm.training.phases import member_phases
 from npm.training.sampling import Sampler
@@ -78,8 +78,9 @@ def test_both_stages_of_the_paper_learn_with_partial_radar(tmp_path):
     radar = rain.where(np.hypot(rain["x"] - 62.2, rain["y"] + 6) < 1.7).assign_attrs(units="mm/h")
     scene = xr.DataTree.from_dict({"images": images, "radar": radar.to_dataset(name="rain")})
     recipe = tiny.paper(
-        model={"stage1": {"width": 16}, "stage2": {"width": 8}},
+        model={"stage1": {"width": 16}, "stage2": {"width": 8, "paired_weight": 1000}},
         sampling={"batch": 4},
+        stage2_sampling={"wet_preference": 0.9},  # this and the heavy paired term make up for so few steps
         schedule={"steps": 300, "learning_rate": 5e-3},
         stage2_schedule={"steps": 200, "learning_rate": 3e-3},
     )
@@ -225,7 +226,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(scene, tmp_path):
 
 def test_a_run_is_not_resumed_on_corrected_data(scene, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(run, "survey", lambda *given: 1 / 0)
+        patch.setattr(plans, "survey", lambda *given: 1 / 0)
         train(tiny.starter(1), scene, tmp_path)
     corrected = scene.copy(deep=True)
     corrected["imerg/rain"].values[3] += 1

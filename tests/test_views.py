@@ -16,7 +16,8 @@ import panel as pn
 import pytest
 import shapely
 import xarray as xr
-from bokeh.io import curdoc
+from bokeh.document import Document
+from bokeh.io.doc import patch_curdoc
 from floods import publish
 from servers import closed_port, fresh_cache, point_at, serving
 from test_display import FIJI, KOREA
@@ -164,9 +165,10 @@ def test_a_download_that_fails_says_why():
 
 def test_drawing_a_chart_leaves_the_tabs_document_alone():
     """Charts are drawn in threads, and a change to a served document from one of those fails."""
-    theme = curdoc().theme
-    chart_grid([Chart("Rain", [Line("Forecast", [0, 1], [0, 2], "blue")])], columns=1, lowest=100)
-    assert curdoc().theme is theme is not hv.renderer("bokeh").theme
+    with patch_curdoc(tab := Document()):
+        theme = tab.theme
+        chart_grid([Chart("Rain", [Line("Forecast", [0, 1], [0, 2], "blue")])], columns=1, lowest=100)
+    assert tab.theme is theme is not hv.renderer("bokeh").theme
 
 
 def test_a_figure_keeps_the_zoom():

@@ -17,10 +17,15 @@ EMPTY_FRAMES_TRIED = 3
 
 
 def rain_input_name(scene: xr.DataTree, needs: Needs, truth: str | None) -> str:
-    """The child of `scene` that a model with these `needs` is handed. A reference gets the `truth` itself."""
+    """The child of `scene` that a model with these `needs` is handed. A reference gets the `truth` itself.
+
+    It is empty if there is none, and the model can do without.
+    """
     if needs.reference:
         return truth_name(scene, truth)
     present = [name for name in BEST_INPUT_FIRST if name in scene.children]
+    if not present and needs.rain_optional:
+        return ""
     return truth_name(scene, present[0] if present else None)
 
 
@@ -32,8 +37,12 @@ def with_past_rain(
         name = rain_input_name(scene, needs, truth)
     except InputError as error:
         raise InputError(f"{model_name} takes observed rain as an input. {error}") from None
-    observed = rain_of(scene, name).sel(time=slice(None, past.indexes["time"][-1]))
-    times, rain = (_at_the_frames if needs.reference else _latest_finished)(past, observed, needs, model_name)
+    if name:
+        observed = rain_of(scene, name).sel(time=slice(None, past.indexes["time"][-1]))
+        choose = _at_the_frames if needs.reference else _latest_finished
+        times, rain = choose(past, observed, needs, model_name)
+    else:
+        times, rain = _nothing_observed(past, needs)
     return (
         past.assign(rain=(("time", "y", "x"), rain, variable_attrs("rain")))
         .assign_coords(rain_time=("time", times))
@@ -76,4 +85,9 @@ def _latest_finished(
             f"{model_name} needs observed rain from the {format_duration(MAX_RAIN_DELAY)} up to "
             f"{format_time(issued)}, and the scene has none over this area."
         )
-    return issued + needs.offsets(), np.full((needs.frames, *grid.shape), np.nan, "f4")
+    return _nothing_observed(past, needs)
+
+
+def _nothing_observed(past: xr.Dataset, needs: Needs) -> tuple[pd.DatetimeIndex, np.ndarray]:
+    times = past.indexes["time"][-1] + needs.offsets()
+    return times, np.full((needs.frames, *Grid.of(past).shape), np.nan, "f4")

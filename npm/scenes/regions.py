@@ -156,6 +156,8 @@ class Assembly:
         parts = [part for region in regions for part in region.parts]
         child, remarks = build_child(parts, regions[0].area, self.box, self._extents[name])
         self.remarks += remarks
+        if child.attrs.get("simulated"):  # a field that is taken out of the scene keeps this mark
+            child.variables["time"].attrs["simulated"] = 1
         return child
 
     def _scenes(self, regions: dict[str, list[_Region]]) -> list[xr.DataTree]:

@@ -203,7 +203,4 @@ def simulate(
         )
         for child, name, cells in layout
     ]
-    scene = Assembly(frames).scenes[0]
-    for child in scene.children.values():  # a field that is taken out of the scene keeps this mark
-        child.variables["time"].attrs["simulated"] = 1
-    return scene
+    return Assembly(frames).scenes[0]

@@ -19,6 +19,7 @@ from npm.networks.layers import (
     channels_last,
     fold_time,
     frames_at_once,
+    pad_to_multiple,
     space_to_depth,
     with_change,
 )
@@ -145,8 +146,7 @@ class MovingFrame(Stage1):
     ) -> FutureImages:
         rows, columns = past.shape[-2:]
         past, conditions = pad_inputs(past, conditions, self.stride)
-        if wind is None:
-            wind = estimate_wind(past)
+        wind = estimate_wind(past) if wind is None else pad_to_multiple(wind, self.stride)
         side = self.config.patch * self.shrinking
         moves = in_grid_units(F.avg_pool2d(wind, side), *past.shape[-2:])
         ground = F.avg_pool2d(conditions.terrain, self.config.patch)
