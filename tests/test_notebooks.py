@@ -306,6 +306,18 @@ def test_diagnosis_scores_a_hindcast_and_explains_a_forecast(islet, tmp_path):
 
 
 @pytest.mark.slow
+def test_past_rain_sets_three_forecasts_beside_what_fell_and_marks_the_flattered(islet, tmp_path):
+    run = Run("past_rain", tmp_path, case=islet)
+    scores = pd.read_csv(run.output / "scores.csv").groupby("model")
+    assert scores["flattered"].all().to_dict() == {
+        "npm": False,
+        "npm-radar": False,  # it is handed the radar, and is scored against IMERG
+        "observed-advection": True,
+    }
+    assert len(run.figures) == 2 and (run.output / "figure-4.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.slow
 def test_a_sweep_joins_its_runs_and_replays_the_case_once(islet, tmp_path):
     run = Run("sweep", tmp_path, case=islet, times="203007151100, 2030-07-15T12:00", models="gpi")
     scores, replay = (pd.read_csv(run.output / name) for name in ("scores.csv", "replay.csv"))

@@ -12,7 +12,11 @@ from npm.support.files import PathLike
 ModelLike = PathLike | Nowcaster
 
 MODELS_FOLDER = Path(__file__).parents[1] / "models"
-SHIPPED = {"npm": MODELS_FOLDER / "starter", "seasonal-demo": MODELS_FOLDER / "seasonal-demo"}
+SHIPPED = {
+    "npm": MODELS_FOLDER / "starter",
+    "npm-radar": MODELS_FOLDER / "npm-radar",
+    "seasonal-demo": MODELS_FOLDER / "seasonal-demo",
+}
 _METHODS: tuple[InfraredNowcaster | Reference, ...] = (
     InfraredNowcaster("persistence", moving=False, to_rain=probability_matched),
     InfraredNowcaster("advection", moving=True, to_rain=probability_matched),

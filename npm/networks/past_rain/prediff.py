@@ -34,7 +34,7 @@ class PreDiffConfig:
     """Denoising steps for one draw."""
     draws: int = 8
     """Draws in a forecast. They are its members."""
-    guidance: float = 0.3
+    guidance: float = 1.0
     """The share of the miss in mean intensity that alignment makes good in a step, under full noise."""
 
 

@@ -40,7 +40,7 @@ augmentation:
   day_drop: 0.9
   cold_ground: 0.09
 schedule:
-  steps: 1400  # for each teacher; without teachers, three times as many overfit the rain
+  steps: 1400  # for each teacher; three times as many do no better on the validation days
   optimiser: muon
   learning_rate: 0.006
   decay: linear
