@@ -1,6 +1,6 @@
 """Redraw the pictures of the shipped models: docs/images/ and the Cases page's thumbnails.
 
-The three comparison-*.png are left: `nowcast study` draws them.
+The comparison-*.png are left: `nowcast study` draws them.
 It needs Chromium and the two real cases, which it fetches unless NOWCAST_DATA holds them.
 
 python docs/draw_pictures.py [figures] [plots] [pages] [now]
@@ -75,8 +75,9 @@ def write_districts(path):
 def fill_folder(folder, hours=8):
     """Simulated files that arrive hour by hour up to the present, each followed as it comes."""
     last = now().floor("10min") - pd.Timedelta(minutes=10)
-    scene = npm.simulate(last - pd.Timedelta(hours=hours + 4), hours + 5, step_minutes=60)
+    scene = npm.simulate("2030-07-15", hours + 5, step_minutes=60)  # the wet season, whatever the date is
     fields = scene["images"].to_dataset()[["ir105"]].assign(rain=scene["imerg/rain"].variable)
+    fields["time"] = pd.date_range(end=last, periods=hours + 5, freq="h")
     follower = Follower(FolderFeed([folder]))
     folder.mkdir()
     for time in fields.indexes["time"]:

@@ -1,5 +1,6 @@
 """A study's results as Markdown tables and a plot."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -33,6 +34,7 @@ class Measure(NamedTuple):
 
 CSI = [Measure(f"CSI at {rate:g} mm/h", "mean_csi", rate) for rate in THRESHOLDS]
 BIAS = Measure("Bias at 1 mm/h", "mean_bias", 1, decimals=2)
+CRPS = Measure("CRPS, mm/h", "mean_crps")
 OF_STAGE1 = [
     Measure("Image RMSE, K", "mean_rmse", decimals=2),
     Measure("CSI where rain begins", "mean_csi_onset", 1),
@@ -43,8 +45,10 @@ OF_STAGE2 = [
 
 
 def _stage_measures(scores: xr.Dataset) -> list[Measure]:
-    """Those that tell apart the stages that the study does not share."""
-    return {"stage1": OF_STAGE2, "stage2": OF_STAGE1}.get(scores.attrs["shares"], OF_STAGE1 + OF_STAGE2)
+    """Those that tell apart the stages that the study does not share, and that its first run has."""
+    unshared = {"stage1": OF_STAGE2, "stage2": OF_STAGE1, "nothing": [*OF_STAGE1, *OF_STAGE2, CRPS]}
+    first = scores.isel(model=0)
+    return [measure for measure in unshared[scores.attrs["shares"]] if measure.of(first)[0].notnull()]
 
 
 def _escaped(text: str) -> str:
@@ -72,8 +76,8 @@ def study_markdown(scores: xr.Dataset, table: pd.DataFrame) -> str:
     overall, compared = [], []
     for run in table.drop_duplicates("model").to_dict("records"):
         model = scores.sel(model=run["model"], rival=first)
-        marks = "".join(f" ({mark})" for mark in ("reference", "flattered") if run.get(mark))
-        name = [_escaped(run["recipe"]) + marks, _counts(run["seed"])]
+        mark = next((f" ({mark})" for mark in ("reference", "flattered") if run.get(mark)), "")
+        name = [_escaped(run["recipe"]) + mark, _counts(run["seed"])]
         cost = [
             _counts(run["stage1_parameters"], run["stage2_parameters"]),
             _counts(run["stage1_steps"], run["stage2_steps"]),
@@ -130,10 +134,10 @@ def save_study_plot(scores: xr.Dataset, table: pd.DataFrame, path: Path) -> None
     recipes, measures = runs["recipe"].unique(), [*CSI, *_stage_measures(scores)]
     if len(measures) % PANELS_ACROSS:
         measures.append(BIAS)
-    down = len(measures) // PANELS_ACROSS
+    down = math.ceil(len(measures) / PANELS_ACROSS)
     figure = Figure(figsize=(10, 0.8 + down * (0.7 + 0.27 * len(recipes))), layout="constrained")
     panels = figure.subplots(down, PANELS_ACROSS, sharey=True).ravel()
-    for axes, measure in zip(panels, measures, strict=True):
+    for axes, measure in zip(panels, measures, strict=False):
         _draw_measure(axes, measure, scores, runs)
     panels[0].set_yticks(range(len(recipes)), recipes)
     panels[0].set_ylim(len(recipes) - 0.5, -0.5)
@@ -144,6 +148,8 @@ def save_study_plot(scores: xr.Dataset, table: pd.DataFrame, path: Path) -> None
         "Means of +1 to +6 h over {forecasts} forecasts; a dot for each seed. Intervals: {intervals}.\n{note}"
     )
     figure.suptitle(scores.attrs["title"], parse_math=False)
-    figure.supxlabel(method.format_map(scores.attrs).strip(), fontsize=9, color="#444444", parse_math=False)
+    figure.supxlabel(
+        method.format_map(scores.attrs).strip(), fontsize=9, color="#444444", parse_math=False, wrap=True
+    )
     with atomic_path(path) as partial:
         figure.savefig(partial, dpi=130)

@@ -35,8 +35,10 @@ class ModelScores(NamedTuple):
 def models_of(scores: xr.Dataset) -> Iterator[ModelScores]:
     for index, name in enumerate(scores["model"].values):
         model = scores.isel(model=index)
-        label = f"{name} (reference)" if model["reference"] else str(name)
-        if model.coords.get("flattered", False):
+        label = str(name)
+        if model["reference"]:  # which is flattered too, as it starts from the truth
+            label += " (reference)"
+        elif model.coords.get("flattered", False):
             label += " (flattered)"
         if model["overlaps_training"]:
             label += " (saw these days)"
