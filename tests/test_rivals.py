@@ -17,6 +17,7 @@ from npm.networks.conditions import Conditions
 from npm.networks.interfaces import scale_rain
 from npm.networks.stage1 import phydnet, predrnn_v2, simvp, simvp_v2, swinlstm
 from npm.networks.stage2 import bbdm
+from npm.networks.stage2.stegogan import StegoConfig
 from npm.networks.system import TwoStage
 from npm.nowcasters.card import migrated
 from npm.nowcasters.model_folder import read_model
@@ -271,6 +272,22 @@ def test_which_rain_the_critics_see_beside_an_image(recipe, wet_sample):
     assert real[:, -1].mean((1, 2)).argmax() == wet_sample
     if recipe == "pix2pix":
         assert torch.equal(real[:, :1], frames[:, 0])
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_a_dry_crop_gives_stegogan_a_gradient_of_the_usual_size(bfloat16):
+    def gradient(rain):
+        torch.manual_seed(0)
+        generators, _ = translation_objectives(StegoConfig(width=8, blocks=3).build(1), 1)
+        conditions = Conditions(torch.zeros(2, 2, 32, 32), torch.zeros(2), torch.zeros(2, 32))
+        batch = Batch(torch.randn(2, 2, 1, 32, 32), torch.ones(rain.shape, dtype=bool), rain, conditions)
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            terms = generators(batch)
+        sum(terms.values()).backward()
+        return torch.nn.utils.clip_grad_norm_(generators.parameters(), 1)
+
+    showers = torch.rand(2, 2, 32, 32, generator=torch.Generator().manual_seed(0))
+    assert gradient(0 * showers) < 10 * gradient(showers)
 
 
 def test_the_papers_stegogan_has_the_published_defaults_and_a_stored_one_keeps_its_own():

@@ -90,6 +90,10 @@ class Critics(nn.Module):
         return terms
 
 
+def _noisy(field: Tensor) -> Tensor:
+    return field + CYCLE_NOISE * torch.randn_like(field)
+
+
 class StegoObjective(nn.Module):
     """Both generators of StegoGAN."""
 
@@ -104,9 +108,9 @@ class StegoObjective(nn.Module):
         # Unpaired, each image meets the rain of another sample.
         _, rain_terrain, rain, covered = pair if config.paired_weight else (part.roll(1, 0) for part in pair)
 
-        made_images, unmatched, mask = self.to_images(rain)
-        noisy = made_images + CYCLE_NOISE * torch.randn_like(made_images)
-        rebuilt_rain = self.to_rain(noisy, rain_terrain, unmatched)
+        # A dry crop has no variance, and each instance norm would multiply its gradient until that overflowed.
+        made_images, unmatched, mask = self.to_images(_noisy(rain))
+        rebuilt_rain = self.to_rain(_noisy(made_images), rain_terrain, unmatched)
         rebuilt_plainly = self.to_rain(made_images, rain_terrain)
         made_rain, made_plainly = (
             self.to_rain(images, terrain, unmatched.detach()),

@@ -38,7 +38,11 @@ class Feed(Protocol):
     name: str  # for people
     identity: str  # the same from run to run, and for no other feed
     cadence: pd.Timedelta  # between images
-    note: str  # what it had to pass over at its last look, or ""
+
+    @property
+    def note(self) -> str:
+        """What it had to pass over at its last look, or nothing."""
+        ...
 
     def candidates(self, needs: Needs, after: pd.Timestamp | None, folder: Path) -> Iterator[Candidate]:
         """The issue times later than `after` that seem to have all their files, newest first."""

@@ -114,11 +114,12 @@ class Downloads(pn.viewable.Viewer):
         name: Callable[[State], str],
         numbers: Callable[[State], Numbers],
         figure: Callable[[State], Sheet],
+        more: Sequence[pn.widgets.Button] = (),
     ) -> pn.Column:
         """Each function is given a snapshot of the state. `name` is of the files, less their suffix."""
         data = self.button("Data", lambda state: (f"{name(state)}.zip", numbers(state).zipped()))
         picture = self.button("Figure", lambda state: (f"{name(state)}.png", figure(state).png(DPI)))
-        return controls.labelled("Download", data, picture)
+        return controls.labelled("Download", *more, data, picture)
 
     def button(self, label: str, make: Callable[[State], tuple[str, bytes]]) -> pn.widgets.Button:
         """`make(snapshot)` gives the file's name and its content."""

@@ -81,9 +81,8 @@ class Now(Page):
 
         picker = pn.widgets.CheckButtonGroup(options=MAPS, **controls.style())
         controls.bind(picker, state, lambda: {"value": state.maps}, choose_maps)
-        saving = self.downloads.buttons(downloads.forecast_name, self._numbers, explorer.figure)
-        if self._has_districts:
-            saving[-1].insert(0, self.downloads.button("Table", _table))
+        table = [self.downloads.button("Table", _table)] if self._has_districts else []
+        saving = self.downloads.buttons(downloads.forecast_name, self._numbers, explorer.figure, table)
         self._forecast_controls = [
             controls.labelled("Maps", picker),
             controls.amount_input(state),

@@ -63,7 +63,7 @@ class AreaPicker(pn.viewable.Viewer):
         self.verdict = theme.html(f'<div class="muted">{ADVICE}</div>', width=None, align="end")
         self.button = controls.button(
             "Follow this box",
-            lambda: choose(Box.parse(self.edges.value)),
+            lambda: choose(Box.parse(self.edges.value or "")),
             color="primary",
             align="end",
             disabled=True,
@@ -90,7 +90,7 @@ class AreaPicker(pn.viewable.Viewer):
 
     def _check(self, _: object) -> None:
         try:
-            box = Box.parse(self.edges.value)
+            box = Box.parse(self.edges.value or "")
             self._drawn.data = {
                 "left": [box.west, box.west - 360],  # twice, for a box that crosses 180
                 "bottom": [box.south] * 2,
