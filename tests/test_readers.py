@@ -9,6 +9,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import rasterio
 import rasterio.shutil
@@ -18,7 +19,7 @@ from hypothesis import strategies as st
 import npm
 from npm.geo.grid import Box, Grid
 from npm.geo.regrid import regrid
-from npm.readers import packed, probe
+from npm.readers import cf, packed, probe
 from npm.readers.through_satpy import grid_of, open_band
 from npm.support.errors import InputError, LimitError, NowcastError
 
@@ -351,6 +352,20 @@ def test_goes_pixels_flagged_bad_are_missing(built, tmp_path):
         file["DQF"][1000, 2000:2004] = [0, 1, 2, 3]
     row = npm.open_scene(path)["images"]["ir105"][0, -1 - 1000, 2000:2004]
     assert row.isnull().values.tolist() == [False, False, True, True]
+
+
+@pytest.mark.slow
+def test_satpys_goes_file_is_closed_before_the_netcdf_lock_is_let_go(built, tmp_path, monkeypatch):
+    """Closing it later, while another thread reads, crashes the process."""
+    path, left_open = shutil.copy(built("goes-l1b"), tmp_path), []
+    images, read_flags = npm.open_scene(path)["images"]["ir105"], cf.read_netcdf
+
+    def after_satpy(*arguments):
+        left_open.append(path in [file.path for file in psutil.Process().open_files()])
+        return read_flags(*arguments)
+
+    monkeypatch.setattr(cf, "read_netcdf", after_satpy)
+    assert images[0, 2000, 2000:2004].notnull().all() and left_open == [False]
 
 
 def test_sat2rdr_pairs_make_one_scene_on_the_published_window(built, tmp_path):

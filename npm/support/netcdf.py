@@ -11,6 +11,7 @@ from typing import Any
 
 import netCDF4
 import xarray as xr
+from xarray.backends.file_manager import FILE_CACHE
 
 from npm.support.errors import OutputError
 from npm.support.files import PathLike, atomic_path
@@ -23,6 +24,22 @@ def open_netcdf(path: PathLike, group: str | None = None, **options: Any) -> Ite
     """A lazy Dataset, which can be read only inside the block. `options` are those of `xarray.open_dataset`."""
     with NETCDF_LOCK, netCDF4.Dataset(Path(path).expanduser()) as file:
         yield xr.open_dataset(xr.backends.NetCDF4DataStore(file, group, lock=False), **options)
+
+
+@contextmanager
+def closing_left_files() -> Iterator[None]:
+    """Hold the lock while another library reads through xarray, and then close the files that it left open.
+
+    Otherwise each is closed when its last reference goes, without the lock, which can crash the process.
+    """
+    with NETCDF_LOCK:
+        already_open = set(FILE_CACHE)
+        try:
+            yield
+        finally:
+            for key in set(FILE_CACHE) - already_open:
+                if (file := FILE_CACHE.pop(key, None)) is not None:
+                    file.close()
 
 
 def write_netcdf(dataset: xr.Dataset, path: PathLike, encoding: Mapping[Any, Any] | None = None) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import panel as pn
+from bokeh.models import CustomJS
 
 from npm.geo.cells import cell_at
 from npm.geo.grid import Box
@@ -102,6 +103,8 @@ class Now(Page):
         self.state.param.watch(lambda _: self.follow(), "box")
         self._show_forecast(visible=False)
         if is_served():
+            document: Any = pn.state.curdoc
+            document.js_on_event("document_ready", CustomJS(code=theme.script("forget"), module=True))
             # Not before the page is up, so that a mere request for its address downloads nothing.
             pn.state.onload(self._keep_following)
         else:
