@@ -134,10 +134,10 @@ class _Total:
         hours: Tensor,
         cell: tuple[int, int],
     ) -> None:
-        card = model.card
+        card, self.device = model.card, model.runner.device
         self.passes = model.runner.passes
-        self.conditions = conditions
-        self.wind = estimate_wind(given.frames)
+        self.conditions = conditions.to(self.device)
+        self.wind = estimate_wind(given.frames).to(self.device)
         self.hours = hours
         self.cell = (cell[0] + given.inner[0].start, cell[1] + given.inner[1].start)
         self.slope = torch.tensor([lead.slope for lead in card.calibration[: len(hours)]])
@@ -145,6 +145,7 @@ class _Total:
         self.class_steps = torch.tensor(np.diff(card.class_means, prepend=0), dtype=torch.float32)
 
     def __call__(self, frames: Tensor) -> Tensor:
+        frames = frames.to(self.device)
         first = self.passes[0][0]
         now = first.estimate(frames[:, -2:], self.conditions.terrain)[:, -1:]
         later = [
@@ -154,7 +155,7 @@ class _Total:
             for member, dims in self.passes
         ]
         by_patch = torch.cat([now, torch.stack(later).mean(0)], 1)[:, : len(self.hours)]
-        logits = first.to_cells(by_patch, frames)[0, :, :, self.cell[0], self.cell[1]]
+        logits = first.to_cells(by_patch, frames)[0, :, :, self.cell[0], self.cell[1]].cpu()
         odds = (logits * self.slope + self.offset).cummin(1).values.sigmoid()
         return self.hours @ odds @ self.class_steps
 
