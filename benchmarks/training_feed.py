@@ -15,10 +15,10 @@ from npm.networks.runtime.memory import keep_freed_memory
 from npm.networks.system import TwoStage
 from npm.training import hardware
 from npm.training.archive import Archive
-from npm.training.loop import Stepper
 from npm.training.phases import member_phases
 from npm.training.recipe import load_recipe
 from npm.training.sampling import Sampler
+from npm.training.stepper import Stepper
 
 WARM_UP, ROUNDS, STEPS = 100, 4, 50
 

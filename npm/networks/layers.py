@@ -12,6 +12,7 @@ Norm = Literal["batch", "group"]
 
 # Above this many values in one frame's features, inference takes the frames one at a time.
 FRAME_BY_FRAME_VALUES = 4_000_000
+LARGE_GROUP = 100_000  # values
 
 
 def frames_at_once(frames: Tensor, width: float, training: bool, count: int | None = None) -> int:
@@ -74,6 +75,27 @@ def with_change(frames: Tensor) -> Tensor:
     return torch.cat([frames, torch.cat([change[:, :1], change], 1)], 2)
 
 
+class GroupNorm(nn.GroupNorm):
+    """On a GPU, torch's own gives each group to one processor, so a large image with few groups leaves most idle."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not input.is_cuda or input[0].numel() // self.num_groups < LARGE_GROUP:
+            return super().forward(input)
+        cells = input[0, 0].numel()
+        total = input.sum((2, 3), dtype=torch.float32)
+        length = torch.linalg.vector_norm(input, dim=(2, 3), dtype=torch.float32)
+        terms = self.scale_and_shift(total / cells, length.square() / cells)
+        scale, shift = (term[..., None, None].to(input.dtype) for term in terms)
+        return (input * scale).add_(shift)
+
+    def scale_and_shift(self, mean: Tensor, square: Tensor) -> tuple[Tensor, Tensor]:
+        """What normalises each channel, from its mean and its mean square. All are (batch, channel)."""
+        by_group = (self.num_groups, -1)
+        mean, square = (moment.unflatten(1, by_group).mean(2, keepdim=True) for moment in (mean, square))
+        scale = self.weight.view(by_group) * ((square - mean**2).clamp(min=0) + self.eps).rsqrt()
+        return scale.flatten(1), (self.bias.view(by_group) - mean * scale).flatten(1)
+
+
 class ConvUnit(nn.Module):
     """A 3 x 3 convolution, a norm and SiLU. It may halve (`stride`) or double (`up`) the grid."""
 
@@ -83,7 +105,7 @@ class ConvUnit(nn.Module):
         self.conv = nn.Conv2d(inputs, outputs * up * up, 3, stride, padding=1, bias=False)
         # Batch norm comes before the shuffle, so that it folds into the convolution.
         self.norm: nn.Module = (
-            nn.BatchNorm2d(outputs * up * up) if norm == "batch" else nn.GroupNorm(2, outputs * up * up)
+            nn.BatchNorm2d(outputs * up * up) if norm == "batch" else GroupNorm(2, outputs * up * up)
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -98,7 +120,7 @@ class ConvUnit(nn.Module):
         stride, up, channels = self.conv.stride[0], self.up, self.conv.out_channels
         batch, (rows, columns) = len(x), (-(-size // stride) for size in x.shape[2:])
         spans = bands(rows, batch * columns * channels)
-        group = self.norm if isinstance(self.norm, nn.GroupNorm) else None
+        group = self.norm if isinstance(self.norm, GroupNorm) else None
         moments = torch.zeros(2, batch, channels)
         output = None
         for band in spans:
@@ -116,12 +138,8 @@ class ConvUnit(nn.Module):
             _before_shuffle(output, up)[:, band] = part.permute(0, 2, 3, 1).unflatten(3, (up, -1))
         assert output is not None
         if group is not None:
-            mean, square = moments.view(2, batch, group.num_groups, -1).mean(3, keepdim=True) / (
-                rows * columns
-            )
-            scale = group.weight.view(group.num_groups, -1) * (square - mean**2 + group.eps).rsqrt()
-            shift = group.bias.view(group.num_groups, -1) - mean * scale
-            scale, shift = (term.view(batch, 1, 1, up, -1).to(output.dtype) for term in (scale, shift))
+            terms = group.scale_and_shift(*moments / (rows * columns))
+            scale, shift = (term.view(batch, 1, 1, up, -1).to(output.dtype) for term in terms)
             for band in spans:
                 part = _before_shuffle(output, up)[:, band]
                 F.silu(torch.addcmul(shift, part, scale, out=part), inplace=True)

@@ -4,7 +4,7 @@ Blocks are matched on a coarse grid, which finds fast motion, and a Lucas-Kanade
 Every sum is over a neighbourhood, so a place gets the same wind whatever box it lies in.
 """
 
-from functools import lru_cache
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -26,7 +26,7 @@ REFINING_WINDOW = 0.75  # blocks
 REFINING_DAMPING = 5e-3  # a squared gradient; weaker texture leaves the matched wind as it is
 
 
-@lru_cache(maxsize=16)
+@cache  # they are small, and a CUDA graph that has recorded one needs it to stay
 def _gaussian_matrix(size: int, sigma: float, device: torch.device) -> Tensor:
     with torch.inference_mode(False):  # the cache also serves training
         apart = (torch.arange(size, device=device)[:, None] - torch.arange(size, device=device)) / sigma
@@ -53,7 +53,8 @@ def positions(like: Tensor) -> Tensor:
 
 def in_grid_units(wind: Tensor, rows: int, columns: int) -> Tensor:
     """From cells to the units of `positions`, on a grid of that many cells."""
-    return wind * wind.new_tensor([2 / columns, 2 / rows])[:, None, None]
+    along_x, along_y = wind.unbind(-3)
+    return torch.stack([along_x * (2 / columns), along_y * (2 / rows)], -3)
 
 
 def sampled(field: Tensor, places: Tensor) -> Tensor:

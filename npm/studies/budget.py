@@ -8,12 +8,12 @@ import xarray as xr
 from npm.networks.system import TwoStage
 from npm.training import hardware
 from npm.training.data import TrainingData
-from npm.training.loop import Stepper
 from npm.training.phases import Phase, member_phases
 from npm.training.plans import plan_run
 from npm.training.recipe import Recipe
 from npm.training.sampling import Sampler
 from npm.training.start import starting_weights
+from npm.training.stepper import Stepper
 
 TRIAL_STEPS = 8
 
@@ -23,7 +23,8 @@ def _schedules_run(recipe: Recipe) -> float:
     if recipe.model.past_rain is not None:
         return 1
     if recipe.teachers:
-        return recipe.teachers + recipe.model.members * recipe.distillation.length
+        teachers = recipe.teachers + recipe.distillation.fixed_frame_teachers
+        return teachers + recipe.model.members * recipe.distillation.length
     return recipe.model.members
 
 

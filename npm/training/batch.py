@@ -18,6 +18,7 @@ class Batch(NamedTuple):
     conditions: Conditions
     given: GivenRain | None = None  # for a model that takes past rain
     share_done: float = 0.0  # the share of the phase that is done
+    step: int = 0  # of the phase
 
     def to(self, device: torch.device) -> "Batch":
         tensors = self.frames.to(device), self.seen.to(device), self.rain.to(device)

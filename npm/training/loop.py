@@ -11,52 +11,17 @@ import torch
 from lightning.fabric import Fabric
 from torch import Tensor, nn
 
-from npm.networks.runtime.runner import has_bfloat16
 from npm.networks.system import Ensemble
-from npm.support.errors import TrainingError
 from npm.support.progress import Progress, track
 from npm.training import checkpoint
 from npm.training.batch import Batch
 from npm.training.monitor import Monitor, validate
-from npm.training.optimisers import build_optimiser, learning_rate
 from npm.training.phases import Phase
 from npm.training.recipe import Recipe
 from npm.training.sampling import Sampler
+from npm.training.stepper import Stepper
 
 LOG_EVERY = 25
-MAX_GRADIENT_NORM = 1.0
-
-
-class Stepper:
-    """The objectives of one phase, on their devices, with their optimisers."""
-
-    def __init__(self, fabric: Fabric, phase: Phase, precision: str) -> None:
-        self.fabric, self.phase = fabric, phase
-        self.mixed = has_bfloat16(fabric.device) if precision == "auto" else precision == "bfloat16"
-        self.objectives = [fabric.setup_module(objective) for objective in phase.objectives]
-        self.optimisers = [build_optimiser(objective, phase.schedule) for objective in phase.objectives]
-
-    def __call__(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        batch = batch.to(self.fabric.device)._replace(share_done=step / self.phase.schedule.steps)
-        losses: dict[str, Tensor] = {}
-        for objective, optimiser in zip(self.objectives, self.optimisers, strict=True):
-            for group in optimiser.param_groups:
-                group["lr"] = learning_rate(self.phase.schedule, step)
-            # Fabric's own mixed precision would round the inputs too, and day 257 would become 256.
-            with torch.autocast(self.fabric.device.type, torch.bfloat16, enabled=self.mixed):
-                terms = objective(batch)
-            loss = torch.stack(list(terms.values())).sum()
-            self.fabric.backward(loss)
-            # Every rank holds the same gradients, so all of them stop together.
-            if not nn.utils.clip_grad_norm_(objective.parameters(), MAX_GRADIENT_NORM).isfinite():
-                raise TrainingError(
-                    f"The loss or its gradient is not finite at step {step + 1} of {self.phase.name}. The last "
-                    "checkpoint is kept. Lower the recipe's learning_rate, or set precision: float32."
-                )
-            optimiser.step()
-            optimiser.zero_grad()
-            losses |= {name: term.detach() for name, term in terms.items()}
-        return losses
 
 
 @dataclass
@@ -99,9 +64,8 @@ class Loop:
         total = phase.schedule.steps
         if phase.member and phase.starts_as and position.step == 0:
             phase.member.load_state_dict(phase.starts_as.state_dict())
-        sampler = Sampler(
-            phase.windows, phase.sampling, self.recipe.augmentation, seed, needs_rain=phase.needs_rain
-        )
+        variation = self.recipe.augmentation.model_copy(update={"wind": 0} if phase.windless else {})
+        sampler = Sampler(phase.windows, phase.sampling, variation, seed, needs_rain=phase.needs_rain)
         batches = sampler.batches(range(position.step, total))
         progress = self.progress if self.fabric.is_global_zero else None
         recent: dict[str, list[Tensor]] = defaultdict(list)

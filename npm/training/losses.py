@@ -59,4 +59,5 @@ def exceedance_loss(logits: Tensor, shares: Tensor, observed: Tensor, rates: Seq
     logits = logits.permute(0, 2, 3, 1)
     by_rate = (observed * (F.softplus(logits) - shares * logits)).flatten(0, 2).sum(0)
     weights = np.interp(rates, list(RATE_WEIGHTS), list(RATE_WEIGHTS.values()))
-    return (by_rate * by_rate.new_tensor(weights)).mean() / observed.sum().clamp(min=1)
+    weighted = [loss * weight for loss, weight in zip(by_rate, weights.tolist(), strict=True)]
+    return torch.stack(weighted).mean() / observed.sum().clamp(min=1)

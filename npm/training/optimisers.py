@@ -19,6 +19,14 @@ def learning_rate(schedule: Schedule, step: int) -> float:
     return schedule.learning_rate * min(1.0, decayed, (step + 1) / (schedule.warmup + 1))
 
 
+def set_learning_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
+    for group in optimiser.param_groups:
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(rate)
+        else:
+            group["lr"] = rate
+
+
 def _orthogonalised(matrix: Tensor) -> Tensor:
     """Five Newton-Schulz steps, which bring every singular value near 1."""
     tall = matrix.shape[0] > matrix.shape[1]
@@ -49,13 +57,16 @@ class Muon(torch.optim.AdamW):
             update = _orthogonalised(weight.grad.lerp(momentum, self.MOMENTUM).flatten(1))
             size = 0.2 * math.sqrt(max(update.shape))  # as large as AdamW's, so that one rate serves both
             weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
+            weight.sub_(update.reshape(weight.shape) * (group["lr"] * size))
             weight.grad = None  # so that AdamW passes over it
         return super().step(closure)
 
 
-def build_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    """Only convolutions that mix hidden channels are decayed, or given to Muon."""
+def build_optimiser(module: nn.Module, schedule: Schedule, in_graph: bool = False) -> torch.optim.Optimizer:
+    """Only convolutions that mix hidden channels are decayed, or given to Muon.
+
+    For a CUDA graph the learning rate is a tensor, since a number would be recorded as it was.
+    """
     mixing = {
         layer.weight: None
         for name, layer in module.named_modules()
@@ -65,6 +76,9 @@ def build_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimi
         {"params": list(mixing), "weight_decay": schedule.weight_decay},
         {"params": [weight for weight in module.parameters() if weight not in mixing], "weight_decay": 0.0},
     ]
-    if schedule.optimiser == "muon":
-        return Muon(groups, schedule.learning_rate, betas=(schedule.momentum, 0.98), foreach=True)
-    return torch.optim.AdamW(groups, schedule.learning_rate, betas=(schedule.momentum, 0.999), foreach=True)
+    device = next(module.parameters()).device
+    rate = torch.tensor(schedule.learning_rate, device=device) if in_graph else schedule.learning_rate
+    kind, memory = (Muon, 0.98) if schedule.optimiser == "muon" else (torch.optim.AdamW, 0.999)
+    return kind(
+        groups, rate, (schedule.momentum, memory), foreach=not in_graph, fused=in_graph, capturable=in_graph
+    )

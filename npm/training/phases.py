@@ -1,18 +1,21 @@
 """What a run trains, in which order, and on which windows."""
 
-import copy
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from torch import nn
 
 from npm.networks.interfaces import ImageStage2
+from npm.networks.stage1.npm import NPMConfig
 from npm.networks.system import Ensemble, TwoStage
 from npm.training.archive import Windows
 from npm.training.data import Fold
 from npm.training.objectives import ForecastObjective, JointObjective
 from npm.training.recipe import Recipe, Sampling, Schedule
+from npm.training.teachers import Teachers
 from npm.training.translation import translation_objectives
+
+NO_TEACHERS = Teachers()
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,12 @@ class Phase:
     windows: Sequence[Windows]
     needs_rain: bool = True
     starts_as: TwoStage | None = None  # whose weights it takes before its first step
+    windless: bool = False  # whether the recipe's strong winds are left out
+    cycle: int = 0  # if its steps can be recorded on a GPU, after how many they repeat the same kernels
 
 
 def member_phases(
-    system: TwoStage, recipe: Recipe, windows: Sequence[Windows], teachers: Sequence[TwoStage] = ()
+    system: TwoStage, recipe: Recipe, windows: Sequence[Windows], teachers: Teachers = NO_TEACHERS
 ) -> list[Phase]:
     system.stage1.recompute = recipe.gradient_checkpointing
     if isinstance(system.stage2, ImageStage2):
@@ -44,34 +49,33 @@ def member_phases(
     joint = JointObjective(
         system, recipe.consistency_weight, recipe.rain_weight, teachers, recipe.distillation.taught_share
     )
-    phase = Phase("both stages", 1, system, [joint], recipe.schedule, recipe.sampling, windows)
+    recordable = isinstance(recipe.model.stage1, NPMConfig) and not recipe.gradient_checkpointing
+    cycle = teachers.cycle if recordable else 0
+    phase = Phase("both stages", 1, system, [joint], recipe.schedule, recipe.sampling, windows, cycle=cycle)
     if not teachers:
         return [phase]
     steps = max(1, round(recipe.distillation.length * recipe.schedule.steps))
-    return [
-        replace(phase, schedule=recipe.schedule.model_copy(update={"steps": steps}), starts_as=teachers[0])
-    ]
-
-
-def untrained_teachers(system: Ensemble, count: int, fine_tuning: bool) -> list[TwoStage]:
-    """New networks, which differ in their first weights; or, for fine-tuning, copies of the parent's."""
-    if fine_tuning:
-        return [copy.deepcopy(system.members[index % len(system.members)]) for index in range(count)]
-    return [TwoStage(system.architecture) for _ in range(count)]
+    schedule = recipe.schedule.model_copy(update={"steps": steps})
+    return [replace(phase, schedule=schedule, starts_as=teachers.by_fold[0])]
 
 
 def plan_phases(
     system: Ensemble,
     recipe: Recipe,
     windows: Sequence[Windows],
-    teachers: Sequence[TwoStage],
+    teachers: Teachers,
     folds: Sequence[Fold],
     borrowed: Collection[int],
 ) -> list[Phase]:
     phases = [
         replace(phase, name=f"teacher {number}")
-        for number, (teacher, fold) in enumerate(zip(teachers, folds, strict=True), start=1)
+        for number, (teacher, fold) in enumerate(zip(teachers.by_fold, folds, strict=True), start=1)
         for phase in member_phases(teacher, recipe, fold.training)
+    ]
+    phases += [
+        replace(phase, name=f"fixed-frame teacher {number}", windless=True)
+        for number, teacher in enumerate(teachers.fixed_frame, start=1)
+        for phase in member_phases(teacher, recipe, windows)
     ]
     for number, member in enumerate(system.members, start=1):
         for phase in member_phases(member, recipe, windows, teachers):

@@ -10,9 +10,10 @@ from npm.networks.runtime.runner import Runner
 from npm.support.progress import Progress
 from npm.training.data import HeldOut, TrainingData
 from npm.training.past_rain_objectives import AutoencoderObjective, CorrectionObjective, DiffusionObjective
-from npm.training.phases import Phase, plan_phases, untrained_teachers
+from npm.training.phases import Phase, plan_phases
 from npm.training.start import Start
 from npm.training.survey import Survey, survey
+from npm.training.teachers import untrained_teachers
 
 ANY_KELVIN = (0.0, 1000.0)
 
@@ -34,11 +35,16 @@ def plan_run(start: Start, days: TrainingData) -> Plan:
 def _two_stage_plan(start: Start, days: TrainingData) -> Plan:
     recipe = start.recipe
     folds = days.folds(recipe.teachers)
-    teachers = untrained_teachers(start.system, len(folds), fine_tuning=start.parent is not None)
+    teachers = untrained_teachers(
+        start.system,
+        len(folds),
+        recipe.distillation.fixed_frame_teachers,
+        fine_tuning=start.parent is not None,
+    )
 
     def on_unseen_days(device: str, progress: Progress) -> Survey:
         model = Runner(start.system, device)
-        runners = [Runner(teacher, device) for teacher in teachers]
+        runners = [Runner(teacher, device) for teacher in teachers.by_fold]
         unseen = [
             (runner, held) for runner, fold in zip(runners, folds, strict=True) for held in fold.held_out
         ]

@@ -181,6 +181,8 @@ class Distillation(Section):
 
     teachers: Annotated[int, Field(ge=0, le=16)] = 0
     """How many teachers there are: 0, or at least 2."""
+    fixed_frame_teachers: Annotated[int, Field(ge=0, le=16)] = 0
+    """Further teachers without `motion`, for a new model that has it. They teach only where the wind is light."""
     taught_share: Share = 0.7
     """The share of each target that is a teacher's forecast. The rest is what was observed."""
     length: Annotated[float, Field(gt=0, le=100)] = 1.0
@@ -278,6 +280,8 @@ class Recipe(Section):
         rates = list(model.rates)
         if rates and not (rates[0] > 0 and rates == sorted(set(rates)) and set(THRESHOLDS) <= set(rates)):
             raise ValueError("model.stage2.rates must rise from above 0, and include 1, 4 and 8")
+        if values.get("stage1.stationary") and not values["stage1.motion"]:
+            raise ValueError("in model, stage1.stationary needs stage1.motion")
         if self.distillation.teachers == 1:
             raise ValueError("distillation.teachers must be 0, or at least 2")
         if self.stage2_sampling.crop < PatchDiscriminator.SMALLEST_INPUT:

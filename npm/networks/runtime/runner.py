@@ -62,6 +62,13 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def _on_cpu(result: Tensor) -> Tensor:
+    """A GPU fills pinned memory, which torch keeps for the next forecast, ten times as fast as new pages."""
+    if not result.is_cuda:
+        return result.cpu()
+    return torch.empty_like(result, device="cpu", pin_memory=True).copy_(result)
+
+
 def _absorb(norm: nn.Module, conv: nn.Module) -> nn.Module:
     """Fold a batch norm into the 1 x 1 convolution that follows it."""
     assert isinstance(norm, nn.BatchNorm2d) and isinstance(conv, nn.Conv2d)
@@ -177,7 +184,7 @@ class Runner:
                 parts = work(member, frames.flip(dims), conditions.flip(dims), mirrored_wind(wind, dims))
                 for total, part in zip(sums, parts, strict=True):
                     total += part.flip(dims)
-        return [(total.div_(len(passes)) if len(passes) > 1 else total).cpu() for total in sums]
+        return [_on_cpu(total.div_(len(passes)) if len(passes) > 1 else total) for total in sums]
 
     @torch.inference_mode()
     @reusing_memory()

@@ -62,10 +62,13 @@ class MovingFrame(Stage1):
         leads: int,
         blocks: Sequence[nn.Module],
         embedding: DayHourEmbedding,
+        *,
+        stationary: bool,
     ) -> None:
         super().__init__()
         self.config = config
         self.leads = leads
+        self.stationary = stationary
         self.shrinking = math.prod(config.strides)  # from patches to the latent grid
         self.stride = math.lcm(BLOCK, config.patch * self.shrinking)
         width, cells = config.width, config.patch**2
@@ -74,7 +77,7 @@ class MovingFrame(Stage1):
         self.encoder = nn.Sequential(*(ConvUnit(width, width, "batch", stride=s) for s in config.strides))
         self.enter = nn.Conv2d(past * width + leads * TERRAIN_CHANNELS, config.hidden, 1)
         self.embedding, self.blocks = embedding, nn.ModuleList(blocks)
-        self.leave = nn.Conv2d(config.hidden, leads * width, 1)
+        self.leave = nn.Conv2d(config.hidden, leads * width * (2 if stationary else 1), 1)
         self.decoder = ConvUnit(width, width, "batch")
         # The last frame moved, the same unmoved, and its change; then the ground, the sun and the edge.
         self.skip = nn.Conv2d(3 * channels * cells + TERRAIN_CHANNELS + SUN_CHANNELS + 1, width, 1)
@@ -102,7 +105,7 @@ class MovingFrame(Stage1):
         return torch.cat(encoded, 1)
 
     def _translate(self, encoded: Tensor, ground: Tensor, moves: Tensor, conditions: Conditions) -> Tensor:
-        """(batch, lead, width, y, x), still where the cloud is at the issue time."""
+        """(batch, lead, width, y, x), still where the cloud is at the issue time; twice as wide if `stationary`."""
         # The ground that the air is about to cross, since storms that start there travel on.
         downwind = _displacements(moves, self.leads).flatten(0, 1)
         ahead, _ = _moved(_each(F.avg_pool2d(ground, self.shrinking), self.leads), downwind)
@@ -123,6 +126,12 @@ class MovingFrame(Stage1):
         clock = cyclic_encoding(hour[:, None, patch // 2 :: patch] + ahead[:, None], 24.0, 1)
         return clock.transpose(2, 3)[:, :, :, None] * ground[:, None, 1:] * self.embedding.use_hour
 
+    def _carried(self, latent: Tensor, upwind: Tensor) -> Tensor:
+        if not self.stationary:
+            return _moved(latent, upwind)[0]
+        travelling, staying = latent.chunk(2, 1)
+        return _moved(travelling, upwind)[0] + staying
+
     def _decode(
         self, latent: Tensor, last: Tensor, ground: Tensor, sun: Tensor, upwind: Tensor
     ) -> FutureImages:
@@ -133,7 +142,7 @@ class MovingFrame(Stage1):
         planes = [_each(ground, count), sun.flatten(0, 1), beyond[..., ::patch, ::patch]]
         patches = space_to_depth(torch.cat([moved, unmoved, change], 1), patch)
         skip = self.skip(torch.cat([patches, channels_last(torch.cat(planes, 1))], 1))
-        arrived = self.decoder(channels_last(_moved(latent.flatten(0, 1), upwind)[0]))
+        arrived = self.decoder(channels_last(self._carried(latent.flatten(0, 1), upwind)))
         features = self.last(enlarged(arrived, self.shrinking).to(skip.dtype) + skip)
         # What is added to the moved frame; how far it is blurred; how far the unmoved ground shows through.
         added, blurring, staying = enlarged(self.readout(features).float().contiguous(), patch).chunk(3, 1)

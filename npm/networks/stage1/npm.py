@@ -29,6 +29,8 @@ class NPMConfig(EncoderDecoderConfig):
     """Whether that hour is local solar time, column by column, with encodings that wrap around."""
     motion: bool = False
     """Whether it works in a frame that moves with the wind. It then always predicts the change."""
+    stationary: bool = False
+    """Whether, with `motion`, a part of the forecast stays in place, for storms that rebuild upwind."""
 
     def build(self, channels: int, past: int, leads: int) -> Stage1:
         blocks = [
@@ -45,5 +47,6 @@ class NPMConfig(EncoderDecoderConfig):
         embedding = DayHourEmbedding(
             self.hidden, cyclic=self.solar_time, use_day=self.day_embedding, use_hour=self.hour_embedding
         )
-        network = MovingFrame if self.motion else EncoderDecoder
-        return network(self, channels, past, leads, blocks, embedding)
+        if self.motion:
+            return MovingFrame(self, channels, past, leads, blocks, embedding, stationary=self.stationary)
+        return EncoderDecoder(self, channels, past, leads, blocks, embedding)

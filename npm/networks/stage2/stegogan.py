@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from npm.networks.conditions import TERRAIN_CHANNELS
 from npm.networks.interfaces import ImageStage2
-from npm.networks.layers import channels_last, pad_to_multiple
+from npm.networks.layers import GroupNorm, channels_last, pad_to_multiple
 
 STRIDE = 4
 
@@ -42,7 +42,7 @@ class StegoConfig:
 
 def _unit(conv: nn.Conv2d | nn.ConvTranspose2d, activation: nn.Module) -> nn.Sequential:
     # One group for each channel is instance normalisation, and keeps channels last.
-    return nn.Sequential(conv, nn.GroupNorm(conv.out_channels, conv.out_channels), activation)
+    return nn.Sequential(conv, GroupNorm(conv.out_channels, conv.out_channels), activation)
 
 
 class _Residual(nn.Sequential):

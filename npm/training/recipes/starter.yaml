@@ -1,5 +1,5 @@
 format_version: 2
-description: The shipped model. Infrared and terrain at 0.1 degree, small enough to train on a laptop.
+description: Infrared and terrain at 0.1 degree, small enough to train on a laptop.
 model:
   channels: [ir105]
   resolution: 0.1
