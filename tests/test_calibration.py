@@ -63,7 +63,5 @@ def test_a_cut_rises_where_it_draws_more_than_the_chances_imply_and_falls_where_
     calibration = LeadCalibration((1.0,), (0.0,), cut=(-1.0,), usual_chance=(0.04,))
     logits = torch.full((1, 16, 480), -9.0)  # clear sky, between an area just over the cut and one just under
     logits[..., :80], logits[..., -80:] = -0.9, -1.1
-    heavy, light = (local_cuts(logits, calibration, [rate], patch=2)[0, 8, [10, 240, -10]] for rate in (8, 1))
-    active, clear, quiet = heavy
+    active, clear, quiet = local_cuts(logits, calibration, patch=2)[0, 8, [10, 240, -10]]
     assert active > -0.9 and quiet < -1.1 and clear == pytest.approx(-1, abs=0.01)
-    assert (light - clear).abs().max() < (heavy - clear).abs().max() / 4

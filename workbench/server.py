@@ -1,10 +1,13 @@
 """The dashboards on 127.0.0.1."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable
+from typing import Any
 
 import panel as pn
 from panel.io.server import get_server
+from tornado.websocket import WebSocketClosedError
 
 from npm.fetch import run
 from npm.support.errors import InputError
@@ -20,6 +23,12 @@ def _has_recent_images(catalogue: Catalogue) -> bool:
     """An archive is followed only once someone opens the Now page."""
     own = [subject for subject in catalogue.subjects.values() if subject.case is None]
     return any(abs(run.now() - subject.issue_times[-1]) < DAY for subject in own)
+
+
+def report_unless_tab_closed(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Panel abandons the messages that were on their way to a tab when it closed, which is no fault."""
+    if not isinstance(context.get("exception"), WebSocketClosedError):
+        loop.default_exception_handler(context)
 
 
 def serve(catalogue: Catalogue, port: int = 5006, announce: Callable[[str], object] = print) -> None:
@@ -49,6 +58,7 @@ def serve(catalogue: Catalogue, port: int = 5006, announce: Callable[[str], obje
         raise InputError(
             f"Cannot serve on port {port}: {error.strerror}. Choose another with --port."
         ) from error
+    server.io_loop.asyncio_loop.set_exception_handler(report_unless_tab_closed)
     server.start()
     if catalogue.follows_a_service or _has_recent_images(catalogue):
         catalogue.watch.follower()  # from now on, so that the last day is there to score

@@ -16,28 +16,25 @@ from npm.nowcasters.network_input import NetworkInput
 ODDS_STEPS = 2**14  # odds are rounded to a binary fraction, which a file compresses well
 
 NEIGHBOURHOOD = 2.5  # blocks: the standard deviation of the window in which a cut is adjusted
-ADJUSTMENT = 0.4  # logits for each factor of e between the two areas; more costs CSI, and gains little
-HEAVY = 8.0  # mm/h. Lighter rain is adjusted less, in proportion: its area is nearly right as it is
+# Logits for each factor of e between the two areas. More costs CSI, and lets weather beyond a box's margin count.
+ADJUSTMENT = 0.2
 LARGEST_ADJUSTMENT = 1.0
-QUIET = 0.5  # of the usual chance; a neighbourhood with much less than this keeps the fitted cut
+QUIET = 0.35  # of the usual chance; a neighbourhood with much less than this keeps the fitted cut
 
 
-def local_cuts(logits: Tensor, calibration: LeadCalibration, rates: Sequence[float], patch: int) -> Tensor:
+def local_cuts(logits: Tensor, calibration: LeadCalibration, patch: int) -> Tensor:
     """The cut (rate, y, x) for each patch of the calibrated `logits`.
 
-    One cut for all weather draws too much heavy rain on an active day, and too little on a quiet one. So it is
+    One cut for all weather draws too much rain on an active day, and too little on a quiet one. So it is
     raised where the area above it exceeds the sum of the chances around, and lowered where it falls short.
     """
-    strengths = [ADJUSTMENT * min(rate / HEAVY, 1.0) for rate in rates]
-    fitted, usual, strength = (
-        torch.tensor(part)[:, None, None] for part in (calibration.cut, calibration.usual_chance, strengths)
-    )
+    fitted, usual = (torch.tensor(part)[:, None, None] for part in (calibration.cut, calibration.usual_chance))
     side = max(BLOCK // patch, 1)
     drawn, implied = (
         smoothed(F.avg_pool2d(area, side, ceil_mode=True), NEIGHBOURHOOD) + QUIET * usual + 1e-9
         for area in ((logits >= fitted).float(), logits.sigmoid())
     )
-    shift = (strength * (drawn / implied).log()).clamp(-LARGEST_ADJUSTMENT, LARGEST_ADJUSTMENT)
+    shift = (ADJUSTMENT * (drawn / implied).log()).clamp(-LARGEST_ADJUSTMENT, LARGEST_ADJUSTMENT)
     return enlarged((fitted + shift)[None], side)[0, :, : logits.shape[1], : logits.shape[2]]
 
 
@@ -87,7 +84,7 @@ class RainFields:
             torch.sigmoid(torch.from_numpy(self._inner(logits)), out=torch.from_numpy(odds))
         if calibration.usual_chance:
             patch = logits.shape[-1] // by_patch.shape[-1]
-            cuts = local_cuts(torch.from_numpy(by_patch), calibration, self.card.architecture.rates, patch)
+            cuts = local_cuts(torch.from_numpy(by_patch), calibration, patch)
             by_column = cuts.numpy().repeat(patch, axis=2)
             for row in range(patch):
                 logits[:, row::patch] -= by_column
