@@ -1,11 +1,13 @@
-"""Which processes and GPUs a run takes. The GPUs and SLURM are mocked: neither has been met."""
+"""Which processes and GPUs a run takes. The GPUs and SLURM are mocked."""
 
 import pytest
 import torch
 
 from npm import NowcastError
-from npm.networks.runtime.runner import choose_device, without_tf32
+from npm.networks.runtime.runner import Runner, choose_device, without_tf32
+from npm.networks.system import TwoStage
 from npm.training.hardware import Team, launch, plan_team
+from npm.training.recipe import load_recipe
 
 SRUN = {"SLURM_NTASKS": "8", "SLURM_NNODES": "2", "SLURM_STEP_NUM_TASKS": "8", "SLURM_JOB_NAME": "train"}
 
@@ -70,3 +72,14 @@ def test_tf32_is_off_for_a_forecast_and_then_on_again():
     with without_tf32(torch.device("cuda")):
         assert torch.backends.cudnn.enabled and not torch.backends.cudnn.allow_tf32
     assert torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize(
+    ("recipe", "asked", "taken"),
+    [("starter", "auto", "cpu"), ("starter", "cuda", "cuda"), ("paper", "auto", "cuda")],
+)
+def test_only_a_large_network_starts_a_gpu_unasked(machine, monkeypatch, recipe, asked, taken):
+    system = TwoStage(load_recipe(recipe).model)
+    machine(1)
+    monkeypatch.setattr(TwoStage, "to", lambda self, device: self)
+    assert Runner(system, asked, bfloat16=False).device.type == taken

@@ -2,11 +2,13 @@
 
 import asyncio
 import datetime as dt
+import gc
 import io
 import re
 import shutil
 import socket
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import holoviews as hv
@@ -21,6 +23,8 @@ from bokeh.io.doc import patch_curdoc
 from floods import publish
 from servers import closed_port, fresh_cache, point_at, serving
 from test_display import FIJI, KOREA
+from tornado.ioloop import IOLoop
+from tornado.websocket import WebSocketClosedError
 from valley import CASE, Hedges, Warns, download, load, markup_of, text_of, titles_of, valley_scene, widget
 
 import npm
@@ -35,6 +39,7 @@ from workbench.catalogue import Catalogue
 from workbench.comparison import pooled
 from workbench.display.charts.chart import Chart, Line
 from workbench.player.charts import chart_grid
+from workbench.server import serve
 from workbench.state import State
 from workbench.views import (
     Compare,
@@ -386,3 +391,21 @@ def test_a_busy_port_gets_a_message(nowcast_here, forecast, tmp_path):
     npm.save_forecast(forecast, tmp_path / "mine.nc")
     with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(npm.NowcastError, match="--port"):
         nowcast_here("serve", tmp_path / "mine.nc", "--port", busy.getsockname()[1])
+
+
+def test_a_tab_that_closes_in_mid_message_is_no_error(forecast, tmp_path, caplog):
+    async def fail(error):
+        raise error
+
+    def lose_two_tasks_and_stop(url):
+        loop = IOLoop.current()
+        for error in (WebSocketClosedError(), ZeroDivisionError()):
+            loop.add_callback(lambda error=error: bool(asyncio.ensure_future(fail(error))))
+        loop.call_later(0.1, loop.stop)
+
+    npm.save_forecast(forecast, tmp_path / "mine.nc")
+    with ThreadPoolExecutor(1) as own_loop:
+        own_loop.submit(asyncio.set_event_loop, asyncio.new_event_loop())
+        own_loop.submit(serve, Catalogue([tmp_path / "mine.nc"]), 0, lose_two_tasks_and_stop).result()
+    gc.collect()
+    assert "ZeroDivisionError" in caplog.text and "WebSocketClosedError" not in caplog.text

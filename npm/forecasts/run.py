@@ -73,7 +73,7 @@ def forecast(
     members, seed
         How many equally likely storms to draw, and from which seed. See `npm.draw_members`.
     device
-        Where a network runs: "auto" for the best there is, or "cpu", "cuda", "cuda:1", "mps".
+        Where a network runs: "cpu", "cuda", "cuda:1" or "mps". "auto" takes a GPU for a large network.
     fill_gaps
         Interpolate one missing input frame, and say so in `repairs`.
 

@@ -28,7 +28,9 @@ def local_cuts(logits: Tensor, calibration: LeadCalibration, patch: int) -> Tens
     One cut for all weather draws too much rain on an active day, and too little on a quiet one. So it is
     raised where the area above it exceeds the sum of the chances around, and lowered where it falls short.
     """
-    fitted, usual = (torch.tensor(part)[:, None, None] for part in (calibration.cut, calibration.usual_chance))
+    fitted, usual = (
+        torch.tensor(part)[:, None, None] for part in (calibration.cut, calibration.usual_chance)
+    )
     side = max(BLOCK // patch, 1)
     drawn, implied = (
         smoothed(F.avg_pool2d(area, side, ceil_mode=True), NEIGHBOURHOOD) + QUIET * usual + 1e-9

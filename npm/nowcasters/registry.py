@@ -38,7 +38,7 @@ def load_model(model: ModelLike, device: str = "auto") -> Nowcaster:
         A shipped model such as "npm" or "npm-radar", a classical method such as "advection", or a folder that
         `npm.train` wrote. An object with a `forecast` method is returned as it is.
     device
-        Where a network runs: "auto" for the best there is, or "cpu", "cuda", "cuda:1", "mps".
+        Where a network runs: "cpu", "cuda", "cuda:1" or "mps". "auto" takes a GPU for a large network.
 
     Returns
     -------

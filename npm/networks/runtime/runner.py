@@ -24,8 +24,9 @@ TILE = 1024  # cells along the side of the largest area that runs in one piece
 OVERLAP = 192
 # A network that follows the wind reaches further upwind.
 MOVING_TILE, MOVING_OVERLAP = 1536, 448
-# Smaller networks are quick in float32, which gives the same forecast on every machine.
-BFLOAT16_FROM_PARAMETERS = 2_000_000
+# Smaller networks are quick in float32, which gives the same forecast on every machine; and on a CPU,
+# where they finish long before a GPU has started.
+LARGE_PARAMETERS = 2_000_000
 
 Work = Callable[[TwoStage, Tensor, Conditions, Tensor | None], Sequence[Tensor]]  # on frames and their wind
 Passes = Sequence[tuple[TwoStage, tuple[int, ...]]]  # each member, and the axes that it mirrors
@@ -124,15 +125,16 @@ class Runner:
         tile: int | None = None,
         overlap: int | None = None,
     ) -> None:
-        self.device = choose_device(device)
         members = system.members if isinstance(system, Ensemble) else [system]
+        large = sum(weight.numel() for weight in members[0].parameters()) >= LARGE_PARAMETERS
+        quick_anywhere = members[0].probabilistic and not large
+        self.device = choose_device("cpu" if device == "auto" and quick_anywhere else device)
         self.members = [folded(member).to(self.device) for member in members]
         self.architecture, self.probabilistic = system.architecture, members[0].probabilistic
         mirrors = self.architecture.mirrors
         self.passes = [
             (self.members[k % len(members)], MIRRORS[k % mirrors]) for k in range(max(len(members), mirrors))
         ]
-        large = sum(weight.numel() for weight in members[0].parameters()) >= BFLOAT16_FROM_PARAMETERS
         self.bfloat16 = large and has_bfloat16(self.device) if bfloat16 is None else bfloat16
         self.follows_wind = members[0].stage1.follows_wind
         self.tile = tile or (MOVING_TILE if self.follows_wind else TILE)
