@@ -18,9 +18,9 @@ class Scale(NamedTuple):
     hourly_correlation: float
 
 
-# Showers, storms and storm systems. Fitted on the corpus's validation days, to the texture of observed rain
-# and to the spread of six-hour totals over areas from one cell to 300 km across.
-SCALES = (Scale(0.085, 0.2, 0.65), Scale(0.35, 0.45, 0.9), Scale(1.5, 0.35, 0.96))
+# Showers, storms and storm systems. Fitted to the texture of observed rain, and to the spread of six-hour
+# totals over areas from one cell to 300 km across, on the corpus's training days as held back in turn.
+SCALES = (Scale(0.085, 0.2, 0.6), Scale(0.35, 0.45, 0.82), Scale(1.5, 0.35, 0.96))
 NODES_PER_SIGMA = 1.3  # noise is drawn no finer than this, and interpolated to the cells
 KERNEL_SIGMAS = 3
 BAND = 48  # cells that are smoothed by one matrix product
