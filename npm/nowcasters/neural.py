@@ -12,7 +12,7 @@ import xarray as xr
 from torch import Tensor
 
 from npm.geo.grid import Box
-from npm.networks.runtime.memory import reusing_memory
+from npm.networks.runtime.memory import reusing_memory, roomy_heap
 from npm.networks.runtime.runner import Runner
 from npm.networks.wind import estimate_wind
 from npm.nowcasters.card import ModelCard
@@ -56,8 +56,11 @@ class NeuralNowcaster:
             raise InputError(f"The hour is in UTC, from 0 to below 24, not {hour!r}.")
         return replace(self, day=None if day is None else parse_time(day), hour=hour)
 
-    @reusing_memory()
     def forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
+        with roomy_heap(past.sizes["y"] * past.sizes["x"]), reusing_memory():
+            return self._forecast(past, leads)
+
+    def _forecast(self, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:
         architecture, issued = self.card.architecture, past.indexes["time"][-1]
         told = self.told_time(issued)
         given = NetworkInput.build(past, architecture, self.runner.stride)
