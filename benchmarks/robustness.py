@@ -61,17 +61,20 @@ def scores(cases, model, speed=0, kelvin=0):
     return csi(observed), csi(np.where(in_view, observed, np.nan)), np.mean(totals)
 
 
-def wind_and_kelvin(corpus, model):
-    cases = list(windows(corpus))
-    calm, _, calm_total = scores(cases, model)
-    print(f"Calm: CSI at 1 mm/h {calm:.3f}", flush=True)
+def winds(cases, model):
+    calm, _, _ = scores(cases, model)
+    print(f"{model}, calm: CSI at 1 mm/h {calm:.3f}", flush=True)
     for speed in (6, 9):
         everywhere, in_view, _ = scores(cases, model, speed)
         print(
-            f"Slid at {speed} cells an hour: {everywhere:.3f}, {everywhere / calm:.0%} of calm; "
-            f"{in_view:.3f}, {in_view / calm:.0%}, without the weather that came from beyond the edge",
+            f"Slid at {speed} cells an hour: {everywhere:.3f}, {everywhere / calm:.1%} of calm; "
+            f"{in_view:.3f}, {in_view / calm:.1%}, without the weather that came from beyond the edge",
             flush=True,
         )
+
+
+def kelvins(cases, model):
+    _, _, calm_total = scores(cases, model)
     for kelvin in (-3, 3):
         csi, _, total = scores(cases, model, kelvin=kelvin)
         change = (total / calm_total - 1) / kelvin
@@ -106,6 +109,9 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="npm")
     given = parser.parse_args()
     small_boxes(given.data / "corpus", given.model)
-    wind_and_kelvin(given.data / "corpus", given.model)
+    test_cases = list(windows(given.data / "corpus"))
+    winds(test_cases, given.model)
+    winds(test_cases, "advection")  # it has no ground to lose, so it shows what the edges alone cost
+    kelvins(test_cases, given.model)
     if (given.data / "clouds").is_dir():
         clouds(given.data / "clouds", given.model)

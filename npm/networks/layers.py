@@ -11,7 +11,7 @@ from npm.networks.runtime.memory import bands, large_empty, worth_banding
 Norm = Literal["batch", "group"]
 
 # Above this many values in one frame's features, inference takes the frames one at a time.
-FRAME_BY_FRAME_VALUES = 4_000_000
+FRAME_BY_FRAME_VALUES = 1_000_000
 LARGE_GROUP = 100_000  # values
 
 

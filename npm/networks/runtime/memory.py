@@ -19,6 +19,7 @@ BAND_VALUES = 2_000_000  # in one band of rows of a tensor that is too large to 
 HEAP_BLOCK = 24 * 2**20  # bytes; glibc never takes a block of over 32 MB from its heap
 HEAP_BYTES_PER_CELL = 700  # about what a forecast of the starter holds at its fullest
 MOST_HEAP_BLOCKS = 48
+USES_GLIBC = platform.libc_ver()[0] == "glibc"
 
 _lock = threading.Lock()
 _users = 0
@@ -80,10 +81,6 @@ def cell_by_cell(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     return output
 
 
-def _glibc() -> ctypes.CDLL | None:
-    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-
-
 @contextmanager
 def roomy_heap(cells: int) -> Iterator[None]:
     """Within this block, freed tensors stay in the heap for the next ones. No setting of the allocator changes.
@@ -91,23 +88,20 @@ def roomy_heap(cells: int) -> Iterator[None]:
     glibc shrinks its heap only from the top. So we grow it, untouched, and hold on to the topmost block alone.
     NumPy asks for huge pages there, which leaves few faults even for the first use.
     """
-    if (libc := _glibc()) is None:
+    if not USES_GLIBC:
         yield
         return
     np.empty(HEAP_BLOCK + 2**20, "u1")  # once a larger block has been freed, smaller ones come from the heap
     count = min(cells * HEAP_BYTES_PER_CELL // HEAP_BLOCK + 1, MOST_HEAP_BLOCKS)
     topmost = max([np.empty(HEAP_BLOCK, "u1") for _ in range(count)], key=lambda block: block.ctypes.data)
-    try:
-        yield
-    finally:
-        del topmost
-        if count > 4:  # a small forecast's memory is worth more to the next one than to the system
-            libc.malloc_trim(0)
+    yield
+    del topmost
 
 
 def keep_freed_memory() -> None:
     """Stop glibc from giving memory back. It cannot be undone, so only a command that trains calls it."""
-    if libc := _glibc():
+    if USES_GLIBC:
         trim_threshold, mmap_threshold = -1, -3  # mallopt's names for them
+        libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 2**25)  # keeping larger tensors fragments the heap and doubles its peak
         libc.mallopt(trim_threshold, 2**31 - 1)
