@@ -50,9 +50,9 @@ def test_the_starter_beats_every_rival_at_every_lead_and_threshold(scores):
 def test_the_starter_keeps_its_skill(scores):
     """Floors just under the figures in docs/skill.md, so that no change to the code lowers them unnoticed."""
     ours = scores.sel(model="npm")
-    assert (ours["mean_csi"] >= [0.3, 0.2, 0.105]).all()
-    assert (ours["brier_skill"].mean("lead") >= [0.255, 0.16, 0.09]).all()
-    assert ((ours["mean_bias"] >= 0.8) & (ours["mean_bias"] <= 1.4)).all()
+    assert (ours["mean_csi"] >= [0.31, 0.215, 0.125]).all()
+    assert (ours["brier_skill"].mean("lead") >= [0.275, 0.175, 0.095]).all()
+    assert ((ours["mean_bias"] >= 0.8) & (ours["mean_bias"] <= 1.3)).all()
 
 
 def test_its_totals_and_their_ranges_hold(scores):

@@ -1,7 +1,7 @@
 """Recording the work of a step on a GPU, and playing it again for each later batch.
 
-A small network's step is thousands of tiny kernels. Python takes ten times as long to start them as the GPU
-takes to run them, and a recording needs no Python.
+A small network's step is thousands of tiny kernels. Python takes longer to start them than the GPU takes to
+run them, and a recording needs no Python.
 """
 
 from collections.abc import Callable

@@ -64,7 +64,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def _on_cpu(result: Tensor) -> Tensor:
-    """A GPU fills pinned memory, which torch keeps for the next forecast, ten times as fast as new pages."""
+    """A GPU fills pinned memory, which torch keeps for the next forecast, far faster than new pages."""
     if not result.is_cuda:
         return result.cpu()
     return torch.empty_like(result, device="cpu", pin_memory=True).copy_(result)
