@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -127,6 +128,9 @@ def test_a_study_trains_scores_reports_and_resumes(nowcast_here, study, tmp_path
     kept = out / "models/ours-seed0/model.json"
     written = kept.stat().st_mtime_ns
     (out / "models/a|b-seed0/model.json").unlink()
+    plan = json.loads(kept.with_name("steps.json").read_text())
+    del plan["recipe"]["distillation"]["fixed_frame_teachers"]  # as if a later release had added it
+    kept.with_name("steps.json").write_text(json.dumps(plan))
     _, again = run_study(study, data, out)
     assert kept.stat().st_mtime_ns == written
     assert again["hits"].tolist() == table["hits"].tolist()
@@ -136,3 +140,11 @@ def test_a_study_trains_scores_reports_and_resumes(nowcast_here, study, tmp_path
     study.write_text(SMALL.replace("0.1", "0.2"))
     with pytest.raises(NowcastError, match="another recipe, budget or data"):
         run_study(study, data, out)
+    study.write_text(SMALL)
+    for changed, message in (
+        ({**plan, "recipe": {**plan["recipe"], "rain_weight": 99}}, "another recipe"),
+        ({"identity": "", "steps": plan["steps"]}, r"release 0\.1\.0"),
+    ):
+        kept.with_name("steps.json").write_text(json.dumps(changed))
+        with pytest.raises(NowcastError, match=message):
+            run_study(study, data, out)

@@ -15,6 +15,8 @@ from npm.studies.budget import steps_within
 from npm.studies.study import Run, Study
 from npm.support.errors import OutputError
 from npm.support.files import atomic_path
+from npm.support.yaml_files import validate
+from npm.training.recipe import Recipe
 from npm.training.run import train
 
 PLAN_FILE = "steps.json"
@@ -63,12 +65,20 @@ def _train(
     device: str,
 ) -> None:
     borrowed = {stage: read_model(lender)[1].checksum for stage, lender in lenders.items()}
-    identity = digest(run.recipe.model_dump_json(), seconds, borrowed, list(map(fingerprint, scenes)))
+    identity = digest(seconds, borrowed, list(map(fingerprint, scenes)))
     if not (folder / PLAN_FILE).exists():
         steps = steps_within(seconds, run.recipe, scenes, lenders, device)
         with atomic_path(folder / PLAN_FILE) as partial:
-            partial.write_text(json.dumps({"identity": identity, "steps": steps}))
-    if json.loads((folder / PLAN_FILE).read_text())["identity"] != identity:
+            recipe = run.recipe.model_dump(mode="json")
+            partial.write_text(json.dumps({"identity": identity, "recipe": recipe, "steps": steps}))
+    plan = json.loads((folder / PLAN_FILE).read_text())
+    if "recipe" not in plan:
+        raise OutputError(
+            f"{folder} was trained by release 0.1.0, whose runs cannot be continued or pooled with new ones. "
+            "Its model still opens. Choose another folder for the study."
+        )
+    # The recipe is read again, and not hashed, so that a release with new settings still knows the run.
+    if plan["identity"] != identity or validate(plan["recipe"], Recipe, folder / PLAN_FILE) != run.recipe:
         raise OutputError(
             f"{folder} was trained with another recipe, budget or data, or took its shared stage from another "
             "run. Delete it, or choose another folder."
