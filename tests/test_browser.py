@@ -85,12 +85,18 @@ def flood():
     return scene, npm.forecast(scene, case.issue_time, "advection")
 
 
+def texts_of(tab, selector):
+    """Read at one moment, and again if the elements were just then being replaced, which leaves them empty."""
+    found = tab.page.locator(selector)
+    return tab.until(lambda: all(texts := found.all_inner_texts()) and texts, selector)
+
+
 def check_readout(tab, table, issued):
     """The numbers beside a replay's maps are those of `table`, a replay.csv, for this issue time."""
     rows = table[pd.to_datetime(table["issued"]) == issued]
     expect(tab.page.locator(".readout h2")).to_contain_text(f"from {pd.Timestamp(issued):%H:%M} UTC")
     truths = [column for column in ("imerg_mm", "radar_mm") if column in table]
-    for shown, row in zip(tab.page.locator(".readout tbody tr").all(), rows.to_dict("records"), strict=True):
+    for shown, row in zip(texts_of(tab, ".readout tbody tr"), rows.to_dict("records"), strict=True):
         wanted = [
             row["forecast_mm"],
             row["low_mm"],
@@ -98,8 +104,8 @@ def check_readout(tab, table, issued):
             100 * row["chance"],
             *map(row.get, truths),
         ]
-        numbers = list(map(float, re.findall(r"[\d.]+", shown.inner_text())))
-        assert shown.inner_text().startswith(row["place"])
+        numbers = list(map(float, re.findall(r"[\d.]+", shown)))
+        assert shown.startswith(row["place"])
         assert numbers[:3] + numbers[4:] == pytest.approx(
             [x for x in wanted[:3] + wanted[4:] if x == x], abs=0.051
         )
@@ -201,7 +207,9 @@ def test_the_pointer_and_a_click_give_the_values_of_a_cell_a_town_or_a_basin(vis
     tab.page.mouse.move(*tab.spot(**here), steps=3)
     tooltip = tab.page.locator(".bk-tooltip-content")
     expect(tooltip).to_contain_text(re.compile(rf"{str(-here['y'])[:3]}\d°S {str(here['x'])[:4]}\d°E"))
-    assert float(tooltip.inner_text().split()[0]) == pytest.approx(wettest.item(), rel=0.06)
+    assert float(texts_of(tab, ".bk-tooltip-content")[0].split()[0]) == pytest.approx(
+        wettest.item(), rel=0.06
+    )
     tab.page.mouse.click(*tab.spot(**here))
     expect(tab.page.locator(".point")).to_contain_text(f"{-here['y']:.2f}°S {here['x']:.2f}°E")
     shows(Place.around("the cell", here["x"], here["y"]))
