@@ -62,7 +62,8 @@ def scores(cases, model, speed=0, kelvin=0):
 
 
 def winds(cases, model):
-    calm, _, _ = scores(cases, model)
+    """Print the scores in wind, and return the mean total in calm."""
+    calm, _, calm_total = scores(cases, model)
     print(f"{model}, calm: CSI at 1 mm/h {calm:.3f}", flush=True)
     for speed in (6, 9):
         everywhere, in_view, _ = scores(cases, model, speed)
@@ -71,10 +72,10 @@ def winds(cases, model):
             f"{in_view:.3f}, {in_view / calm:.1%}, without the weather that came from beyond the edge",
             flush=True,
         )
+    return calm_total
 
 
-def kelvins(cases, model):
-    _, _, calm_total = scores(cases, model)
+def kelvins(cases, model, calm_total):
     for kelvin in (-3, 3):
         csi, _, total = scores(cases, model, kelvin=kelvin)
         change = (total / calm_total - 1) / kelvin
@@ -110,8 +111,8 @@ if __name__ == "__main__":
     given = parser.parse_args()
     small_boxes(given.data / "corpus", given.model)
     test_cases = list(windows(given.data / "corpus"))
-    winds(test_cases, given.model)
+    calm_total = winds(test_cases, given.model)
     winds(test_cases, "advection")  # it has no ground to lose, so it shows what the edges alone cost
-    kelvins(test_cases, given.model)
+    kelvins(test_cases, given.model, calm_total)
     if (given.data / "clouds").is_dir():
         clouds(given.data / "clouds", given.model)

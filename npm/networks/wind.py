@@ -53,6 +53,7 @@ def positions(like: Tensor) -> Tensor:
 
 def in_grid_units(wind: Tensor, rows: int, columns: int) -> Tensor:
     """From cells to the units of `positions`, on a grid of that many cells."""
+    # One by one, since a CUDA graph cannot record the making of a tensor from numbers.
     along_x, along_y = wind.unbind(-3)
     return torch.stack([along_x * (2 / columns), along_y * (2 / rows)], -3)
 

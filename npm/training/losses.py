@@ -59,5 +59,6 @@ def exceedance_loss(logits: Tensor, shares: Tensor, observed: Tensor, rates: Seq
     logits = logits.permute(0, 2, 3, 1)
     by_rate = (observed * (F.softplus(logits) - shares * logits)).flatten(0, 2).sum(0)
     weights = np.interp(rates, list(RATE_WEIGHTS), list(RATE_WEIGHTS.values()))
+    # One by one, since a CUDA graph cannot record the making of a tensor from numbers.
     weighted = [loss * weight for loss, weight in zip(by_rate, weights.tolist(), strict=True)]
     return torch.stack(weighted).mean() / observed.sum().clamp(min=1)

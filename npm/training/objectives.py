@@ -42,9 +42,8 @@ def _both_stages(
         future = FutureImages(frames, None)
     # Detached, so that the images are never bent to carry a message to stage 2.
     forecast = with_change(torch.cat([inputs[:, -1:], future.frames.detach()], 1))[:, 1:]
-    observed = with_change(batch.frames.index_select(1, torch.cat([observed_frame - 1, observed_frame])))[
-        :, 1
-    ]
+    with_frame_before = batch.frames.index_select(1, torch.cat([observed_frame - 1, observed_frame]))
+    observed = with_change(with_frame_before)[:, 1]
     logits = system.stage2(
         torch.cat([forecast.flatten(0, 1), observed]),
         torch.cat([terrain.repeat_interleave(forecast.shape[1], 0), terrain]),
@@ -78,6 +77,7 @@ class JointObjective(nn.Module):
     def forward(self, batch: Batch) -> Terms:
         architecture = self.system.architecture
         past, rates = architecture.past, architecture.rates
+        # It stays a tensor, since a CUDA graph would record a number as it was.
         observed_frame = torch.randint(1, batch.frames.shape[1], (1,), device=batch.frames.device)
         wind = estimate_wind(batch.frames[:, :past]) if self.system.stage1.follows_wind else None
         future, logits, terms = _both_stages(self.system, batch, observed_frame, wind)

@@ -1,7 +1,5 @@
 """One step of training: the losses of a batch, their gradients, and the optimisers' updates."""
 
-from functools import partial
-
 import torch
 from lightning.fabric import Fabric
 from torch import Tensor, nn
@@ -26,8 +24,10 @@ class Stepper:
         self.objectives = [fabric.setup_module(objective) for objective in phase.objectives]
         one_gpu = fabric.device.type == "cuda" and fabric.world_size == 1
         self.graphs = [CudaGraph(self._learn, fabric.device) for _ in range(phase.cycle if one_gpu else 0)]
-        build = partial(build_optimiser, schedule=phase.schedule, in_graph=bool(self.graphs))
-        self.optimisers = [build(objective) for objective in phase.objectives]
+        self.optimisers = [
+            build_optimiser(objective, phase.schedule, in_graph=bool(self.graphs))
+            for objective in phase.objectives
+        ]
 
     def __call__(self, batch: Batch, step: int) -> Terms:
         for optimiser in self.optimisers:
