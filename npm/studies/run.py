@@ -67,6 +67,7 @@ def run_study(
     data: Scenes,
     output: PathLike,
     *,
+    seconds: float | None = None,
     device: str = "auto",
     more_rivals: Sequence[Nowcaster] = (),
     overwrite: bool = False,
@@ -74,12 +75,15 @@ def run_study(
 ) -> tuple[xr.Dataset, pd.DataFrame]:
     """Train and score a study in the folder `output`. Studies that share a folder share their common runs.
 
-    `more_rivals` are objects to score beside those that the study names. A run that was trained with
-    another recipe, budget or data is refused, or with `overwrite` trained again.
+    `seconds` replaces the study's own budget for each stage. `more_rivals` are objects to score beside
+    those that the study names. A run that was trained with another recipe, budget or data is refused,
+    or with `overwrite` trained again.
 
     Returns its scores on the held-back days, and a table with a row for each run, lead and threshold.
     """
     loaded, runs = load_study(study)
+    if seconds is not None:
+        loaded = loaded.model_copy(update={"seconds": seconds})
     rivals = [*(load_model(name, device) for name in loaded.rivals), *more_rivals]
     scenes, folder, name = as_scenes(data), Path(output).expanduser(), Path(study).stem
     train_runs(loaded, runs, scenes, folder / "models", device, announce, overwrite=overwrite)

@@ -23,6 +23,10 @@ def study(
             help="Images and observed rain. May be repeated. [default: the corpus]",
         ),
     ] = None,
+    seconds: Annotated[
+        float | None,
+        typer.Option(min=0.001, help="Training time for each stage of each run. [default: the study's own]"),
+    ] = None,
     overwrite: Annotated[
         bool,
         typer.Option("--overwrite", help="Train again any run whose recipe, budget or data has changed."),
@@ -53,7 +57,9 @@ def study(
     for file in files:
         load_study(file)  # a slip in the last should not wait for the first to train
     for file, name in zip(files, names, strict=True):
-        scores, table = run_study(file, data or corpora[:1], folder, device=device, overwrite=overwrite)
+        scores, table = run_study(
+            file, data or corpora[:1], folder, seconds=seconds, device=device, overwrite=overwrite
+        )
         markdown = study_markdown(scores, table)
         write_csv(table, folder / f"{name}.csv")
         save_study_plot(scores, table, folder / f"{name}.png")
