@@ -72,8 +72,8 @@ def _data_lines(plan: Plan, days: Sequence[Day], card: ModelCard) -> list[str]:
         ["Days", f"{count_roles(days)}, from {days[0].date} to {days[-1].dates[-1]}"],
         ["Left out", ", ".join(map(format_period, plan.leave_out)) or "nothing"],
         [
-            "Started from",
-            f"{plan.start_from} ({card.parent[:12]}), for {plan.recipe.fine_tune.steps:,} steps",
+            "Training",
+            f"{plan.recipe.fine_tune.steps:,} steps {plan.training_in_words} ({plan.parent.checksum[:12]})",
         ],
         ["Licence", card.licence],
     ]

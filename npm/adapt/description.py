@@ -14,7 +14,7 @@ DAYS_IN_A_LINE = 8
 # Rough rates, for the estimates. All but the line's speed were measured with the starter, on one core.
 LINE_MEGABITS = 100
 FILE_SECONDS = 0.3  # to cut, read and regrid one file
-STEP_SECONDS = 0.4  # for one step of training
+STEP_SECONDS = 7e-6  # for a cell of the crops of one training step
 SCORING_SECONDS = 4e-5  # for a cell of one held-back forecast, by both models
 STORED_BYTES = 3  # for a cell of one prepared frame
 
@@ -70,11 +70,16 @@ def _cost_lines(plan: Sample) -> list[str]:
     stored = days * len(times) * (len(plan.images.channels) + 1) * plan.cells * STORED_BYTES
     distillation = plan.recipe.distillation
     runs = distillation.teachers + distillation.length if plan.recipe.teachers else 1
-    steps = round(runs * plan.recipe.fine_tune.steps * plan.parent.architecture.members)
+    steps = round(
+        runs
+        * plan.recipe.fine_tune.steps
+        * (plan.recipe.model if plan.is_new_model else plan.parent.architecture).members
+    )
     forecasts = 24 * sum(day.role == "test" for day in plan.days)
-    computing = files * FILE_SECONDS + steps * STEP_SECONDS + forecasts * plan.cells * SCORING_SECONDS
+    training = steps * plan.recipe.sampling.batch * plan.recipe.sampling.crop**2 * STEP_SECONDS
+    computing = files * FILE_SECONDS + training + forecasts * plan.cells * SCORING_SECONDS
     return [
-        f"{'Training':10}{steps:,} steps from {plan.start_from}",
+        f"{'Training':10}{steps:,} steps {plan.training_in_words}",
         f"{'Download':10}about {format_bytes(days * day_bytes)}",
         f"{'Disk':10}about {format_bytes(stored + day_bytes)}: {format_bytes(stored)} of prepared days, which "
         "stay, and one day's downloads at a time",

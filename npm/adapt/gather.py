@@ -93,7 +93,9 @@ def _job(plan: Plan, day: Day, store: Path, downloads: Path) -> _Job:
         truth = OwnRain(truth.frames(times, downloads))
     window = architecture.past + architecture.leads
     scratch = downloads / store.stem
-    return _Job(day, plan.box, times, window, architecture.resolution, plan.images, truth, scratch, store)
+    return _Job(
+        day, plan.box, times, window, plan.recipe.model.resolution, plan.images, truth, scratch, store
+    )
 
 
 def _outcomes(jobs: Sequence[_Job], scheduler: str | None) -> Generator[tuple[Day, str], None, None]:

@@ -21,6 +21,7 @@ from npm.support.dates import Period, PeriodLike, Years, dates_in, format_period
 from npm.support.errors import InputError, LimitError, ModelError
 from npm.support.files import PathLike
 from npm.support.times import TimeLike, parse_time
+from npm.training.cell_size import with_cell_size
 from npm.training.recipe import Recipe, RecipeLike, load_recipe
 
 DAYS_PER_MONTH = 8
@@ -69,6 +70,7 @@ def plan(
     variables: Mapping[str, str] | None = None,
     leave_out: PeriodLike | Sequence[PeriodLike] = (),
     start_from: PathLike = "npm",
+    resolution: float | None = None,
     recipe: RecipeLike = "adapt",
     steps: int | None = None,
     today: TimeLike | None = None,
@@ -96,6 +98,9 @@ def plan(
         "FIRST..LAST", or a tuple of the two.
     start_from
         The name or the folder of the model to fine-tune.
+    resolution
+        The side of the model's cells in degrees, such as 0.02 for 2 km. If it is not that of `start_from`,
+        a new model is trained on the recipe, and compared with that one.
     recipe
         A recipe's name, a YAML file or a `Recipe`. Its `seed` also draws the days.
     steps
@@ -118,7 +123,8 @@ def plan(
     listed_years = parse_years(years)
     periods = parse_periods(leave_out)
     parent = _card(start_from)
-    if (cells := wide.area / parent.architecture.resolution**2) > MAX_MODEL_CELLS:
+    settings = _recipe(recipe, steps, parent, resolution)
+    if (cells := wide.area / settings.model.resolution**2) > MAX_MODEL_CELLS:
         raise LimitError(
             f"The box {box} and its margin are {cells:,.0f} of the model's cells; the limit is "
             f"{MAX_MODEL_CELLS:,}. Choose a smaller box."
@@ -137,7 +143,7 @@ def plan(
     imager = _with_channels(imager, parent)
     rain = choose_truth(truth, box, wide, list(times.values()), variables)
 
-    settings = _recipe(recipe, steps, imager, parent)
+    settings = settings.changed(model={"channels": imager.channels})
     dates = [date for date, wanted in times.items() if imager.covers(wanted) and rain.covers(wanted)]
     days = sampling.draw_days(dates, days_per_month, _role_check(parent, wide, periods), settings.seed)
     if lacking := sampling.lacking_roles(days):
@@ -160,11 +166,19 @@ def _with_channels(imager: Service, parent: ModelCard) -> Service:
     return replace(imager, channels=tuple(dict.fromkeys([*needed, *imager.channels])))
 
 
-def _recipe(recipe: RecipeLike, steps: int | None, imager: Service, parent: ModelCard) -> Recipe:
-    """The recipe, on the parent's grid and clock, which are those of the prepared days."""
-    own = {name: getattr(parent.architecture, name) for name in ("step_minutes", "resolution")}
-    loaded = load_recipe(recipe).changed(model={**own, "channels": imager.channels}, truth=None)
-    return loaded if steps is None else loaded.changed(fine_tune={"steps": steps})
+def _recipe(recipe: RecipeLike, steps: int | None, parent: ModelCard, resolution: float | None) -> Recipe:
+    """The recipe on the parent's clock, and by default on its grid. They are those of the prepared days."""
+    held = parent.architecture
+    loaded = load_recipe(recipe).changed(model={"step_minutes": held.step_minutes}, truth=None)
+    if steps is not None:
+        loaded = loaded.changed(fine_tune={"steps": steps})
+    if resolution is not None and resolution != held.resolution:
+        return with_cell_size(loaded, resolution).changed(
+            model={"past": held.past, "leads": held.leads}, schedule={"steps": loaded.fine_tune.steps}
+        )
+    # The recipe's crops must span as many km on the finer cells of a parent.
+    crop = loaded.sampling.crop * held.wind_pooling // loaded.model.wind_pooling
+    return loaded.changed(model={"resolution": held.resolution}, sampling={"crop": crop})
 
 
 def _role_check(parent: ModelCard, area: Box, leave_out: Sequence[Period]) -> Callable[[Day], bool]:

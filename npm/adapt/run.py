@@ -100,7 +100,7 @@ def adapt(
         Is told the plan, what is resumed, and which days are passed over.
     **choices
         Those of `npm.adapt.plan`: `days_per_month`, `images`, `truth`, `variables`, `leave_out`,
-        `start_from`, `recipe`, `steps` and `today`.
+        `start_from`, `resolution`, `recipe`, `steps` and `today`.
 
     Returns
     -------
@@ -131,7 +131,7 @@ def adapt(
         announce(str(planned))
         _check_keys(planned, stores, scheduler)
         # It refuses a model that the recipe cannot tune.
-        starting_weights(planned.recipe, planned.start_from, {})
+        starting_weights(planned.recipe, _first_weights(planned), {})
 
     with output.locked():
         run = output.begin(planned.today, planned.identity(), overwrite, announce)
@@ -147,7 +147,8 @@ def adapt(
         stores = {day: store for day, store in stores.items() if store.name in run.stores}
 
         if not (output.model / CARD_FILE).exists():
-            announce(f"Fine-tuning on {choose_device(device)}. Days: {count_roles(list(stores))}.")
+            work = "Training" if planned.is_new_model else "Fine-tuning"
+            announce(f"{work} on {choose_device(device)}. Days: {count_roles(list(stores))}.")
             _fine_tune(planned, stores, output.model, device, progress)
         scoring = partial(verify, device=device, scheduler=scheduler, progress=progress, announce=announce)
         scores = _score(planned, stores, output.model, scoring)
@@ -157,6 +158,10 @@ def adapt(
         _save_report(output.path, card, changes, scores)
         output.finish(run.stores)
     return Adapted(output.path, judge(changes)[0], changes, scores)
+
+
+def _first_weights(planned: Plan) -> PathLike | None:
+    return None if planned.is_new_model else planned.start_from
 
 
 def _check_keys(planned: Plan, stores: dict[Day, Path], scheduler: str | None) -> None:
@@ -190,7 +195,7 @@ def _fine_tune(planned: Plan, stores: dict[Day, Path], model: Path, device: str,
         planned.recipe_for(list(stores)),
         open_scene(list(stores.values()), progress=None),
         model,
-        start_from=planned.start_from,
+        start_from=_first_weights(planned),
         overwrite=True,  # only a checkpoint that no longer fits is ever there to be replaced
         device=device,
         processes=1,

@@ -38,9 +38,21 @@ class Sample:
         return [supply for supply in (self.images, self.truth) if isinstance(supply, Service)]
 
     @property
+    def is_new_model(self) -> bool:
+        """Weights mean nothing on cells of another size. The parent is then only the model to beat."""
+        return self.recipe.model.resolution != self.parent.architecture.resolution
+
+    @property
+    def training_in_words(self) -> str:
+        """To follow a number of steps."""
+        if self.is_new_model:
+            return f"of a new model at {self.recipe.model.resolution:g} degree, to compare with {self.start_from}"
+        return f"from {self.start_from}"
+
+    @property
     def cells(self) -> int:
         """In a frame on the model's grid, with the margin."""
-        return math.ceil(self.images.box.area / self.parent.architecture.resolution**2)
+        return math.ceil(self.images.box.area / self.recipe.model.resolution**2)
 
     def times(self, day: Day) -> pd.DatetimeIndex:
         return frame_times(day.date, self.parent.architecture)
@@ -50,7 +62,7 @@ class Sample:
         times = self.times(day)
         described = [
             tuple(self.images.box),
-            self.parent.architecture.resolution,
+            self.recipe.model.resolution,
             times.asi8.tolist(),
             self.images.mark(times),
             self.truth.mark(times),

@@ -12,7 +12,7 @@ from npm.forecasts.inputs import cut_to, issue_time, model_grid
 from npm.forecasts.run import ModelInputs
 from npm.geo.cells import cell_at
 from npm.geo.grid import Grid
-from npm.networks.wind import estimate_wind, mirrored_wind
+from npm.networks.wind import mirrored_wind
 from npm.nowcasters.calibration import climate_shift
 from npm.nowcasters.network_input import NetworkInput
 from npm.nowcasters.neural import NeuralNowcaster
@@ -22,7 +22,9 @@ from npm.scenes.scene import is_simulated
 from npm.support.errors import InputError, ModelError
 from npm.support.times import HOUR, TimeLike
 
-REACH = 96  # cells on each side of the place, which hold all but a trace of the influence
+REACH = (
+    96  # cells of `wind_resolution` on each side of the place, which hold all but a trace of the influence
+)
 PATH_STEPS = 12
 
 
@@ -86,7 +88,8 @@ def explain(
     issued = issue_time(inputs.images, time)
     past = inputs.past(nowcaster, issued, leads[-1] / HOUR)
     row, column = cell_at(Grid.of(past), longitude, latitude) or (0, 0)
-    near = {"y": slice(max(row - REACH, 0), row + REACH), "x": slice(max(column - REACH, 0), column + REACH)}
+    reach = REACH * architecture.wind_pooling
+    near = {"y": slice(max(row - reach, 0), row + reach), "x": slice(max(column - reach, 0), column + reach)}
     given = NetworkInput.build(past.isel(near), architecture, nowcaster.runner.stride).with_gaps_bridged(past)
     row, column = row - near["y"].start, column - near["x"].start
     if needs.lacks_input(given.missing[:, row, column]):
@@ -136,7 +139,7 @@ class _Total:
         card, self.device = model.card, model.runner.device
         self.passes = model.runner.passes
         self.conditions = given.conditions(told).to(self.device)
-        self.wind = estimate_wind(given.frames).to(self.device)
+        self.wind = given.wind().to(self.device)
         self.hours = hours
         self.cell = (cell[0] + given.inner[0].start, cell[1] + given.inner[1].start)
         self.rates, climate = card.architecture.rates, model.climate(given, told)

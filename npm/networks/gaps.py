@@ -21,24 +21,26 @@ def _moved(image: Tensor, cells: Tensor) -> Tensor:
     return sampled(image[None], positions(image) - in_grid_units(cells, *image.shape[-2:]))[0]
 
 
-def _displacement(before: Tensor, after: Tensor) -> Tensor:
+def _displacement(before: Tensor, after: Tensor, pooling: int) -> Tensor:
     """Cells (1, 2, y, x) from one image to the other. A first look at half the size doubles the reach."""
     rows, columns = after.shape[-2:]
     small = F.avg_pool2d(pad_to_multiple(torch.stack([before, after]), 2), 2)
-    rough = 2 * enlarged(estimate_wind(small[None]), 2)[..., :rows, :columns]
-    return rough + estimate_wind(torch.stack([_moved(before, rough), after])[None])
+    rough = 2 * enlarged(estimate_wind(small[None], pooling), 2)[..., :rows, :columns]
+    return rough + estimate_wind(torch.stack([_moved(before, rough), after])[None], pooling)
 
 
 @torch.no_grad()
-def bridged(frames: Tensor, times: Sequence[float], holes: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def bridged(
+    frames: Tensor, times: Sequence[float], holes: Tensor | None = None, *, pooling: int = 1
+) -> tuple[Tensor, Tensor]:
     """`frames` (time, channel, y, x) with the lost ones made good; and how far each is from a true image.
 
     `times` says when each image was taken, in steps from the last, and is NaN for a lost one. The cells in
-    `holes` (time, y, x) are made good too. The distance is in steps, up to 1.
+    `holes` (time, y, x) are made good too. The distance is in steps, up to 1. `pooling` is as in `estimate_wind`.
     """
     wanted = range(1 - len(frames), 1)
     true = [index for index, time in enumerate(times) if time == time]
-    wind = _displacement(frames[true[-2]], frames[true[-1]]) / (times[true[-1]] - times[true[-2]])
+    wind = _displacement(frames[true[-2]], frames[true[-1]], pooling) / (times[true[-1]] - times[true[-2]])
 
     def at(time: int, sources: Sequence[int]) -> Tensor:
         later = next(index for index in sources if times[index] > time)

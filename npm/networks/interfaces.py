@@ -52,6 +52,7 @@ class Stage1(nn.Module):
     stride = 1  # grids are padded to a multiple of this, and cut back afterwards
     recompute = False  # a request for gradient checkpointing
     step_hours = 1.0  # between two frames; set once it is built
+    wind_pooling = 1  # as in `estimate_wind`; set once it is built
     follows_wind = False  # whether `forward` uses `wind`
 
     def run_layer(self, layer: nn.Module, x: Tensor) -> Tensor:

@@ -53,6 +53,8 @@ class Architecture:
     """Further inputs: the month's `climate`, and observed fields of your own, each a name or a row."""
     resolution: float = 0.02
     """The side of a cell, in degrees."""
+    wind_resolution: float = 0.1
+    """Finer cells are pooled to about this many degrees to find the wind, which may cross 16 of those in a step."""
     step_minutes: int = 60
     """The time between two frames."""
     past: int = 6
@@ -75,6 +77,11 @@ class Architecture:
     """For each channel, the temperature that the networks see as 0, and the K that they see as 1."""
     elevation_scale: float = 2000.0
     """The height in m at which the networks' input for elevation begins to level off."""
+
+    @property
+    def wind_pooling(self) -> int:
+        """How many cells span `wind_resolution`. Every reach that is counted in cells is multiplied by it."""
+        return max(1, int(self.wind_resolution / self.resolution + 0.5))
 
     @property
     def rates(self) -> tuple[float, ...]:
@@ -137,6 +144,7 @@ class TwoStage(nn.Module):
         channels, first, second = len(architecture.inputs), architecture.stage1, architecture.stage2
         self.stage1: Stage1 = first.build(channels, architecture.past, architecture.leads)
         self.stage1.step_hours = architecture.step_minutes / 60
+        self.stage1.wind_pooling = architecture.wind_pooling
         self.stage2: ExceedanceNetwork | ImageStage2
         if isinstance(second, ExceedanceConfig):
             features = first.feature_width or architecture.leads
@@ -216,4 +224,6 @@ class Ensemble(nn.Module):
         for index, member in enumerate(self.members):
             self.add_module(f"member{index}", member)
         if config is not None:
-            self.past_rain = RainCorrection(config, len(architecture.rates), architecture.stage1.patch)
+            self.past_rain = RainCorrection(
+                config, len(architecture.rates), architecture.stage1.patch, architecture.wind_pooling
+            )

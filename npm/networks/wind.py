@@ -2,6 +2,9 @@
 
 Blocks are matched on a coarse grid, which finds fast motion, and a Lucas-Kanade step then refines it.
 Every sum is over a neighbourhood, so a place gets the same wind whatever box it lies in.
+
+The sizes below suit cells of about 0.1 degree. Finer cells are pooled to that size first, so that the same speeds
+are found on any grid.
 """
 
 from functools import cache
@@ -96,13 +99,17 @@ def _refined(wind: Tensor, cloud: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def estimate_wind(frames: Tensor) -> Tensor:
-    """Cells a step along x and y, (batch, 2, y, x), from normalised `frames` (batch, time, channel, y, x)."""
+def estimate_wind(frames: Tensor, pooling: int = 1) -> Tensor:
+    """Cells a step along x and y, (batch, 2, y, x), from normalised `frames` (batch, time, channel, y, x).
+
+    `pooling` is the model's `wind_pooling`: so many of its cells, along each side, count as one here.
+    """
     rows, columns = frames.shape[-2:]
     with torch.autocast(frames.device.type, enabled=False):
-        latest = pad_to_multiple(frames[:, -STEPS - 1 :, 0].float(), BLOCK)
-        cloud = F.avg_pool2d(latest.clamp(max=WARMEST_CLOUD), COARSE)
-        return enlarged(_refined(_matched(cloud), cloud), BLOCK)[..., :rows, :columns]
+        latest = pad_to_multiple(frames[:, -STEPS - 1 :, 0].float(), BLOCK * pooling)
+        cloud = F.avg_pool2d(latest.clamp(max=WARMEST_CLOUD), COARSE * pooling)
+        by_block = pooling * _refined(_matched(cloud), cloud)
+        return enlarged(by_block, BLOCK * pooling)[..., :rows, :columns]
 
 
 def mirrored_wind(wind: Tensor | None, dims: tuple[int, ...]) -> Tensor | None:

@@ -14,7 +14,7 @@ from npm.networks.system import Architecture
 from npm.nowcasters.calibration import LeadCalibration
 from npm.support.notes import Note, OutsideTraining, SimulatedTraining
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SEASON_DAYS = 30  # a date this close to a training day is in a season that the model has seen
 LATITUDE_MARGIN = 1.0  # degrees
 BACKGROUND_PERCENTILE = 90  # of the infrared, as a stand-in for the temperature of clear ground
@@ -110,4 +110,8 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
         stored["format_version"] == 2
     ):  # any raw images that it learnt from were corrected by the earlier curve
         stored = {**stored, "format_version": 3, "limb_curve": "pyspectral"}
+    if stored["format_version"] == 3:  # it found the wind on its own cells, however fine
+        architecture = stored["architecture"]
+        finest = min(architecture["resolution"], Architecture.wind_resolution)
+        stored = {**stored, "format_version": 4, "architecture": {**architecture, "wind_resolution": finest}}
     return stored

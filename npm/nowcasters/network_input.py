@@ -18,6 +18,7 @@ from npm.networks.conditions import Conditions
 from npm.networks.gaps import BRIDGED_FRAMES, bridged
 from npm.networks.past_rain.given import GIVEN_FRAMES, GivenRain
 from npm.networks.system import Architecture
+from npm.networks.wind import estimate_wind
 from npm.nowcasters.protocol import Needs
 from npm.support.errors import InputError
 
@@ -135,8 +136,13 @@ class NetworkInput:
         holes = self.missing & ~self.missing[-1]
         if not holes.any() and not (times % 1).any():
             return self
-        frames, gaps = bridged(self.frames[0], times.tolist(), self.pad(torch.from_numpy(holes), False))
+        padded_holes, pooling = self.pad(torch.from_numpy(holes), False), self.architecture.wind_pooling
+        frames, gaps = bridged(self.frames[0], times.tolist(), padded_holes, pooling=pooling)
         return replace(self, frames=frames[None], gaps=gaps[None])
+
+    def wind(self) -> Tensor:
+        """(1, 2, y, x): cells a step along x and y."""
+        return estimate_wind(self.frames, self.architecture.wind_pooling)
 
     def climate(self, date: pd.Timestamp) -> Tensor | None:
         """(1, y, x): the usual rain of `date`, scaled; None for a model that does not take it."""

@@ -14,7 +14,6 @@ from torch import Tensor
 from npm.geo.grid import Box
 from npm.networks.runtime.memory import reusing_memory
 from npm.networks.runtime.runner import Runner
-from npm.networks.wind import estimate_wind
 from npm.nowcasters.calibration import expected_rate
 from npm.nowcasters.card import ModelCard
 from npm.nowcasters.local import SHIFT, Local, correction_map
@@ -74,7 +73,7 @@ class NeuralNowcaster:
         self.needs.leads(leads[-1] / HOUR)  # it refuses leads that were not trained
         told = self.told_time(issued)
         given = NetworkInput.build(past, architecture, self.runner.stride).with_gaps_bridged(past)
-        wind = estimate_wind(given.frames)
+        wind = given.wind()
         frames, outputs = self.runner.by_patch(given.frames, given.conditions(told), wind, len(leads))
         observed = list(self.runner.estimate(given.frames, given.conditions(issued))[0])
         shift = given.extended(torch.from_numpy(past[SHIFT].values)) if SHIFT in past.coords else None

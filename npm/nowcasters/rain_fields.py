@@ -15,14 +15,15 @@ from npm.nowcasters.network_input import NetworkInput
 
 ODDS_STEPS = 2**14  # odds are rounded to a binary fraction, which a file compresses well
 
-NEIGHBOURHOOD = 2.5  # blocks: the standard deviation of the window in which a cut is adjusted
+# The standard deviation of the window in which a cut is adjusted, in blocks of the wind: about 4 degrees.
+NEIGHBOURHOOD = 2.5
 # Logits for each factor of e between the two areas. More costs CSI, and lets weather beyond a box's margin count.
 ADJUSTMENT = 0.2
 LARGEST_ADJUSTMENT = 1.0
 QUIET = 0.35  # of the usual chance; a neighbourhood with much less than this keeps the fitted cut
 
 
-def local_cuts(logits: Tensor, calibration: LeadCalibration, patch: int) -> Tensor:
+def local_cuts(logits: Tensor, calibration: LeadCalibration, patch: int, pooling: int = 1) -> Tensor:
     """The cut (rate, y, x) for each patch of the calibrated `logits`.
 
     One cut for all weather draws too much rain on an active day, and too little on a quiet one. So it is
@@ -31,7 +32,7 @@ def local_cuts(logits: Tensor, calibration: LeadCalibration, patch: int) -> Tens
     fitted, usual = (
         torch.tensor(part)[:, None, None] for part in (calibration.cut, calibration.usual_chance)
     )
-    side = max(BLOCK // patch, 1)
+    side = max(BLOCK * pooling // patch, 1)
     drawn, implied = (
         smoothed(F.avg_pool2d(area, side, ceil_mode=True), NEIGHBOURHOOD) + QUIET * usual + 1e-9
         for area in ((logits >= fitted).float(), logits.sigmoid())
@@ -112,7 +113,9 @@ class RainFields:
             torch.sigmoid(torch.from_numpy(self._inner(logits)), out=torch.from_numpy(odds))
         if calibration.usual_chance:
             patch = logits.shape[-1] // by_patch.shape[-1]
-            cuts = local_cuts(torch.from_numpy(by_patch), calibration, patch)
+            cuts = local_cuts(
+                torch.from_numpy(by_patch), calibration, patch, self.card.architecture.wind_pooling
+            )
             by_column = cuts.numpy().repeat(patch, axis=2)
             for row in range(patch):
                 logits[:, row::patch] -= by_column

@@ -39,8 +39,13 @@ class View:
 
 
 def choose_view(
-    shape: tuple[int, ...], size: tuple[int, int], settings: Augmentation, random: np.random.Generator
+    shape: tuple[int, ...],
+    size: tuple[int, int],
+    settings: Augmentation,
+    random: np.random.Generator,
+    pooling: int = 1,
 ) -> View:
+    """`pooling` is the model's `wind_pooling`, which turns the added wind into its own cells."""
     extent, crop = np.array(shape[::-1]), np.array(size[::-1])
     linear = np.diag(np.exp(random.uniform(-settings.zoom, settings.zoom, 2)))
     drift = random.normal(0, settings.drift, 2) * (random.random() < 0.5)
@@ -53,7 +58,7 @@ def choose_view(
     room = np.maximum(extent - 1 - np.abs(reach), 0)
     # Some crops are pushed against the edges, which would otherwise seldom be seen.
     corner = np.rint(random.uniform(-EDGE_PULL * crop, room + EDGE_PULL * crop).clip(0, room))
-    return View(size, linear, corner + np.maximum(-reach, 0), drift)
+    return View(size, linear, corner + np.maximum(-reach, 0), pooling * drift)
 
 
 def lost_frames(count: int, random: np.random.Generator) -> np.ndarray:

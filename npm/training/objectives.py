@@ -91,8 +91,10 @@ class JointObjective(nn.Module):
         self.taught_share = taught_share
 
     def _wind(self, batch: Batch) -> Tensor | None:
-        follows_wind, past = self.system.stage1.follows_wind, self.system.architecture.past
-        return estimate_wind(batch.inputs(past)) if follows_wind else None
+        if not self.system.stage1.follows_wind:
+            return None
+        architecture = self.system.architecture
+        return estimate_wind(batch.inputs(architecture.past), architecture.wind_pooling)
 
     def forward(self, batch: Batch) -> Terms:
         architecture = self.system.architecture

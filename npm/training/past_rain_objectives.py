@@ -35,12 +35,14 @@ class CorrectionObjective(nn.Module):
         assert batch.given is not None
         past, device = self.architecture.past, batch.frames.device
         runner, inputs = self.runner_on(str(device)), batch.inputs(past)
-        wind = estimate_wind(inputs)
+        wind = estimate_wind(inputs, self.architecture.wind_pooling)
         future, later = runner.by_patch(inputs, batch.conditions, wind, self.architecture.corrected_leads)
         logits = torch.cat([runner.estimate(inputs[:, -2:], batch.conditions)[:, -1:], later], 1).to(device)
         images = torch.cat([inputs[:, -1:], future.to(device)], 1)[:, :, :1]
         estimated = first_chance(logits[:, 0], self.correction.patch, inputs)
-        now = Situation.of(batch.given, batch.conditions.terrain, estimated, wind)
+        now = Situation.of(
+            batch.given, batch.conditions.terrain, estimated, wind, self.architecture.wind_pooling
+        )
 
         steps = torch.rand(logits.shape[:2], device=device).argsort(1)[:, :STEPS_OF_EACH_SAMPLE]
         samples = torch.arange(len(steps), device=device).repeat_interleave(steps.shape[1])

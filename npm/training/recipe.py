@@ -28,6 +28,7 @@ MAX_EXTENDS = 8
 
 _RANGES = {
     "resolution": (0.005, 1),
+    "wind_resolution": (0.005, 1),
     "step_minutes": (5, 60),
     "past": (2, 24),
     "leads": (1, 36),
@@ -133,9 +134,9 @@ class Augmentation(Section):
     zoom: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     """The largest change of scale, as a natural logarithm."""
     drift: Annotated[float, Field(ge=0, le=5)] = 0.0
-    """The standard deviation of a slight added wind, in cells a step."""
+    """The standard deviation of a slight added wind, in cells of `model.wind_resolution` a step."""
     wind: Annotated[float, Field(ge=0, le=16)] = 0.0
-    """The fastest added strong wind, in cells a step."""
+    """The fastest added strong wind, in the same units. By default, 12 is 37 m/s."""
     windy_share: Share = 0.35
     """The share of crops that get a strong wind."""
     kelvin_offset: NonNegativeFloat = 0.0

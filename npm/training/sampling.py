@@ -21,7 +21,7 @@ from npm.training.batch import Batch
 from npm.training.given_rain import given_rain
 from npm.training.recipe import Augmentation, Sampling
 
-BLOCK_SIDE = 512  # cells, or a little more than a crop if that is larger
+BLOCK_SIDE = 512  # cells, or more if a crop and its path in the added wind need that
 POOL_BYTES = 1_000_000_000
 MAX_POOL = 96
 WET_SHARE = 0.06  # a crop with this much of it at 1 mm/h is never turned down
@@ -81,7 +81,8 @@ class Sampler:
         shapes = np.array([archive.grid.shape for archive, _ in regions])
         rows, columns = np.minimum(shapes.min(axis=0), sampling.crop).tolist()
         self.size = (rows, columns)
-        self.side = max(BLOCK_SIDE, math.ceil(1.25 * sampling.crop))
+        blown = augmentation.wind * self.architecture.wind_pooling * (self.architecture.past - 1)
+        self.side = max(BLOCK_SIDE, math.ceil(1.25 * sampling.crop + blown))
         cells = int(np.minimum(shapes, self.side).prod(axis=1).max())
         self.reuse = math.ceil(2 * cells / (rows * columns))
         block_bytes = 4 * cells * len(self.windows[0][1]) * (len(self.architecture.inputs) + 1)
@@ -111,7 +112,9 @@ class Sampler:
             # If the whole pool is unobserved, look beyond it.
             reach = self.pool + max(0, attempt - MAX_ATTEMPTS // 2)
             block = self._block(number // self.reuse + int(random.integers(reach)))
-            view = choose_view(block.land.shape, self.size, self.augmentation, random)
+            view = choose_view(
+                block.land.shape, self.size, self.augmentation, random, self.architecture.wind_pooling
+            )
             rain = view.cut(block.rain[past - 1 + ahead], ahead)
             if self.needs_rain and np.isnan(rain).all():
                 continue
@@ -171,7 +174,9 @@ class Sampler:
         inputs, gaps = batch.frames[:, :past].clone(), torch.zeros(len(batch.frames), past)
         for index in np.flatnonzero(random.random(len(inputs)) < self.augmentation.lost_frames):
             times = np.where(lost_frames(past, random), np.nan, np.arange(1 - past, 1))
-            inputs[index], gaps[index] = bridged(inputs[index], times.tolist())
+            inputs[index], gaps[index] = bridged(
+                inputs[index], times.tolist(), pooling=self.architecture.wind_pooling
+            )
         return batch._replace(with_gaps=inputs, conditions=batch.conditions._replace(gaps=gaps))
 
     def _runs_of_leads(self, step: int) -> torch.Tensor | None:

@@ -11,7 +11,6 @@ from npm.geo.grid import Grid
 from npm.networks.past_rain.correction import RainCorrection, corrected_steps
 from npm.networks.past_rain.given import GIVEN_FRAMES, GivenRain
 from npm.networks.runtime.runner import TILE, Runner
-from npm.networks.wind import estimate_wind
 from npm.nowcasters.calibration import LeadCalibration
 from npm.nowcasters.card import BACKGROUND_PERCENTILE
 from npm.nowcasters.network_input import NetworkInput
@@ -34,10 +33,10 @@ class Survey(NamedTuple):
     rain_calibration: Sequence[LeadCalibration] = ()
 
 
-def _random_tile(grid: Grid, random: np.random.Generator) -> Grid:
-    starts = [int(random.integers(max(size - TILE, 0) + 1)) for size in grid.shape]
+def _random_tile(grid: Grid, side: int, random: np.random.Generator) -> Grid:
+    starts = [int(random.integers(max(size - side, 0) + 1)) for size in grid.shape]
     rows, columns = (
-        range(start, min(start + TILE, size)) for start, size in zip(starts, grid.shape, strict=True)
+        range(start, min(start + side, size)) for start, size in zip(starts, grid.shape, strict=True)
     )
     return grid.subgrid(rows, columns)
 
@@ -46,7 +45,7 @@ def _logits(
     runner: Runner, given: NetworkInput, issued: pd.Timestamp, cells: np.ndarray, with_rain: WithRain | None
 ) -> np.ndarray:
     """(step, rate, cell), from the issue time on."""
-    conditions, wind = given.conditions(issued), estimate_wind(given.frames)
+    conditions, wind = given.conditions(issued), given.wind()
     future, later = runner.by_patch(given.frames, conditions, wind, runner.architecture.corrected_leads)
     logits = torch.cat([runner.estimate(given.frames[:, -2:], conditions)[:, -1:], later], 1)
     if with_rain:
@@ -85,11 +84,12 @@ def survey(
     architecture, random = model.architecture, np.random.default_rng(0)
     windows = [(runner, held, window) for runner, held in unseen for window in held.windows]
     chosen = np.unique(np.linspace(0, len(windows) - 1, MAX_WINDOWS).round().astype(int))
+    tile = TILE * architecture.wind_pooling
     largest = max(held.archive.grid.nx * held.archive.grid.ny for _, held in unseen)
     extremes, backgrounds, logits, own_logits, rain, climates = [], [], [], [], [], []
     for index in track(chosen, "Calibrating", len(chosen), progress=progress):
         runner, held, window = windows[index]
-        grid = _random_tile(held.archive.grid, random)
+        grid = _random_tile(held.archive.grid, tile, random)
         images = held.archive.images_at(window[: architecture.past], grid)
         given = NetworkInput.build(images, architecture, model.stride)
         known, with_rain = ~given.missing.any(axis=0), None
@@ -104,7 +104,7 @@ def survey(
         backgrounds.append(float(np.percentile(kelvin, BACKGROUND_PERCENTILE)))
         if model.probabilistic:
             # Every region is sampled at one density, as if all its cells were counted.
-            cells = usable[random.random(len(usable)) < CELLS_PER_WINDOW / min(largest, TILE**2)]
+            cells = usable[random.random(len(usable)) < CELLS_PER_WINDOW / min(largest, tile**2)]
             issued = held.archive.stamps[window[architecture.past - 1]]
             logits.append(_logits(runner, given, issued, cells, with_rain))
             own_logits.append(

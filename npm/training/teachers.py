@@ -13,7 +13,8 @@ from npm.networks.stage1.npm import NPMConfig
 from npm.networks.system import Ensemble, TwoStage
 from npm.training.batch import Batch
 
-# Cells a step, over a whole crop. A fixed frame counts for half up to the first, and for nothing from the second.
+# Cells of `wind_resolution` a step, over a whole crop. A fixed frame counts for half up to the first, and for nothing
+# from the second.
 LIGHT_WIND, STRONG_WIND = 3.0, 5.0
 
 Lesson = tuple[Tensor, Tensor]  # future images, and chances; the first axis of each is the sample
@@ -66,7 +67,7 @@ class Teachers:
             return images, chances
         fixed = self._ready(self.fixed_frame[batch.step % len(self.fixed_frame)], batch)
         fixed_images, fixed_chances = ask(fixed, batch, wind)
-        speed = torch.linalg.vector_norm(wind, dim=1).mean((1, 2))
+        speed = torch.linalg.vector_norm(wind, dim=1).mean((1, 2)) / fixed.architecture.wind_pooling
         calm = ((STRONG_WIND - speed) / (STRONG_WIND - LIGHT_WIND)).clamp(0, 1)
         share = calm.view(-1, 1, 1, 1, 1) / 2
         return torch.lerp(images, fixed_images, share), torch.lerp(chances, fixed_chances, share)

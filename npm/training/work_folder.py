@@ -24,6 +24,8 @@ def run_identity(start: Start, scenes: Sequence[xr.DataTree], **options: object)
     """What must be the same for a checkpoint, or a study's model, to be this run's."""
     free = {name: Recipe.model_fields[name].default for name in FREE_SETTINGS}
     own_networks = [type(part) for part in start.system.modules() if isinstance(part, Network | RainNetwork)]
+    if start.recipe.model.stage1.motion and start.recipe.model.wind_pooling > 1:
+        options["wind_pooling"] = start.recipe.model.wind_pooling  # a run of release 0.3.0 pooled no cells
     return Identity(
         recipe=start.recipe.model_copy(update={**free, "model": replace(start.recipe.model, mirrors=1)}),
         data=list(map(scene_identity, scenes)),

@@ -38,6 +38,13 @@ def adapt(
     start_from: Annotated[
         str, typer.Option("--from", metavar="MODEL", help="The model to fine-tune.")
     ] = "npm",
+    resolution: Annotated[
+        float | None,
+        typer.Option(
+            metavar="DEGREES",
+            help="The cell size, such as 0.02 for 2 km. Another than that of --from trains a new model.",
+        ),
+    ] = None,
     recipe: Annotated[str, typer.Option(help="A YAML file that extends adapt.")] = "adapt",
     steps: Annotated[int | None, typer.Option(help="Replace the recipe's number of steps.")] = None,
     overwrite: Annotated[
@@ -64,6 +71,7 @@ def adapt(
         "variables": parse_variables(variable or []),
         "leave_out": leave_out or [],
         "start_from": start_from,
+        "resolution": resolution,
         "recipe": recipe,
         "steps": steps,
     }

@@ -43,9 +43,13 @@ class Situation(NamedTuple):
     rain_wind: Tensor  # storms often move otherwise than their anvils
 
     @classmethod
-    def of(cls, given: GivenRain, terrain: Tensor, estimated: Tensor, cloud_wind: Tensor) -> "Situation":
+    def of(
+        cls, given: GivenRain, terrain: Tensor, estimated: Tensor, cloud_wind: Tensor, pooling: int
+    ) -> "Situation":
         # To the wind estimate, what is low is cloud.
-        return cls(given, terrain, estimated, cloud_wind, estimate_wind(-given.logarithm[:, :, None]))
+        return cls(
+            given, terrain, estimated, cloud_wind, estimate_wind(-given.logarithm[:, :, None], pooling)
+        )
 
 
 def _carried(fields: Tensor, wind: Tensor, steps: Tensor) -> Tensor:
@@ -67,10 +71,11 @@ class RainCorrection(nn.Module):
     SHARP_PLANES = 3  # the rain moved by its own motion, moved with the cloud, and unmoved
     OTHER_PLANES = 9
 
-    def __init__(self, config: CorrectionConfig, rates: int, patch: int) -> None:
+    def __init__(self, config: CorrectionConfig, rates: int, patch: int, wind_pooling: int = 1) -> None:
         super().__init__()
         self.rates = rates
         self.patch = patch
+        self.wind_pooling = wind_pooling
         widths = [config.width * (level + 2) // 2 for level in range(LEVELS + 1)]
         inputs = rates + patch**2 + self.SHARP_PLANES + self.OTHER_PLANES
         self.stem = ConvUnit(inputs, config.width, "batch")
@@ -151,7 +156,8 @@ def corrected_steps(
 
     `logits` are each (rate, y / patch, x / patch), and `images` is (step, 1, y, x).
     """
-    now = Situation.of(given, terrain, first_chance(logits[0][None], correction.patch, terrain), wind)
+    estimated = first_chance(logits[0][None], correction.patch, terrain)
+    now = Situation.of(given, terrain, estimated, wind, correction.wind_pooling)
     for step, uncorrected in enumerate(logits):
         corrected, weight = correction(
             uncorrected[None], images[step, None], torch.tensor([float(step)]), now

@@ -17,13 +17,13 @@ from npm.networks.layers import ConvUnit, pad_to_multiple
 from npm.networks.runtime.memory import reusing_memory
 from npm.networks.stage1.st_block import STBlock
 from npm.networks.system import Ensemble, TwoStage
-from npm.networks.wind import mirrored_wind
+from npm.networks.wind import BLOCK, mirrored_wind
 from npm.support.errors import ModelError
 
 MIRRORS = ((), (-2, -1), (-2,), (-1,))
 TILE = 1024  # cells along the side of the largest area that runs in one piece
 OVERLAP = 192
-# A network that follows the wind reaches further upwind.
+# A network that follows the wind reaches further upwind. These are in cells of its `wind_resolution`.
 MOVING_TILE, MOVING_OVERLAP = 1536, 448
 # Smaller networks are quick in float32, which gives the same forecast on every machine; and on a CPU,
 # where they finish long before a GPU has started.
@@ -138,9 +138,12 @@ class Runner:
         ]
         self.bfloat16 = large and has_bfloat16(self.device) if bfloat16 is None else bfloat16
         self.follows_wind = members[0].stage1.follows_wind
-        self.tile = tile or (MOVING_TILE if self.follows_wind else TILE)
-        self.overlap = overlap or (MOVING_OVERLAP if self.follows_wind else OVERLAP)
+        self.tile, self.overlap = tile or TILE, overlap or OVERLAP
         self.stride = math.lcm(members[0].stage1.stride, 2 * system.architecture.stage1.patch)
+        if self.follows_wind:
+            pooling = self.architecture.wind_pooling
+            self.tile, self.overlap = tile or MOVING_TILE * pooling, overlap or MOVING_OVERLAP * pooling
+            self.stride = math.lcm(self.stride, BLOCK * pooling)  # so that all boxes share the wind's blocks
 
     def forecast(self, past: Tensor, conditions: Conditions) -> tuple[Tensor, Tensor]:
         """Both stages: the future frames and their rain."""

@@ -203,7 +203,7 @@ class MovingFrame(Stage1):
         """Only `leads` are decoded: the first so many, or those with these numbers (batch, n), counted from 0."""
         rows, columns = past.shape[-2:]
         past, conditions = pad_inputs(past, conditions, self.stride)
-        wind = estimate_wind(past) if wind is None else pad_to_multiple(wind, self.stride)
+        wind = estimate_wind(past, self.wind_pooling) if wind is None else pad_to_multiple(wind, self.stride)
         side = self.config.patch * self.shrinking
         moves = in_grid_units(F.avg_pool2d(wind, side), *past.shape[-2:])
         ground = F.avg_pool2d(conditions.terrain, self.config.patch)
