@@ -25,6 +25,7 @@ from .totals.estimate import estimate as estimate
 from .totals.estimate_file import open_estimate as open_estimate
 from .totals.fallen import rain_before as rain_before
 from .totals.forcing import forcing as forcing
+from .training.custom_losses import Loss as Loss
 from .training.dataset import dataset as dataset
 from .training.run import train as train
 from .verification.run import verify as verify

@@ -1,27 +1,16 @@
 """A user's own networks. A recipe or a model folder only names one: nothing in either is ever imported."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from torch import Tensor
 
 from npm.networks.interfaces import ImageStage2, Stage1, Stage1Config
 from npm.support.errors import ModelError
-from npm.support.plugins import group_of, load_plugin, plugin_names
-
-_defined: dict[str, type] = {}
+from npm.support.plugins import Named, group_of, named_class
 
 
-class _Named:
-    """Makes `class Mine(..., name="mine")` known to recipes by that name."""
-
-    def __init_subclass__(cls, name: str | None = None, **others: Any) -> None:
-        super().__init_subclass__(**others)
-        if name is not None:
-            _defined[name] = cls
-
-
-class Network(_Named, Stage1):
+class Network(Named, Stage1):
     """A stage 1 of your own, which a recipe names as `{kind: custom, name: NAME}`.
 
     Subclass it with a `name`, and write `forecast(past, conditions)`. That takes normalised images
@@ -44,6 +33,8 @@ class Network(_Named, Stage1):
     torch.Size([2, 3, 1, 8, 8])
     """
 
+    plugin_kind = "networks"
+
     def __init__(self, channels: int, past: int, leads: int, options: dict[str, str]) -> None:
         super().__init__()
         self.channels = channels
@@ -52,7 +43,7 @@ class Network(_Named, Stage1):
         self.options = options
 
 
-class RainNetwork(_Named, ImageStage2):
+class RainNetwork(Named, ImageStage2):
     """A stage 2 of your own, which a recipe names as `{kind: custom, name: NAME}`.
 
     Subclass it with a `name`, and write `forward(images, terrain)`. That takes normalised images
@@ -76,6 +67,8 @@ class RainNetwork(_Named, ImageStage2):
     9
     """
 
+    plugin_kind = "networks"
+
     def __init__(self, channels: int, options: dict[str, str]) -> None:
         super().__init__()
         self.channels = channels
@@ -90,14 +83,12 @@ Base = TypeVar("Base", Network, RainNetwork)
 
 
 def _class_of(name: str, base: type[Base]) -> type[Base]:
-    if name not in _defined and name in plugin_names("networks"):
-        _defined[name] = load_plugin("networks", name)
-    if name not in _defined:
+    found = named_class("networks", name)
+    if found is None:
         raise ModelError(
             f"The network {name!r} is not defined. Import its class first, "
             f"or install the package that offers it under the entry point {group_of('networks')}."
         )
-    found = _defined[name]
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ModelError(f"The network {name!r} cannot be this stage, which needs an npm.{base.__name__}.")
     return found

@@ -1,11 +1,13 @@
 """What other installed packages add, through the entry-point groups `npm_workbench.KIND`."""
 
 from importlib.metadata import entry_points
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from npm.support.errors import PluginError
 
-Kind = Literal["readers", "sources", "networks", "pages"]
+Kind = Literal["readers", "sources", "networks", "losses", "pages"]
+
+_defined: dict[tuple[Kind, str], Any] = {}
 
 
 def group_of(kind: Kind) -> str:
@@ -27,3 +29,21 @@ def load_plugin(kind: Kind, name: str) -> Any:
             f"Cannot load {name!r} ({offered.value}) of the entry-point group {offered.group}: "
             f"{type(error).__name__}: {error}. Repair or uninstall the package that offers it."
         ) from error
+
+
+class Named:
+    """Makes `class Mine(..., name="mine")` known to recipes by that name."""
+
+    plugin_kind: ClassVar[Kind]
+
+    def __init_subclass__(cls, name: str | None = None, **others: Any) -> None:
+        super().__init_subclass__(**others)
+        if name is not None:
+            _defined[cls.plugin_kind, name] = cls
+
+
+def named_class(kind: Kind, name: str) -> Any:
+    """The class that was defined with `name`, else what a package offers under it, else None."""
+    if (kind, name) not in _defined and name in plugin_names(kind):
+        _defined[kind, name] = load_plugin(kind, name)
+    return _defined.get((kind, name))

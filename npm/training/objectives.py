@@ -9,6 +9,7 @@ from npm.networks.stage1.moving_frame import of_each_sample
 from npm.networks.system import TwoStage
 from npm.networks.wind import estimate_wind
 from npm.training.batch import Batch
+from npm.training.custom_losses import NO_LOSSES, CustomLosses
 from npm.training.losses import exceedance_loss, exceedance_shares, image_loss
 from npm.training.teachers import Lesson, Teachers
 
@@ -16,17 +17,19 @@ from npm.training.teachers import Lesson, Teachers
 class ForecastObjective(nn.Module):
     """Stage 1 alone, for a system whose stage 2 is trained apart."""
 
-    def __init__(self, system: TwoStage, consistency_weight: float) -> None:
+    def __init__(self, system: TwoStage, consistency_weight: float, custom: CustomLosses = NO_LOSSES) -> None:
         super().__init__()
         self.stage1 = system.stage1
         self.past = system.architecture.past
         self.consistency_weight = consistency_weight
+        self.custom = custom
 
     def forward(self, batch: Batch) -> Terms:
         inputs, targets = batch.inputs(self.past), batch.frames[:, self.past :]
         future, terms = self.stage1.training_forward(inputs, targets, batch.conditions, batch.share_done)
-        terms["images"] = image_loss(future, targets, batch.seen[:, self.past :], self.consistency_weight)
-        return terms
+        seen = batch.seen[:, self.past :]
+        terms["images"] = image_loss(future, targets, seen, self.consistency_weight)
+        return terms | self.custom.of_images(future, targets, seen)
 
 
 def _taught_leads(by_lead: Tensor, batch: Batch) -> Tensor:
@@ -82,6 +85,7 @@ class JointObjective(nn.Module):
         rain_weight: float,
         teachers: Teachers,
         taught_share: float,
+        custom: CustomLosses,
     ) -> None:
         super().__init__()
         self.system = system
@@ -89,6 +93,7 @@ class JointObjective(nn.Module):
         self.rain_weight = rain_weight
         self.teachers = teachers  # they are no submodules, and so are not trained
         self.taught_share = taught_share
+        self.custom = custom
 
     def _wind(self, batch: Batch) -> Tensor | None:
         if not self.system.stage1.follows_wind:
@@ -115,6 +120,9 @@ class JointObjective(nn.Module):
         images, seen, rain = (_taught_leads(part[:, past:], batch) for part in batch[:3])
         rain = torch.cat([rain, batch.rain.index_select(1, observed_frame)], 1)
         shares, observed = exceedance_shares(rain.flatten(0, 1), rates, architecture.stage1.patch)
+        logits = logits.flatten(0, 1).permute(0, 3, 1, 2)
+        terms |= self.custom.of_images(future, images, seen)
+        terms |= self.custom.of_rain(logits, shares, observed, rates)
         if self.teachers:
             # They see every frame, so that the network learns what the lost ones would have told.
             intact = batch.intact()
@@ -123,6 +131,5 @@ class JointObjective(nn.Module):
             images = torch.lerp(images, taught_images, self.taught_share)
             shares = torch.lerp(shares, chances.flatten(0, 1), self.taught_share)
         terms["images"] = image_loss(future, images, seen, self.consistency_weight)
-        logits = logits.flatten(0, 1).permute(0, 3, 1, 2)
         terms["rain"] = self.rain_weight * exceedance_loss(logits, shares, observed, rates)
         return terms

@@ -9,6 +9,7 @@ from npm.networks.interfaces import ImageStage2
 from npm.networks.stage1.npm import NPMConfig
 from npm.networks.system import Ensemble, TwoStage
 from npm.training.archive import Windows
+from npm.training.custom_losses import CustomLosses
 from npm.training.data import Fold
 from npm.training.objectives import ForecastObjective, JointObjective
 from npm.training.recipe import Recipe, Sampling, Schedule
@@ -37,8 +38,9 @@ def member_phases(
     system: TwoStage, recipe: Recipe, windows: Sequence[Windows], teachers: Teachers = NO_TEACHERS
 ) -> list[Phase]:
     system.stage1.recompute = recipe.gradient_checkpointing
+    custom = CustomLosses(recipe.losses, recipe.model)
     if isinstance(system.stage2, ImageStage2):
-        forecast = ForecastObjective(system, recipe.consistency_weight)
+        forecast = ForecastObjective(system, recipe.consistency_weight, custom)
         translation = translation_objectives(system.stage2, len(recipe.model.inputs))
         return [
             Phase(
@@ -47,10 +49,16 @@ def member_phases(
             Phase("stage 2", 2, system, translation, recipe.stage2_schedule, recipe.stage2_sampling, windows),
         ]
     joint = JointObjective(
-        system, recipe.consistency_weight, recipe.rain_weight, teachers, recipe.distillation.taught_share
+        system,
+        recipe.consistency_weight,
+        recipe.rain_weight,
+        teachers,
+        recipe.distillation.taught_share,
+        custom,
     )
     recordable = isinstance(recipe.model.stage1, NPMConfig) and not recipe.gradient_checkpointing
-    cycle = teachers.cycle if recordable else 0
+    # A user's loss may wait for a value from the GPU, which a CUDA graph cannot record.
+    cycle = teachers.cycle if recordable and not recipe.losses else 0
     phase = Phase("both stages", 1, system, [joint], recipe.schedule, recipe.sampling, windows, cycle=cycle)
     if not teachers:
         return [phase]

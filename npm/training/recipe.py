@@ -271,6 +271,8 @@ class Recipe(Section):
     """The weight of the paper's temporal consistency term in the loss."""
     rain_weight: NonNegativeFloat = 5.0
     """The weight of the rain's loss beside the images', with an exceedance stage 2."""
+    losses: dict[str, NonNegativeFloat] = {}
+    """Further losses, as `{NAME: WEIGHT}`. Each names a subclass of `npm.Loss`."""
     seed: NonNegativeInt = 0
     """It decides the first weights and every crop."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"

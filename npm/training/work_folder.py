@@ -12,6 +12,7 @@ from npm.networks.custom import Network, RainNetwork
 from npm.scenes.fingerprint import scene_identity
 from npm.support.kept import Identity, announce_resuming, may_resume
 from npm.training.checkpoint import CHECKPOINT_FILE, Position, read_checkpoint
+from npm.training.custom_losses import loss_classes
 from npm.training.recipe import Recipe
 from npm.training.start import Start
 
@@ -30,7 +31,7 @@ def run_identity(start: Start, scenes: Sequence[xr.DataTree], **options: object)
         recipe=start.recipe.model_copy(update={**free, "model": replace(start.recipe.model, mirrors=1)}),
         data=list(map(scene_identity, scenes)),
         starting_model=[card.checksum for card in (start.parent, *start.lenders.values()) if card],
-        network_code=own_networks,
+        network_code=[*own_networks, *loss_classes(start.recipe.losses, start.recipe.model).values()],
         **options,
     )
 

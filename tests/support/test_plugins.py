@@ -1,16 +1,17 @@
-"""The package in plugin_package/ adds a reader, a stage 2 and a page, by its entry points alone."""
+"""The package in plugin_package/ adds a reader, a stage 2, a loss and a page, by its entry points alone."""
 
 import sys
 import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import panel as pn
 import pytest
 import tiny
 
 import npm
-from npm.networks import custom
+from npm.support import plugins
 from workbench import views
 from workbench.catalogue import Catalogue
 from workbench.state import State
@@ -33,10 +34,10 @@ def installed(tmp_path, monkeypatch):
     ]
     (record / "entry_points.txt").write_text("\n".join(sections))
     monkeypatch.setattr(sys, "path", [str(record.parent), str(PACKAGE), *sys.path])
-    monkeypatch.setattr(custom, "_defined", {})
+    monkeypatch.setattr(plugins, "_defined", {})
 
 
-def test_an_outside_package_adds_a_reader_a_stage_2_and_a_page(installed, tmp_path):
+def test_an_outside_package_adds_a_reader_a_stage_2_a_loss_and_a_page(installed, tmp_path):
     simulated = tiny.simulated_days(3)
     images, path = simulated["images/ir105"], tmp_path / "simulated.npz"
     axes = {"time": images["time"], "lat": images["y"], "lon": images["x"]}
@@ -47,7 +48,8 @@ def test_an_outside_package_adds_a_reader_a_stage_2_and_a_page(installed, tmp_pa
 
     model = {"channels": ["ir105"], "stage2": {"kind": "custom", "name": "lookup"}}
     recipe = tiny.paper(2, truth=None, model=model, stage2_schedule={"steps": 40, "learning_rate": 0.05})
-    folder = npm.train(recipe, scene, tmp_path / "model", progress=False)
+    folder = npm.train(recipe.changed(losses={"absolute": 1}), scene, tmp_path / "model", progress=False)
+    assert pd.read_csv(folder / "training/log.csv")["loss_absolute_images"].max() > 0
     assert type(npm.load_model(folder).runner.members[0].stage2).__module__ == "outside_additions.network"
     estimate = npm.forecast(scene, model=folder)["past_rain"].values.ravel()
     assert np.corrcoef(estimate, images.values[-6:].ravel())[0, 1] < -0.8

@@ -1,1 +1,1 @@
-"""A reader, a stage 2 and a page."""
+"""A reader, a stage 2, a loss and a page."""
