@@ -8,7 +8,7 @@ from npm.support.errors import InputError
 from npm.training.recipe import Recipe
 
 LARGEST_PATCH = 4
-FINEST_PATCH = 0.075  # degrees; an hour ahead, infrared images say nothing of rain at a finer scale than this
+FINEST_PATCH = 0.07  # degrees; an hour ahead, infrared images say nothing of rain at a finer scale than this
 CROP_STEP = 16  # cells
 FINEST, COARSEST = 0.02, 0.25  # degrees
 

@@ -119,6 +119,24 @@ def test_one_command_goes_from_goes_and_mrms_to_a_model_and_its_report(
         nowcast_here(*command(choices, "-o", model))
 
 
+def test_on_finer_cells_a_new_model_is_trained_and_compared_with_the_old(
+    server, choices, tmp_path, nowcast_here
+):
+    publish(server, tmp_path, plan(BOX, 2023, **choices))
+    said = nowcast_here(*command(choices, "--resolution", 0.05, "-o", tmp_path / "model"))
+    card, old = npm.load_model(tmp_path / "model").card, npm.load_model(choices["start_from"]).card
+    assert (card.architecture.resolution, card.architecture.wind_pooling, card.parent) == (0.05, 2, "")
+    assert "6 steps of a new model at 0.05 degree" in said
+    scores = xr.load_dataset(tmp_path / "model/scores.nc", decode_timedelta=True)
+    assert scores["model_checksum"].values.tolist() == [old.checksum, card.checksum]
+    tuning = plan(BOX, 2023, **{**choices, "start_from": tmp_path / "model", "leave_out": []})
+    assert (tuning.is_new_model, tuning.recipe.model.resolution, tuning.recipe.sampling.crop) == (
+        False,
+        0.05,
+        64,
+    )
+
+
 def kill_while_it_downloads(server, arguments, model):
     """Once its first day is prepared, and it has asked for part of the second."""
     program = [sys.executable, "-m", "workbench.cli", *arguments]
