@@ -12,6 +12,7 @@ dependencies:
   - geoviews-core
   - h5py
   - holoviews
+  - huggingface_hub
   - hvplot
   - ipywidgets
   - jupyterlab

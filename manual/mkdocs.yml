@@ -67,6 +67,7 @@ nav:
       - docs/training.md
       - docs/comparisons.md
       - docs/paper.md
+      - docs/sharing.md
       - npm/models/starter/README.md
       - npm/models/npm-radar/README.md
       - npm/models/seasonal-demo/README.md

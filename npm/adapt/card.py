@@ -11,18 +11,12 @@ from npm.adapt.days import CLEAR_DAYS, Day, count_roles, months_without_training
 from npm.adapt.judgement import WHOLE_SAMPLE, clear_changes, judge
 from npm.adapt.planning import Plan
 from npm.nowcasters.card import ModelCard
+from npm.nowcasters.readme import model_readme, public_text
+from npm.support import markdown
 from npm.support.dates import format_period
 from npm.verification.summary import lead_span
 
 MARKS = {1: " better", -1: " worse", 0: ""}
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Padded, so that it reads well as plain text too."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    padded = [[cell.ljust(width) for cell, width in zip(row, widths, strict=True)] for row in rows]
-    padded.insert(1, ["-" * width for width in widths])
-    return [f"| {' | '.join(row)} |" for row in padded]
 
 
 def _number(value: float, form: str = ".3f") -> str:
@@ -40,13 +34,13 @@ def _cells(table: pd.DataFrame) -> list[list[str]]:
     return cells
 
 
-def whole_sample_table(table: pd.DataFrame) -> list[str]:
+def whole_sample_table(table: pd.DataFrame) -> str:
     whole = table[table["month"] == WHOLE_SAMPLE]
     rows = [[score, *cells] for score, cells in zip(whole["score"], _cells(whole), strict=True)]
-    return _table([["Score", "Before", "After", "Change (95% interval)"], *rows])
+    return markdown.table([["Score", "Before", "After", "Change (95% interval)"], *rows])
 
 
-def _month_table(table: pd.DataFrame) -> list[str]:
+def _month_table(table: pd.DataFrame) -> str:
     """The lightest threshold and the CRPS. The CSV file has the rest."""
     months = table[table["month"] != WHOLE_SAMPLE]
     light, crps = (months[months["score"] == score] for score in table["score"].unique()[[0, -1]])
@@ -60,27 +54,21 @@ def _month_table(table: pd.DataFrame) -> list[str]:
         "after",
         "change",
     ]
-    return _table([heading, *rows])
+    return markdown.table([heading, *rows])
 
 
-def _data_lines(plan: Plan, days: Sequence[Day], card: ModelCard) -> list[str]:
-    region = card.regions[-1]
+def _sample_table(plan: Plan, days: Sequence[Day]) -> str:
     rows = [
         ["Region", f"{plan.box} (west, south, east, north), trained on {plan.images.box}"],
-        ["Images", f"{plan.images.name}: {', '.join(card.architecture.channels)}"],
-        ["Truth", f"{plan.truth.name}: {region.truth}".replace("|", "/")],
+        ["Sources", public_text(f"{plan.images.name}, and {plan.truth.name}")],
         ["Days", f"{count_roles(days)}, from {days[0].date} to {days[-1].dates[-1]}"],
         ["Left out", ", ".join(map(format_period, plan.leave_out)) or "nothing"],
-        [
-            "Training",
-            f"{plan.recipe.fine_tune.steps:,} steps {plan.training_in_words} ({plan.parent.checksum[:12]})",
-        ],
-        ["Licence", card.licence],
+        ["Fine-tuning", f"{plan.recipe.fine_tune.steps:,} steps"],
     ]
-    return _table([["What", "Is"], *rows])
+    return markdown.table([["What", "Is"], *rows])
 
 
-def _limits(plan: Plan, days: Sequence[Day]) -> list[str]:
+def _limits(plan: Plan, days: Sequence[Day]) -> str:
     limits = [
         f"Outside the box {plan.box}, and on images from another source than {plan.images.name}: neither was scored.",
         f"Rain that is rarer than the sample. It learnt from {len(with_role(days, 'training'))} day(s) that were "
@@ -89,7 +77,7 @@ def _limits(plan: Plan, days: Sequence[Day]) -> list[str]:
     ]
     if months := months_without_training(days):
         limits.insert(0, f"In {', '.join(months)}, of which it saw no day.")
-    return [f"- {limit}" for limit in limits]
+    return "\n".join(f"- {limit}" for limit in limits)
 
 
 def write_up(
@@ -101,39 +89,27 @@ def write_up(
     table: pd.DataFrame,
 ) -> str:
     """The text of the model's README.md. `days` are those of the plan that could be had."""
-    lines = [
-        f"# A model adapted to {plan.box}",
-        "",
-        f"**{judge(table)[1]}** {scores.attrs['note']}".strip(),
-        "",
-        "## Data",
-        "",
-        *_data_lines(plan, days, card),
-        "",
-        "`model.json` lists every day, and holds the recipe.",
-        "",
+    findings = [
+        "## The sample that it was adapted on",
+        _sample_table(plan, days),
         "## Before and after",
-        "",
         f"Both models made {scores.attrs['forecasts']} forecast(s) on the {len(with_role(days, 'test'))} held-back "
         f"day(s). At least {CLEAR_DAYS} clear days part each of those from any that the model learnt from. Scores "
         f"are means of {lead_span(scores)}. A higher CSI is better, and a lower CRPS. "
         f"Intervals: {scores.attrs['intervals']}.",
-        "",
-        *whole_sample_table(table),
-        "",
+        whole_sample_table(table),
         "## By month",
-        "",
-        *_month_table(table),
-        "",
+        _month_table(table),
         "A month rests on its own few days. Its interval, over blocks of 6 hours, does not show how far other days "
         "would differ, and one day is too few for an interval. n/a means that no such rain fell or was forecast. "
         "`changes.csv` has every threshold, and `scores.nc` every score.",
-        "",
         "## Where not to trust it",
-        "",
-        *_limits(plan, days),
+        _limits(plan, days),
     ]
     if passed_over:
-        lines += ["", "## Days that could not be had", ""]
-        lines += [f"- {date}: {fault}" for date, fault in sorted(passed_over.items())]
-    return "\n".join(lines) + "\n"
+        faults = (f"- {date}: {public_text(fault)}" for date, fault in sorted(passed_over.items()))
+        findings += ["## Days that could not be had", "\n".join(faults)]
+    summary = f"**{judge(table)[1]}** {public_text(scores.attrs['note'])}".strip()
+    return model_readme(
+        card, plan.start_from, title=f"A model adapted to {plan.box}", summary=summary, findings=findings
+    )

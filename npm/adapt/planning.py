@@ -13,6 +13,7 @@ from npm.fetch.run import now
 from npm.forecasts.inputs import MAX_MODEL_CELLS
 from npm.geo.grid import Box
 from npm.nowcasters.card import ModelCard
+from npm.nowcasters.hub import pinned
 from npm.nowcasters.protocol import card_of
 from npm.nowcasters.registry import load_model
 from npm.readers.discovery import Inputs
@@ -122,6 +123,7 @@ def plan(
     wide = box.widened(MARGIN)
     listed_years = parse_years(years)
     periods = parse_periods(leave_out)
+    start_from = pinned(start_from)
     parent = _card(start_from)
     settings = _recipe(recipe, steps, parent, resolution)
     if (cells := wide.area / settings.model.resolution**2) > MAX_MODEL_CELLS:

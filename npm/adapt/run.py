@@ -17,11 +17,12 @@ from npm.adapt.judgement import Verdict, changes_table, judge
 from npm.adapt.planning import Plan, plan
 from npm.csv_files import write_csv
 from npm.networks.runtime.runner import choose_device
-from npm.nowcasters.model_folder import CARD_FILE, read_model
+from npm.nowcasters.model_folder import CARD_FILE, read_card
+from npm.nowcasters.readme import save_readme
 from npm.scenes.scene import BoxLike, open_scene
 from npm.support.dates import Years
 from npm.support.errors import DownloadError
-from npm.support.files import PathLike, atomic_path
+from npm.support.files import PathLike
 from npm.support.kept import Announce
 from npm.support.progress import Progress
 from npm.training.start import starting_weights
@@ -59,7 +60,7 @@ class Adapted:
 
     def __str__(self) -> str:
         verdict = f"{judge(self.changes)[1]} {self.scores.attrs['note']}".strip()
-        return "\n".join([*whole_sample_table(self.changes), verdict])
+        return "\n".join([whole_sample_table(self.changes), verdict])
 
 
 def adapt(
@@ -154,7 +155,7 @@ def adapt(
         scores = _score(planned, stores, output.model, scoring)
 
         changes = changes_table(scores)
-        card = write_up(planned, list(stores), run.passed_over, read_model(output.model)[1], scores, changes)
+        card = write_up(planned, list(stores), run.passed_over, read_card(output.model), scores, changes)
         _save_report(output.path, card, changes, scores)
         output.finish(run.stores)
     return Adapted(output.path, judge(changes)[0], changes, scores)
@@ -220,5 +221,4 @@ def _score(
 def _save_report(folder: Path, card: str, changes: pd.DataFrame, scores: xr.Dataset) -> None:
     save_scores(scores, folder / "scores.nc")
     write_csv(changes, folder / "changes.csv")
-    with atomic_path(folder / "README.md") as unfinished:
-        unfinished.write_text(card, encoding="utf-8")
+    save_readme(folder, card)

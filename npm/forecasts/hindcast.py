@@ -20,6 +20,7 @@ from npm.forecasts.members import check_members, draw_members
 from npm.forecasts.run import ModelInputs
 from npm.forecasts.stacks import learnt_from
 from npm.geo.grid import Grid
+from npm.nowcasters.hub import pinned
 from npm.nowcasters.protocol import Nowcaster, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.scenes.fingerprint import scene_identity
@@ -104,6 +105,7 @@ def hindcast(
         raise InputError(
             "On a cluster a hindcast needs an output: a .zarr folder that the workers can write."
         )
+    model = pinned(model)
     nowcaster = load_model(model, device)
     leads = needs_of(nowcaster).leads(hours)
     times = _issue_times(scene, nowcaster, start, end, parse_duration(every, "the step between issue times"))

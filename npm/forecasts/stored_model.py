@@ -15,6 +15,7 @@ from npm.forecasts.inputs import cut_to
 from npm.forecasts.members import with_lead_axis
 from npm.forecasts.stacks import as_stack, forecast_at, needs_of_stack
 from npm.geo.grid import Box, Grid
+from npm.nowcasters.hub import HubName, pinned
 from npm.nowcasters.protocol import Fitted, Needs, checksum_of
 from npm.nowcasters.registry import MODEL_NAMES, ModelLike, load_model
 from npm.support.errors import InputError, ModelError
@@ -101,6 +102,8 @@ def holds_forecasts(path: PathLike) -> bool:
 
 def model_or_hindcast(given: ModelLike | xr.Dataset) -> ModelLike:
     """Stored forecasts, or the path to them, as a model. Any other model is returned as it is."""
+    if isinstance(given := pinned(given), HubName):
+        return given
     if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in FORECAST_SUFFIXES:
         given = open_forecast(given)
     return StoredModel(as_stack(with_lead_axis(given))) if isinstance(given, xr.Dataset) else given

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import safetensors.torch
@@ -12,8 +14,9 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from npm.networks.system import Architecture, Ensemble
 from npm.nowcasters.card import FORMAT_VERSION, ModelCard, migrated
+from npm.nowcasters.readme import model_readme, save_readme
 from npm.support.errors import ModelError
-from npm.support.files import atomic_path
+from npm.support.files import PathLike, atomic_path
 from npm.support.versions import check_format
 
 CARD_FILE = "model.json"
@@ -23,8 +26,11 @@ SPARE_ROOM = 4  # a network may make some weights twice while it is built
 _BUILDING = threading.Lock()
 
 
-def save_model(folder: Path, system: Ensemble, card: ModelCard) -> None:
-    """The card goes last: a folder that has one is finished."""
+def save_model(folder: Path, system: Ensemble, card: ModelCard, parent: PathLike | None = None) -> None:
+    """Write the two files and a README. `model.json` goes last: a folder that has one is finished.
+
+    `parent` names the model that it was tuned from.
+    """
     weights = safetensors.torch.save(
         {key: value.cpu().contiguous() for key, value in system.state_dict().items()}
     )
@@ -32,6 +38,7 @@ def save_model(folder: Path, system: Ensemble, card: ModelCard) -> None:
     with atomic_path(folder / CARD_FILE) as card_file, atomic_path(folder / WEIGHTS_FILE) as weights_file:
         weights_file.write_bytes(weights)
         card_file.write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        save_readme(folder, model_readme(card, parent))
 
 
 def _built(architecture: Architecture, stored_values: int) -> Ensemble:
@@ -49,11 +56,31 @@ def _built(architecture: Architecture, stored_values: int) -> Ensemble:
         return Ensemble(architecture)
 
 
-def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
+@contextmanager
+def _naming_faults(folder: Path) -> Iterator[None]:
+    """Turn whatever goes wrong while a model is read into a `ModelError`."""
     try:
+        yield
+    except FileNotFoundError as error:
+        raise ModelError(
+            f"{folder} is not a finished model: it has no {Path(error.filename).name}. "
+            "If training was stopped, the same command resumes it."
+        ) from error
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        raise ModelError(f"Cannot read the model in {folder}: {str(error)[:300]}") from error
+
+
+def read_card(folder: Path) -> ModelCard:
+    """`model.json` alone. No network is built."""
+    with _naming_faults(folder):
         stored = json.loads((folder / CARD_FILE).read_bytes())
         check_format(stored["format_version"], FORMAT_VERSION, folder, ModelError)
-        card = ModelCard.model_validate(migrated(stored))
+        return ModelCard.model_validate(migrated(stored))
+
+
+def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
+    card = read_card(folder)
+    with _naming_faults(folder):
         weights = (folder / WEIGHTS_FILE).read_bytes()
         if hashlib.sha256(weights).hexdigest() != card.checksum:
             raise ModelError(
@@ -62,11 +89,4 @@ def read_model(folder: Path) -> tuple[Ensemble, ModelCard]:
         tensors = safetensors.torch.load(weights)
         system = _built(card.architecture, sum(tensor.numel() for tensor in tensors.values()))
         system.load_state_dict(tensors)
-    except FileNotFoundError as error:
-        raise ModelError(
-            f"{folder} is not a finished model: it has no {Path(error.filename).name}. "
-            "If training was stopped, the same command resumes it."
-        ) from error
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
-        raise ModelError(f"Cannot read the model in {folder}: {str(error)[:300]}") from error
     return system, card

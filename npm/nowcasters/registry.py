@@ -7,6 +7,7 @@ from pathlib import Path
 import xarray as xr
 
 from npm.nowcasters.classical import InfraredNowcaster, Reference
+from npm.nowcasters.hub import HUB_FORM, HubName, pinned
 from npm.nowcasters.infrared_rain import auto_estimator, gpi, probability_matched
 from npm.nowcasters.local import Local
 from npm.nowcasters.protocol import Nowcaster
@@ -44,15 +45,39 @@ def takes_gauges(model: ModelLike) -> bool:
     )
 
 
+def named_in_file(name: str, folder: Path) -> str | Path:
+    """A model that a file in `folder` names: by its name, or as a folder that is relative to the file."""
+    name = pinned(name)
+    is_name = isinstance(name, HubName) or name.removesuffix(LOCAL_ENDING) in MODEL_NAMES
+    return name if is_name else folder / Path(name).expanduser()
+
+
+def without_correction(model: PathLike) -> str:
+    """The name or folder of the model that a model with the local correction corrects."""
+    model = pinned(model)
+    if isinstance(model, HubName):
+        return model.without(LOCAL_ENDING)
+    return "npm" if model == LOCAL_NAME else str(model).removesuffix(LOCAL_ENDING)
+
+
+def folder_of(model: PathLike) -> Path:
+    """Where the files of a trained model are, if it exists. One on the Hub is downloaded."""
+    model = pinned(model)
+    if isinstance(model, HubName):
+        return model.folder()
+    return SHIPPED[model] if isinstance(model, str) and model in SHIPPED else Path(model).expanduser()
+
+
 def load_model(model: ModelLike, device: str = "auto", *, gauges: xr.DataArray | None = None) -> Nowcaster:
-    """The nowcaster for a name or a model folder.
+    """The nowcaster for a name, a model folder or a model on the Hugging Face Hub.
 
     Parameters
     ----------
     model
-        A shipped model such as "npm" or "npm-radar", a classical method such as "advection", or a folder that
-        `npm.train` wrote. An object with a `forecast` method is returned as it is. "npm-local" is corrected
-        by the last day's observed rain, and so is any network's name or folder with "+local" after it.
+        A shipped model such as "npm" or "npm-radar", a classical method such as "advection", a folder that
+        `npm.train` wrote, or "hf://owner/name" with an optional "@revision". An object with a `forecast` method
+        is returned as it is. "npm-local" is corrected by the last day's observed rain, and so is any network's
+        name or folder with "+local" after it.
     device
         Where a network runs: "cpu", "cuda", "cuda:1" or "mps". "auto" takes a GPU for a large network.
     gauges
@@ -68,10 +93,8 @@ def load_model(model: ModelLike, device: str = "auto", *, gauges: xr.DataArray |
     >>> npm.load_model("npm").card.architecture.resolution
     0.1
     """
-    if takes_gauges(model):
-        return _with_local_correction(
-            "npm" if model == LOCAL_NAME else str(model).removesuffix(LOCAL_ENDING), device, gauges
-        )
+    if isinstance(model, str | os.PathLike) and takes_gauges(model):
+        return _with_local_correction(without_correction(model), device, gauges)
     if gauges is not None:
         raise ModelError(
             f"Gauges correct {LOCAL_NAME}, or a name or folder with {LOCAL_ENDING} after it. Choose such a model."
@@ -80,17 +103,18 @@ def load_model(model: ModelLike, device: str = "auto", *, gauges: xr.DataArray |
         if isinstance(model, Nowcaster):
             return model
         raise ModelError(f"A model is a name, a folder or an object with a `forecast` method, not {model!r}.")
-    name = model if isinstance(model, str) else ""
+    name = pinned(model) if isinstance(model, str) else ""
     if name in CLASSICAL:
         return CLASSICAL[name]
-    folder = SHIPPED.get(name, Path(model).expanduser())
+    folder = folder_of(model)
     if not folder.is_dir():
         raise ModelError(
-            f"There is no model {str(model)!r}. Give a model folder or one of: {', '.join(MODEL_NAMES)}."
+            f"There is no model {str(model)!r}. Give a model folder, {HUB_FORM} or one of: {', '.join(MODEL_NAMES)}."
         )
     from npm.nowcasters.loading import load_folder  # torch is slow to import
 
-    return load_folder(folder, name if name in SHIPPED else folder.resolve().name, device)
+    keeps_name = name in SHIPPED or isinstance(name, HubName)
+    return load_folder(folder, str(name) if keeps_name else folder.resolve().name, device)
 
 
 def _with_local_correction(name: str, device: str, gauges: xr.DataArray | None) -> Nowcaster:

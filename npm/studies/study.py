@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import pydantic
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from npm.nowcasters.registry import LOCAL_ENDING, MODEL_NAMES
+from npm.nowcasters.registry import named_in_file
 from npm.support.errors import InputError
 from npm.support.files import PathLike
 from npm.support.yaml_files import load_yaml_model, readable_up_to
@@ -69,10 +69,5 @@ def load_study(study: PathLike) -> tuple[Study, list[Run]]:
         recipe = load_recipe(entry.recipe, path.parent)
         seeds = range(recipe.seed, recipe.seed + entry.seeds)
         runs += [Run(Path(entry.recipe).stem, seed, recipe.changed(seed=seed)) for seed in seeds]
-    rivals = [
-        rival
-        if rival.removesuffix(LOCAL_ENDING) in MODEL_NAMES
-        else str(path.parent / Path(rival).expanduser())
-        for rival in loaded.rivals
-    ]
+    rivals = [str(named_in_file(rival, path.parent)) for rival in loaded.rivals]
     return loaded.model_copy(update={"rivals": rivals}), runs

@@ -13,7 +13,7 @@ from npm.forecasts.inputs import cut_to
 from npm.forecasts.run import ModelInputs, run_nowcaster
 from npm.forecasts.stored_model import StoredModel
 from npm.geo.grid import Grid
-from npm.nowcasters.protocol import Nowcaster, card_of, name_of, needs_of
+from npm.nowcasters.protocol import Nowcaster, card_of, checksum_of, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.scenes.surroundings import margin_for
 from npm.support.errors import InputError, ModelError
@@ -182,6 +182,10 @@ def credit_clouds(
     if isinstance(nowcaster, StoredModel):
         raise ModelError(
             "A hindcast cannot be run again with a cloud cleared. Choose the model that made it."
+        )
+    if model is None and checksum_of(nowcaster) != forecast.attrs.get("model_checksum", ""):
+        raise ModelError(
+            f"{name_of(nowcaster)} no longer has the weights that made this forecast. Give those as `model`."
         )
     if needs.reference or "ir105" not in needs.channels:
         raise ModelError(

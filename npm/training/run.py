@@ -56,8 +56,8 @@ def train(
     folder
         Where the model goes, with its checkpoints and curves under `training/`.
     start_from
-        A model's name or folder to fine-tune. It fixes the architecture; the recipe may add channels,
-        and must have the same step and resolution.
+        A model to fine-tune: a name, a folder or hf://owner/name. It fixes the architecture; the recipe may add
+        channels, and must have the same step and resolution.
     stages_from
         Model folders by stage number. That stage's weights are taken as they are, and not trained.
     steps
@@ -111,7 +111,7 @@ def train(
         if not fabric.is_global_zero:
             return None
         found = plan.survey(str(fabric.device), progress)
-        save_model(folder, start.system, _card(start, days, found, position.seconds))
+        save_model(folder, start.system, _card(start, days, found, position.seconds), start_from)
         (work / CHECKPOINT_FILE).unlink()
     return folder
 

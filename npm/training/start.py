@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -13,8 +12,9 @@ from npm.networks.past_rain.correction import CorrectionConfig
 from npm.networks.stage1.moving_frame import MovingFrame
 from npm.networks.system import Architecture, Ensemble, TwoStage
 from npm.nowcasters.card import ModelCard
+from npm.nowcasters.hub import HUB_FORM
 from npm.nowcasters.model_folder import read_model
-from npm.nowcasters.registry import SHIPPED
+from npm.nowcasters.registry import SHIPPED, folder_of
 from npm.support.errors import ModelError
 from npm.support.files import PathLike
 from npm.training.recipe import Recipe
@@ -61,10 +61,10 @@ def _name_unused_settings(wanted: Architecture, held: Architecture) -> None:
 
 
 def _read_parent(model: PathLike, recipe: Recipe) -> tuple[Ensemble, ModelCard]:
-    folder = SHIPPED.get(str(model), Path(model).expanduser())
+    folder = folder_of(model)
     if not folder.is_dir():
         raise ModelError(
-            f"Cannot start from {str(model)!r}. Give a model folder or one of: {', '.join(SHIPPED)}."
+            f"Cannot start from {str(model)!r}. Give a model folder, {HUB_FORM} or one of: {', '.join(SHIPPED)}."
         )
     system, card = read_model(folder)
     # Weights that learnt one clock or cell size mean nothing on another.
@@ -140,7 +140,7 @@ def _grown(model: PathLike | None, recipe: Recipe) -> Start:
 
 
 def _borrow(system: Ensemble, stage: int, folder: PathLike) -> ModelCard:
-    lender, card = read_model(Path(folder).expanduser())
+    lender, card = read_model(folder_of(folder))
     ours, theirs, name = system.architecture, lender.architecture, f"stage{stage}"
     same = ("channels", "observed_extras", "resolution", "step_minutes", "members", name)
     if stage not in (1, 2) or any(getattr(ours, key) != getattr(theirs, key) for key in same):

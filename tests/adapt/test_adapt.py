@@ -14,6 +14,7 @@ import pytest
 import servers
 import tiny
 import xarray as xr
+from huggingface_hub import ModelCard
 from years import SimulatedYears
 
 import npm
@@ -113,6 +114,8 @@ def test_one_command_goes_from_goes_and_mrms_to_a_model_and_its_report(
     assert (
         "no better" in said and "no better" in (model / "README.md").read_text()
     )  # one forecast proves nothing
+    readme = ModelCard.load(model / "README.md")
+    assert readme.data.license == "apache-2.0" and str(tmp_path.parent) not in readme.content
     assert set(pd.read_csv(model / "changes.csv")["month"]) == {"all", "Jul"}
     assert npm.forecast(sample, noon, model, hours=2)["rain"].notnull().any()
     with pytest.raises(npm.NowcastError, match="finished model"):

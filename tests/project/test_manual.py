@@ -29,11 +29,11 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("docs/gu
 BLOCK = re.compile(r"^```(sh|bash|python|yaml)\n(.*?)^```", re.M | re.S)
 REAL_CASES = "west-africa-2016|south-america-2019|texas-2025|north-korea-2024|papua-new-guinea-2024"
 NEEDS_A_SERVICE = re.compile(
-    rf"nowcast fetch|--source |npm\.fetch\.fetch|{REAL_CASES}|(nowcast |npm\.)adapt(?!.*plan)"
+    rf"nowcast fetch|--source |hf://|npm\.fetch\.fetch|{REAL_CASES}|(nowcast |npm\.)adapt(?!.*plan)"
     r"|nowcast (doctor|follow|serve out/)"  # they try the services, or run until they are stopped
 )
 # They install, or start another program's server or a cluster's job.
-OTHER_PROGRAMS = {"make", "source", "pip", "conda", "jupyter", "panel", "torchrun", "srun"}
+OTHER_PROGRAMS = {"make", "source", "pip", "conda", "jupyter", "panel", "torchrun", "srun", "hf"}
 CORPUS_DAYS = ("20160801", "20160802", "20160803", "20160804")
 BOX = (10, 9, 16, 14)
 

@@ -46,6 +46,7 @@ def test_the_recipes_are_listed(nowcast_here):
     names = {line.split()[0] for line in nowcast_here("train", "--list").splitlines()}
     stage1 = {"simvp", "simvp-v2", "tau", "phydnet", "predrnn-v2", "swinlstm"}
     assert names >= {"starter", "paper", *stage1, "pix2pix", "stegogan", "stegogan-paired", "bbdm"}
+    assert not any(name.startswith("plus-") for name in names)
 
 
 SMALL = "seconds: 0.1\nshares: stage2\nrecipes: [{recipe: ours.yaml, seeds: 2}, a|b.yaml]"

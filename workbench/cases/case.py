@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -18,6 +19,7 @@ from pydantic import (
 )
 
 from npm.geo.grid import Box
+from npm.nowcasters.hub import pinned
 from npm.nowcasters.protocol import MAX_HOURS, Needs
 from npm.support.dates import parse_years
 from npm.support.errors import InputError, LimitError, NowcastError
@@ -215,7 +217,7 @@ class CaseFile(_Part):
     places: Annotated[tuple[CasePlace, ...], Listed] = Field((), max_length=MAX_PLACES)
     areas: Annotated[Areas | None, BeforeValidator(_file_alone)] = None
     published: Annotated[tuple[Published, ...], Listed] = ()
-    model: str = ""  # a name, or a folder relative to the case file
+    model: Annotated[str, AfterValidator(pinned)] = ""  # a name, or a folder relative to the case file
     adapt_years: Annotated[str, _checked(_years)] = ""  # that `nowcast adapt` should learn the region from
 
     @field_validator("time_zone")

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from npm.nowcasters.hub import HubName
 from npm.nowcasters.local import Local
 from npm.nowcasters.protocol import Needs
-from npm.nowcasters.registry import LOCAL_ENDING, MODEL_NAMES, takes_gauges
+from npm.nowcasters.registry import folder_of, named_in_file, takes_gauges, without_correction
 from npm.support.errors import ModelError
 from npm.support.quantities import CHANNELS
 from workbench.cases.case import Case, Window
@@ -22,14 +23,11 @@ SPARE_DAYS = pd.Timedelta(days=7)  # on each side of an event, since its weather
 
 def named_model(case: Case) -> str | Path:
     """A model's name, or a folder, which need not exist yet. Without `model` it is the shipped one."""
-    name = case.model or "npm"
-    return (
-        name if name.removesuffix(LOCAL_ENDING) in MODEL_NAMES else case.path.parent / Path(name).expanduser()
-    )
+    return named_in_file(case.model or "npm", case.path.parent)
 
 
-def _folder_of(model: Path) -> Path:
-    return Path(str(model).removesuffix(LOCAL_ENDING)) if takes_gauges(model) else model
+def _folder_of(model: Path | HubName) -> Path:
+    return folder_of(without_correction(model) if takes_gauges(model) else model)
 
 
 def default_model(case: Case) -> str | Path:
@@ -47,7 +45,7 @@ def _needs_of_named(case: Case) -> Needs:
     model = named_model(case)
     needs = Needs(history_hours=Local().history_hours if takes_gauges(model) else 0)
     with suppress(OSError, ValueError, LookupError, TypeError):
-        if isinstance(model, Path):
+        if isinstance(model, Path | HubName):
             card = json.loads((_folder_of(model) / "model.json").read_bytes())["architecture"]
             return replace(
                 needs,

@@ -274,8 +274,9 @@ class Catalogue:
         if subject.case is None:
             return subject
         own = named_model(subject.case)
-        if isinstance(own, Path) and own not in self.models.values():
-            self.models = _by_name([*self.models.items(), (own.name, own)])
+        if own not in MODEL_NAMES and own not in self.models.values():
+            name = own.name if isinstance(own, Path) else str(own)
+            self.models = _by_name([*self.models.items(), (name, own)])
         return replace(subjects.of_case(with_models(subject.case, self._given_needs())), name=subject.name)
 
     def _given_needs(self) -> list[Needs]:

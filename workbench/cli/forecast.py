@@ -38,7 +38,7 @@ def forecast(
         ),
     ] = None,
     time: Annotated[str, typer.Option(help="The last input frame, in UTC or with an offset.")] = "latest",
-    model: Annotated[str, typer.Option(help="A name or a model folder.")] = "npm",
+    model: Annotated[str, typer.Option(help="A name, a model folder or hf://OWNER/NAME.")] = "npm",
     bbox: BBox = None,
     hours: Annotated[
         float | None, typer.Option(help="How far ahead, as far as the model was trained. [default: 6]")

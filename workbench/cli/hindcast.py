@@ -19,7 +19,7 @@ def hindcast(
     start: First = None,
     end: Last = None,
     every: Annotated[str, typer.Option(help="The step between issue times, such as 30min.")] = "1h",
-    model: Annotated[str, typer.Option(help="A name or a model folder.")] = "npm",
+    model: Annotated[str, typer.Option(help="A name, a model folder or hf://OWNER/NAME.")] = "npm",
     bbox: BBox = None,
     hours: Annotated[
         float | None, typer.Option(help="How far ahead. [default: 6, or as far as the model goes]")

@@ -14,7 +14,8 @@ def _list_recipes(asked: bool) -> None:
         from npm.training.recipe import load_recipe, shipped_recipes
 
         for name in shipped_recipes():
-            print(f"{name:18}{load_recipe(name).description}")
+            if not name.startswith("plus-"):  # the steps of the ablation, which only a study needs
+                print(f"{name:18}{load_recipe(name).description}")
         raise typer.Exit
 
 
@@ -28,7 +29,8 @@ def train(
         ),
     ] = None,
     start_from: Annotated[
-        str | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Fine-tune this: a name, a folder or hf://OWNER/NAME."),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Replace the recipe's number of steps.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what the folder holds.")] = False,
@@ -45,6 +47,7 @@ def train(
 ) -> None:
     """Train a model, resume a stopped run, or fine-tune."""
     from npm.networks.runtime.memory import keep_freed_memory
+    from npm.nowcasters.hub import pinned
     from npm.readers.cf_names import parse_variables
     from npm.training.comparison import before_and_after
 
@@ -54,6 +57,7 @@ def train(
         if data
         else None
     )
+    start_from = pinned(start_from)
     # Loaded first, since --overwrite may replace it.
     parent = npm.load_model(start_from, device) if start_from else None
     folder = npm.train(
