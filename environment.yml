@@ -21,6 +21,7 @@ dependencies:
   - panel
   - papermill
   - pyogrio
+  - python-eccodes
   - rasterio
   - scipy
   - xarray

@@ -24,7 +24,7 @@ from npm.support.files import cache_folder
 SERVICES_AT_ONCE = 4
 LEAST_FREE_BYTES = 10**9
 REINSTALL = 'In your copy of the project, run: pip install -c constraints.txt ".[all]"'
-EXTRAS = {"gis": ("geopandas", "rasterio"), "satellites": ("satpy", "hdf5plugin")}
+EXTRAS = {"gis": ("geopandas", "rasterio"), "grib": ("eccodes",), "satellites": ("satpy", "hdf5plugin")}
 KEYS = {
     "Earthdata key": "mergir",
     "EUMETSAT key": "meteosat",

@@ -201,8 +201,8 @@ def choose_truth(
     if name == "auto":
         return _automatic_truth(box, wide, days)
     source = find_source(str(name), box, days[-1][-1])
-    if source.has_images:
+    if not source.has_observed_rain:
         raise InputError(
-            f"{source.name} has no rain. Give your own files, or auto, {', '.join(RAIN_SOURCES)}."
+            f"{source.name} has no rain that was observed. Give your own files, or auto, {', '.join(RAIN_SOURCES)}."
         )
     return Service.of(source, wide)

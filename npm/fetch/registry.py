@@ -8,6 +8,7 @@ import pandas as pd
 from npm.fetch.providers.earthdata import Imerg, Mergir
 from npm.fetch.providers.eumetsat import Meteosat
 from npm.fetch.providers.fci import Fci
+from npm.fetch.providers.gfs import Gfs
 from npm.fetch.providers.kma import Kma
 from npm.fetch.providers.noaa import Gk2a, GoesEast, GoesWest, Himawari, Mrms
 from npm.fetch.source import Source
@@ -17,7 +18,7 @@ from npm.support.errors import InputError, PluginError
 from npm.support.plugins import group_of, load_plugin, plugin_names
 
 SATELLITE_NAMES = ("gk2a", "himawari", "goes-east", "goes-west", "meteosat")
-SOURCE_NAMES = (*SATELLITE_NAMES, "mrms", "imerg-early", "imerg-late", "imerg-final", "mergir", "kma")
+SOURCE_NAMES = (*SATELLITE_NAMES, "mrms", "imerg-early", "imerg-late", "imerg-final", "mergir", "kma", "gfs")
 GOOD_ZENITH = 60.0  # degrees; a view this good is not worth trading for one that needs a login
 
 
@@ -62,7 +63,7 @@ def find_source(name: str, box: Box, when: pd.Timestamp, step_minutes: int = 60)
     at_zero = Fci() if Fci.serves(when, step_minutes) else Meteosat()
     meteosats: list[Source] = [at_zero, Meteosat(indian_ocean=True, when=when)]
     satellites = [Gk2a(), Himawari(), GoesEast(when), GoesWest(when), *meteosats]
-    others = [Mrms(), Imerg("early"), Imerg("late"), Imerg("final"), Mergir(), Kma()]
+    others = [Mrms(), Imerg("early"), Imerg("late"), Imerg("final"), Mergir(), Kma(), Gfs()]
     named = {source.name: source for source in (*satellites, *others)}
     if name == "auto":
         source = _best_view(satellites, box, when)

@@ -98,6 +98,8 @@ def _slots(source: Source, first: pd.Timestamp, last: pd.Timestamp, step: int) -
         raise InputError(f"The period ends at {format_time(last)}, before it starts at {format_time(first)}.")
     if last < source.first:
         raise InputError(f"{source.name} begins on {source.first:%Y-%m-%d}, after {format_time(last)}.")
+    if source.run_delay is not None:  # from the newest run that had arrived when the period began
+        first = max(source.first, (first - source.run_delay).floor(f"{source.minutes}min"))
     interval = pd.Timedelta(minutes=max(step, source.minutes))
     # In plain integers, since a Timedelta cannot hold 300 years.
     if (count := (last.value - first.value) // interval.value + 1) > MAX_SLOTS:

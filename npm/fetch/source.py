@@ -40,6 +40,8 @@ class Source(ABC):
         The box that it covers; and for a satellite, where it stands.
     has_images
         False if it has rain instead.
+    run_delay
+        For a weather model, whose slots are the starts of its runs: how late a run arrives.
     cuts
         Whether `save` keeps only the part of a file that the box needs.
     key_advice
@@ -72,7 +74,12 @@ class Source(ABC):
     area = Box(-180, -90, 180, 90)
     key_advice = ""
     has_images = True
+    run_delay: pd.Timedelta | None = None
     typical_bytes = 2**20
+
+    @property
+    def has_observed_rain(self) -> bool:
+        return not self.has_images and self.run_delay is None
 
     @abstractmethod
     def identify(self, name: str) -> tuple[pd.Timestamp, str] | None:

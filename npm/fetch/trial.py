@@ -19,6 +19,7 @@ from npm.fetch.request import Request
 from npm.fetch.source import Source
 from npm.fetch.wording import format_age
 from npm.geo.grid import Box
+from npm.readers.runs.opening import open_runs
 from npm.scenes.scene import open_scene
 from npm.support.errors import DownloadError
 from npm.support.plugins import plugin_names
@@ -48,6 +49,7 @@ _SAMPLES = {
     "imerg-final": _Sample(5, 12, until=LAST_DAY_OF_V07_FINAL + 12 * HOUR),
     "mergir": _Sample(5, 12, 120),
     "kma": _Sample(126, 37),
+    "gfs": _Sample(5, 12, 12),
 }
 
 
@@ -63,11 +65,17 @@ def _has_values(paths: list[Path], box: Box | None) -> bool:
     return bool(np.isfinite(field[0].values).any()) or field.name == "rain"
 
 
+def _has_a_step(paths: list[Path]) -> bool:
+    """Whether a weather model's files give their first step of rain."""
+    (first,) = open_runs(paths).runs
+    return bool(np.isfinite(first.steps[0][first.spans[0]].stored.read_whole()).any())
+
+
 def _try_source(request: Request, box: Box, client: Client, folder: Path) -> str:
     shares = available_pieces(request, client, [])
     for slot in shares.index[shares == 1][::-1][:MOST_TRIED]:
         paths = run.download(request.at(pd.DatetimeIndex([slot])), client, folder).paths
-        if paths and _has_values(paths, box):
+        if paths and (_has_values(paths, box) if request.source.run_delay is None else _has_a_step(paths)):
             return f"Read a piece of {format_time(slot)}, which is {format_age(run.now() - slot)} old."
     period = (
         f"the {format_duration(request.slots[-1] - request.slots[0])} up to {format_time(request.slots[-1])}"
@@ -89,6 +97,8 @@ def _source_trial(name: str, sample: _Sample | None) -> Trial:
     # Whole hours, since Meteosat's other slots need a further licence.
     last = sample.until or run.now().floor("h")
     request = Request(name, box, last - sample.hours_back * HOUR, last, ["ir105"], 60)
+    if request.source.run_delay is not None:  # one lead will do
+        request.parts = {min(request.parts)}
     return Trial(request.source, partial(_try_source, request, box))
 
 

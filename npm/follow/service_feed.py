@@ -99,7 +99,7 @@ def _rain_source(name: str, box: Box) -> Source | None:
     if name == "auto":
         name = "mrms" if MRMS_RADARS.overlap(box) > box.area / 2 else "imerg-early"
     source = find_source(name, box, run.now())
-    if source.has_images:
+    if not source.has_observed_rain:
         raise InputError(f"The truth is observed rain: auto, mrms, imerg-early, kma or none, not {name!r}.")
     return source
 

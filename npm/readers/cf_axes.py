@@ -72,13 +72,19 @@ def _crs_of(attrs: tuple[tuple[str, Any], ...]) -> pyproj.CRS:
 
 @lru_cache(maxsize=16)
 def _crs_of_text(text: str) -> pyproj.CRS:
-    """The CRS in NWC SAF's PROJ text. Older files give the Earth and the orbit in km, and the cells in metres."""
+    """The CRS in PROJ text. Older files give the Earth and the orbit in km, and the cells in metres."""
     if re.search(r"\+a=\d{4}(?!\d)", text):
         text = re.sub(r"\+([abh])=([\d.]+)", lambda found: f"+{found[1]}={1000 * float(found[2])}", text)
     return pyproj.CRS(text.replace("+units=km", ""))
 
 
+def is_from_pysteps(dataset: xr.Dataset) -> bool:
+    return str(dataset.attrs.get("title", "")).startswith("pysteps") and "projection" in dataset.attrs
+
+
 def _projection(dataset: xr.Dataset, data: xr.Variable) -> pyproj.CRS | None:
+    if is_from_pysteps(dataset):  # its grid mapping lacks the Earth's shape, which moves cells by kilometres
+        return _crs_of_text(str(dataset.attrs["projection"]))
     named = str(data.attrs.get("grid_mapping") or data.encoding.get("grid_mapping", "")).partition(":")[0]
     for name in (named, "crs", "spatial_ref"):
         attrs = dataset.variables[name].attrs if name in dataset.variables else {}
@@ -97,7 +103,7 @@ def _metres(coordinate: xr.Variable, mapping: Mapping[str, Any]) -> np.ndarray:
     return coordinate.values.astype("f8") * scales[units]
 
 
-def _compact(order: np.ndarray) -> Order:
+def compact_order(order: np.ndarray) -> Order:
     """`order` as a range if it is one, to save memory: an archive holds one for each file."""
     steps = set(np.diff(order).tolist())
     if steps not in ({1}, {-1}):
@@ -106,7 +112,7 @@ def _compact(order: np.ndarray) -> Order:
     return range(order[0], order[-1] + step, step)
 
 
-def _eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Longitudes in one ascending run, and their indices. A region starts after the widest gap."""
     wrapped, order = np.unique(np.round((longitudes + 180) % 360 - 180, 9), return_index=True)
     gaps = np.diff(wrapped, prepend=wrapped[-1] - 360)
@@ -122,7 +128,7 @@ def placement(dataset: xr.Dataset, name: str) -> Placement:
     if crs is not None and crs.is_geographic and crs.is_derived:
         raise InputError("The grid has a rotated pole. Put the data on longitude and latitude first.")
     projected = crs is not None and not crs.is_geographic
-    y, x = plane if projected or (crs is not None and globe[0] is None) else globe
+    y, x = plane if projected or (crs is not None and globe[0] is None) or is_from_pysteps(dataset) else globe
     if y is None or x is None:
         if any(re.search(r"station|gauge|site", str(dim).lower()) for dim in data.dims):
             raise InputError(f"{name} is a list of points, such as gauges, not a grid.")
@@ -146,6 +152,8 @@ def placement(dataset: xr.Dataset, name: str) -> Placement:
         ys, xs = (_metres(axis, crs.to_cf()) for axis in (y, x))
         xs, columns = np.sort(xs), np.argsort(xs)
     else:
-        ys, (xs, columns) = y.values.astype("f8"), _eastward(x.values.astype("f8"))
+        ys, (xs, columns) = y.values.astype("f8"), eastward(x.values.astype("f8"))
     grid = Grid.from_centres(xs, np.sort(ys), crs.to_wkt() if crs is not None and projected else LONLAT)
-    return Placement(grid, str(y.dims[0]), str(x.dims[0]), _compact(np.argsort(ys)), _compact(columns))
+    return Placement(
+        grid, str(y.dims[0]), str(x.dims[0]), compact_order(np.argsort(ys)), compact_order(columns)
+    )

@@ -63,7 +63,9 @@ def _run_and_order(order: Order, window: slice) -> tuple[slice, slice | np.ndarr
 
 
 @dataclass(frozen=True, eq=False)
-class _Loader:
+class WindowLoader:
+    """Reads one window of one map of a variable, with row 0 south."""
+
     fetch: Fetch
     dims: tuple[str, ...]
     time_dim: str | None
@@ -108,7 +110,7 @@ def _units_error(match: Match, units: str, wanted: str) -> InputError:
 
 
 def _images(
-    dataset: xr.Dataset, match: Match, frames: Frames, load: _Loader, stated: Mapping
+    dataset: xr.Dataset, match: Match, frames: Frames, load: WindowLoader, stated: Mapping
 ) -> Iterator[Frames]:
     data, units = dataset.variables[match.name], frames.attrs["stored_units"]
     if (offset := kelvin_offset(units)) is None:
@@ -127,7 +129,9 @@ def _is_imerg(dataset: xr.Dataset, frames: Frames) -> bool:
     return (frames.child == "imerg" or marked) and "simulated" not in frames.attrs
 
 
-def _rain(dataset: xr.Dataset, match: Match, frames: Frames, load: _Loader, clock: Clock) -> Iterator[Found]:
+def _rain(
+    dataset: xr.Dataset, match: Match, frames: Frames, load: WindowLoader, clock: Clock
+) -> Iterator[Found]:
     data, stated = dataset.variables[match.name], frames.attrs["stored_units"]
     if is_not_rain(own := stated_units(data.attrs)) and stated != own:
         raise InputError(
@@ -194,7 +198,7 @@ def _frames_of(dataset: xr.Dataset, match: Match, origin: Origin, asked_as: str)
     for dim, size in data.sizes.items():
         if size != 1 and dim not in (clock.dim, place.y_dim, place.x_dim, *position):
             raise InputError(f"{name} has {size} values along {dim}, which is neither time nor a map axis.")
-    load = _Loader(
+    load = WindowLoader(
         origin.fetch(name), tuple(map(str, data.dims)), clock.dim, position, place, packing_of(data)
     )
     stated = {**origin.inherited, **dataset.attrs, **data.attrs}

@@ -54,7 +54,7 @@ def _from_bounds(clock: Clock, is_amount: bool) -> Timing | None:
     return Timing(starts, periods)
 
 
-def _stated_period(name: str, attrs: Mapping[Any, Any], file_name: str) -> pd.Timedelta | None:
+def stated_period(name: str, attrs: Mapping[Any, Any], file_name: str) -> pd.Timedelta | None:
     texts = [value for key, value in attrs.items() if re.fullmatch(_PERIOD_KEYS, str(key).lower())]
     texts += [attrs.get("long_name", ""), name, attrs.get("description", "")]
     # "00h" in a file's name is more likely an hour of the day than a period, and "daily" how files are split.
@@ -67,7 +67,7 @@ def _of_amounts(dataset: xr.Dataset, name: str, clock: Clock, units: RainUnits, 
     data = dataset.variables[name]
     if clock.end is not None and units.per is None:
         return _equal_periods(clock.times, (clock.end - clock.times[0]).ceil("min"))
-    period = units.per or _stated_period(name, {**dataset.attrs, **data.attrs}, clock.file_name)
+    period = units.per or stated_period(name, {**dataset.attrs, **data.attrs}, clock.file_name)
     if period is None and _cell_method(data, clock) == "sum":
         period = shortest_step(clock.times) or duration_in(str(data.attrs["cell_methods"]))
     if period is None:
@@ -92,9 +92,15 @@ def _of_amounts(dataset: xr.Dataset, name: str, clock: Clock, units: RainUnits, 
 
 def is_running_total(dataset: xr.Dataset, name: str, clock: Clock, units: RainUnits) -> bool:
     """Whether amounts with no time bounds are described as totals so far."""
-    attrs = dataset.variables[name].attrs
+    return (
+        units.per is None and clock.bounds is None and is_called_running(name, dataset.variables[name].attrs)
+    )
+
+
+def is_called_running(name: str, attrs: Mapping[Any, Any]) -> bool:
+    """Whether a variable's name or description says that it is a total so far."""
     words = f"{name} {attrs.get('long_name', '')} {attrs.get('description', '')}".lower()
-    return units.per is None and clock.bounds is None and bool(re.search(_RUNNING, words))
+    return bool(re.search(_RUNNING, words))
 
 
 def timing_of(dataset: xr.Dataset, name: str, clock: Clock, units: RainUnits, *, imerg: bool) -> Timing:

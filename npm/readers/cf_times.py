@@ -123,6 +123,12 @@ def _decoded(variable: xr.Variable, attrs: Mapping[Any, Any], stated_zone: str) 
     return _to_utc(times.round("s"), zone or stated_zone).as_unit("ns")
 
 
+def times_of(dataset: xr.Dataset, variable: xr.Variable, described_by: xr.Variable) -> pd.DatetimeIndex:
+    """The values of `variable` in UTC, flattened. Time bounds are `described_by` their coordinate."""
+    zone = _zone_in(described_by.attrs) or _zone_in(dataset.attrs)
+    return _decoded(variable, {**described_by.attrs, **variable.attrs}, zone)
+
+
 def _from_objects(values: np.ndarray) -> pd.DatetimeIndex:
     """Times from text, or from the dates that xarray makes of other calendars."""
     if len(values) and getattr(values[0], "calendar", "julian") not in ("julian", "standard"):
@@ -151,7 +157,7 @@ def _time_coordinate(dataset: xr.Dataset, data: xr.Variable, map_dims: Collectio
     return clocks[max(clocks, key=fitness)] if clocks else None
 
 
-def _stated_time(attrs: Mapping[Any, Any], keys: tuple[str, ...]) -> pd.Timestamp | None:
+def stated_time(attrs: Mapping[Any, Any], keys: tuple[str, ...]) -> pd.Timestamp | None:
     lowered = {str(key).lower(): value for key, value in attrs.items()}
     for key in filter(lowered.__contains__, keys):
         with suppress(InputError):  # it may be any text, and the file's name may still tell
@@ -160,9 +166,9 @@ def _stated_time(attrs: Mapping[Any, Any], keys: tuple[str, ...]) -> pd.Timestam
 
 
 def _without_coordinate(attrs: Mapping[Any, Any], name: str, file_name: str) -> Clock:
-    if (start := _stated_time(attrs, _STATED_TIMES)) is not None:
+    if (start := stated_time(attrs, _STATED_TIMES)) is not None:
         times = [start.floor("min")]  # a scan starts some seconds into its slot
-        if (end := _stated_time(attrs, _STATED_ENDS)) is not None:
+        if (end := stated_time(attrs, _STATED_ENDS)) is not None:
             times.append(end.round("min"))
     elif not (times := times_in(file_name)):
         raise InputError(
@@ -186,14 +192,13 @@ def clock_of(dataset: xr.Dataset, name: str, map_dims: Collection[str], file_nam
         return _without_coordinate({**dataset.attrs, **data.attrs}, name, file_name)
     if coordinate.size > MAX_TIMES:
         raise LimitError(f"It has {coordinate.size:,} times; the limit is {MAX_TIMES:,} a file.")
-    zone = _zone_in(coordinate.attrs) or _zone_in(dataset.attrs)
     dim = next((str(dim) for dim in coordinate.dims if dim in data.dims), None)
-    clock = Clock(_decoded(coordinate, coordinate.attrs, zone), dim, file_name=file_name)
+    clock = Clock(times_of(dataset, coordinate, coordinate), dim, file_name=file_name)
     named = coordinate.attrs.get("bounds") or coordinate.encoding.get("bounds")
     for key in (named, "time_bnds", "time_bounds"):
         if (bounds := dataset.variables.get(key)) is not None and bounds.size == 2 * coordinate.size:
             in_pairs = bounds.transpose(*(dim for dim in coordinate.dims if dim in bounds.dims), ...)
-            edges = _decoded(in_pairs, {**coordinate.attrs, **bounds.attrs}, zone)
+            edges = times_of(dataset, in_pairs, coordinate)
             starts, ends = np.sort(edges.to_numpy().reshape(-1, 2)).T
             return clock._replace(bounds=(pd.DatetimeIndex(starts), pd.DatetimeIndex(ends)))
     return clock

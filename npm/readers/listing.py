@@ -23,8 +23,9 @@ def _is_zarr(path: Path) -> bool:
     return (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, bool]]:
+def walk(folder: Path, seen: set[Path] | None = None) -> Iterator[tuple[Path, bool]]:
     """Each file and Zarr store, and whether it is a store. Hidden names are half-written, or the system's."""
+    seen = set() if seen is None else seen
     if _is_zarr(folder):
         yield folder, True
     elif (real := folder.resolve()) not in seen:
@@ -33,7 +34,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, bool]]:
             entries = sorted((entry.name, entry.is_dir()) for entry in listing if entry.name[0] != ".")
         for name, is_folder in entries:
             if is_folder:
-                yield from _walk(folder / name, seen)
+                yield from walk(folder / name, seen)
             else:
                 yield folder / name, False
 
@@ -61,7 +62,7 @@ def sort_files(paths: Iterable[PathLike], readers: Readers) -> tuple[list[Path],
         for match in expand(given):
             # A file that is named outright is tried whatever it is called.
             outright = match.name == Path(given).name and (len(listed) == 1 or not _STRAY.search(match.name))
-            for path, wanted in _walk(match, set()) if match.is_dir() else [(match, outright)]:
+            for path, wanted in walk(match) if match.is_dir() else [(match, outright)]:
                 (files if wanted or readers.know(path.name) else others)[str(path)] = path
     by_name = {str(Path(given).expanduser()) for given in listed}
     remarks = [_remark_on(name, name in by_name) for name in sorted(others) if name not in files]

@@ -32,8 +32,12 @@ def _digest(variable: xr.Variable) -> str:
     return digest.hexdigest()
 
 
+def origin_in_memory(dataset: xr.Dataset, **known: Any) -> Origin:
+    return Origin(fetch=lambda name: partial(_read, dataset.variables[name]), **known)
+
+
 def _read_node(dataset: xr.Dataset, variables: Mapping[str, str], **known: Any) -> Iterator[Found]:
-    origin = Origin(fetch=lambda name: partial(_read, dataset.variables[name]), **known)
+    origin = origin_in_memory(dataset, **known)
     try:
         found = read_dataset(dataset, origin, variables)
     except InputError as error:

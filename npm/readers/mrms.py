@@ -82,7 +82,9 @@ def read(path: Path) -> Iterator[Frames]:
     layout = sections[3]
     product = sections[4][10]
     if (start[6], sections[4][9]) != RAIN or product not in PRODUCTS or layout[12:14] != b"\0\0":
-        raise UnusedFileError("It is GRIB2, but not MRMS PrecipRate or one of its hourly amounts.")
+        raise UnusedFileError(
+            "It is GRIB2, but not MRMS PrecipRate or one of its hourly amounts. A forecast is given as --model."
+        )
     if int.from_bytes(start[8:16]) != stated_size(path):
         raise InputError("It is cut short, or holds more than one GRIB message.")
     nx, ny = struct.unpack_from(">II", layout, 30)

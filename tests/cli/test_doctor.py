@@ -72,7 +72,7 @@ def test_the_corpus_is_tried_with_one_real_file(services, native):
 def test_with_no_network_every_service_says_so_or_asks_for_its_key():
     findings = {finding.subject: finding for finding in doctor.check_services(None, 60)}
     with_keys = {"meteosat", "meteosat-iodc", "imerg-early", "imerg-late", "imerg-final", "mergir", "kma"}
-    assert len(findings) == 14
+    assert len(findings) == 15
     for name, (verdict, _, text) in findings.items():
         expected = (
             ("skip", "It needs a key. Register") if name in with_keys else ("FAIL", "Cannot reach 127.0.0.1")

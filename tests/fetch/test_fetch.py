@@ -83,7 +83,9 @@ def server(cache, monkeypatch):
         yield running
 
 
-@pytest.fixture(params=SOURCE_NAMES)
+@pytest.fixture(
+    params=[name for name in SOURCE_NAMES if name != "gfs"]
+)  # its slots are runs: see test_gfs.py
 def source(request):
     return request.param
 

@@ -86,7 +86,7 @@ def fetch(
         str | None,
         typer.Option(
             help="auto, gk2a, himawari, goes-east, goes-west, meteosat, mergir, imerg-early, imerg-late, "
-            "imerg-final, mrms, kma or terrain."
+            "imerg-final, mrms, kma, gfs or terrain."
         ),
     ] = None,
     bbox: BBox = None,
@@ -109,8 +109,8 @@ def fetch(
         _case(what)
     elif not what and source == "terrain" and bbox and not output:
         _terrain(bbox)
-    elif not what and source and bbox and start and end:
-        _period(source, bbox, start, end, channel or ["ir105"], step, output)
+    elif not what and source and (bbox or source == "gfs") and start and end:  # its files are global
+        _period(source, bbox or "-180,-90,180,90", start, end, channel or ["ir105"], step, output)
     else:
         raise InputError(
             "Use one of these:\n  nowcast fetch CASE\n  nowcast fetch corpus [--from DATE] [--to DATE] [-o FOLDER]"
