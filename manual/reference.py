@@ -4,7 +4,9 @@ import ast
 import dataclasses
 import inspect
 import pkgutil
+import re
 import textwrap
+from collections import Counter
 from itertools import pairwise
 from typing import Literal, get_args, get_origin, get_type_hints
 
@@ -12,36 +14,102 @@ import pydantic
 import typer
 import yaml
 from public_names import PUBLIC_NAMES
-from typer.testing import CliRunner
 
 from npm.training.recipe import Recipe
 from workbench.cli import app
+from workbench.cli.options import INPUTS_HELP
 
 NOTICE = "<!-- `make docs` writes this page from the source. Edit that, not this. -->"
+SHARED_FROM = 3  # commands that have one option, or settings that two sections have alike
+PLACEHOLDERS = {"int": "N", "float": "NUMBER", "path": "PATH"}
+GAUGE_PREFIX = "For gauges: "
+
+
+def _bullets(entries):
+    return "\n".join(f"- {entry}" for entry in entries)
+
+
+def _in_code(names):
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def python_page():
-    parts = ["# Python reference", "In Python, `help(name)` gives the same text as the site."]
+    parts = [
+        "# Python reference",
+        "The site gives each name's parameters and an example, as `help(name)` does.",
+    ]
     for heading, names in PUBLIC_NAMES.items():
-        found = {name: pkgutil.resolve_name(name) for name in names}
-        rows = [f"| `{name}` | {inspect.getdoc(thing).splitlines()[0]} |" for name, thing in found.items()]
-        parts += [f"## {heading}", "\n".join(["| Name | Is |", "|---|---|", *rows])]
+        summaries = {name: inspect.getdoc(pkgutil.resolve_name(name)).splitlines()[0] for name in names}
         parts += [
-            f"::: {thing.__module__}.{thing.__name__}\n    options:\n      heading: {name}\n      toc_label: {name}"
-            for name, thing in found.items()
+            f"## {heading}",
+            _bullets(f"[`{name}`](#{name}): {text}" for name, text in summaries.items()),
         ]
+        parts += [f"::: {name}" for name in names]
     return parts
+
+
+def _with_placeholder(label):
+    """`--hours <float>` as `--hours NUMBER`. An argument's name is its placeholder."""
+    name, _, python_type = label.partition(" <")
+    if not (python_type and name.startswith("-")):
+        return name
+    return (
+        f"{name} {next((word for kind, word in PLACEHOLDERS.items() if kind in python_type.lower()), 'TEXT')}"
+    )
+
+
+def _without_brackets(text):
+    """Markdown would take `[default: 1]` for a link. Ranges such as `x>=0` are left to the command's errors."""
+    text = re.sub(r"; [\d.<=]*x[<>=\d.]+(?=\])| \[[\d.<=]*x[<>=\d.]+\]", "", text)
+    return re.sub(r"\[(default|required|env var)(.*?)\]", r"(\1\2)", text)
+
+
+def _options(command):
+    """The text for each argument and option, as `--help` has it, by its flags and placeholder."""
+    found = {}
+    for parameter in command.params:
+        label, text = parameter.get_help_record(typer.Context(command))
+        found[_with_placeholder(label)] = _without_brackets(" ".join(text.split()))
+    return found
+
+
+def _flag(label):
+    return re.search(r"--[\w-]+", label)[0]
+
+
+def _shared_options(by_command):
+    """The labels and texts that several commands have alike. Of two meanings of a flag, the commoner is shared."""
+    counts = Counter(entry for options in by_command for entry in options.items() if entry[0].startswith("-"))
+    by_flag = {}
+    for (label, text), count in counts.most_common():
+        if count >= SHARED_FROM:
+            by_flag.setdefault(_flag(label), (label, text))
+    return dict(by_flag.values())
 
 
 def command_page():
+    commands = typer.main.get_command(app).commands
+    options = {name: _options(command) for name, command in commands.items()}
+    shared = _shared_options(options.values())
+    for_gauges = {label: text for label, text in shared.items() if text.startswith(GAUGE_PREFIX)}
     parts = [
         "# Command reference",
-        "This is the help of each subcommand. [The command](../command.md) is an overview.",
+        "`nowcast COMMAND --help` prints the same. An INPUT is a file, a folder or a glob, in any format.",
     ]
-    for name in typer.main.get_command(app).commands:
-        shown = CliRunner().invoke(app, [name, "--help"], prog_name="nowcast", terminal_width=100).output
-        parts += [f"## nowcast {name}", f"```text\n{shown.strip()}\n```"]
-    return parts
+    for name, command in commands.items():
+        arguments = [label for label in options[name] if not label.startswith("-")]
+        usage = " ".join(["nowcast", name, *arguments])
+        own = {label: text for label, text in options[name].items() if shared.get(label) != text}
+        others = [_flag(label) for label in options[name] if label not in own and label not in for_gauges]
+        entries = [f"`{label}`: {text}" for label, text in own.items() if not text.startswith(INPUTS_HELP)]
+        if others:
+            entries.append(f"[Shared options](#shared-options): {_in_code(others)}.")
+        if for_gauges.items() <= options[name].items():
+            entries.append("The [options for gauge tables](#options-for-gauge-tables).")
+        parts += [f"## nowcast {name}", f"`{usage}`", " ".join(command.help.split()), _bullets(entries)]
+    general = (f"`{label}`: {text}" for label, text in shared.items() if label not in for_gauges)
+    gauges = (f"`{label}`: {text.removeprefix(GAUGE_PREFIX)}" for label, text in for_gauges.items())
+    return [*parts, "## Shared options", _bullets(general), "## Options for gauge tables", _bullets(gauges)]
 
 
 def descriptions(section):
@@ -70,21 +138,17 @@ def _choices(kind):
     return [choice for part in get_args(kind) for choice in _choices(part)]
 
 
-def _section_parts(section, places):
-    """A heading and a table. A setting with no description raises a KeyError."""
-    defaults, described = pydantic.TypeAdapter(section).json_schema(), descriptions(section)
-    defaults, kinds = defaults["properties"], get_type_hints(section)
-    rows = ["| Setting | Default | Meaning |", "|---|---|---|"]
-    for name in defaults:
+def _settings(section, schema):
+    """The entry of each setting, by its name. A setting with no description raises a KeyError."""
+    described, kinds, entries = descriptions(section), get_type_hints(section), {}
+    for name, properties in schema.items():
         if name != "kind":
-            default = defaults[name].get("default", {})
+            default = properties.get("default", {})
             shown = yaml.safe_dump([default], default_flow_style=True).strip()[1:-1]
-            choices = ", ".join(f"`{choice}`" for choice in _choices(kinds[name]))
-            meaning = described[name] + (f" Choices: {choices}." if choices else "")
-            rows.append(f"| `{name}` | {'' if isinstance(default, dict) else f'`{shown}`'} | {meaning} |")
-    kind = f", of kind `{defaults['kind']['default']}`" if "kind" in defaults else ""
-    heading = ", ".join(f"`{place}`" for place in places) + kind if places else "The top level"
-    return [f"## {heading}", " ".join(inspect.getdoc(section).split()), "\n".join(rows)]
+            setting = name if isinstance(default, dict) else f"{name}: {shown}"
+            choices = f" Choices: {_in_code(_choices(kinds[name]))}." if _choices(kinds[name]) else ""
+            entries[name] = f"**`{setting}`** {described[name]}{choices}"
+    return entries
 
 
 def _places(section, prefix, found):
@@ -97,13 +161,28 @@ def _places(section, prefix, found):
 
 
 def recipe_page():
-    parts = ["# Recipe reference", "These are all the settings of a [recipe](../training.md#recipes)."]
+    parts = ["# Recipe reference", "Every setting of a [recipe](../training.md#recipes), with its default."]
+    first_kinds = {}  # for each place in a recipe, the name and the settings of its first kind
     for section, places in _places(Recipe, "", {Recipe: []}).items():
-        parts += _section_parts(section, places)
+        schema = pydantic.TypeAdapter(section).json_schema()["properties"]
+        entries, summary = _settings(section, schema), " ".join(inspect.getdoc(section).split())
+        heading = _in_code(places) or "The top level"
+        if "kind" in schema:
+            kind = schema["kind"]["default"]
+            first_kind, first_entries = first_kinds.setdefault(heading, (kind, entries))
+            alike = [name for name, entry in entries.items() if first_entries.get(name) == entry]
+            if kind != first_kind and len(alike) >= SHARED_FROM:
+                summary += f" As in the kind `{first_kind}`, it has {_in_code(alike)}."
+                entries = {name: entry for name, entry in entries.items() if name not in alike}
+            heading += f", of kind `{kind}`"
+        parts += [f"## {heading}", summary, _bullets(entries.values())]
     return parts
 
 
 def pages():
     """The text of each page, by its path."""
     made = {"python": python_page(), "command": command_page(), "recipe": recipe_page()}
-    return {f"docs/reference/{name}.md": "\n\n".join([NOTICE, *parts]) + "\n" for name, parts in made.items()}
+    return {
+        f"docs/reference/{name}.md": "\n\n".join(filter(None, [NOTICE, *parts])) + "\n"
+        for name, parts in made.items()
+    }

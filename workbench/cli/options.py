@@ -24,10 +24,10 @@ def check_growing_inputs(inputs: Sequence[str]) -> None:
     check_inputs([given for given in inputs if not glob.has_magic(given)])
 
 
-_INPUTS_HELP = "Files, folders or globs; formats may be mixed."
-Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help=_INPUTS_HELP, callback=check_inputs)]
+INPUTS_HELP = "Files, folders or globs; formats may be mixed."
+Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help=INPUTS_HELP, callback=check_inputs)]
 OptionalInputs = Annotated[
-    list[str] | None, typer.Argument(metavar="[INPUT]...", help=_INPUTS_HELP, callback=check_inputs)
+    list[str] | None, typer.Argument(metavar="[INPUT]...", help=INPUTS_HELP, callback=check_inputs)
 ]
 BBox = Annotated[str | None, typer.Option(metavar="W,S,E,N", help="The area, in degrees. It may cross 180.")]
 Variables = Annotated[
