@@ -73,16 +73,18 @@ def forcing(
     before: Before = "24h",
     time: Annotated[str | None, typer.Option(help="The issue time to take from a hindcast.")] = None,
     members: Annotated[
-        int, typer.Option(min=0, help="How many storms to draw, if the forecast holds none.")
+        int, typer.Option(min=0, help="How many ensemble members to draw, if the forecast holds none.")
     ] = 0,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed draws the same storms.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed draws the same members.")] = 0,
     grid: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A map on the flood model's cells: NetCDF or GeoTIFF.")
     ] = None,
     missing: Annotated[
         str, typer.Option(help="For rain that is not known: refuse, nearest, keep, or a rate in mm/h.")
     ] = "refuse",
-    model: Annotated[str, typer.Option(help="That which estimates rain where none was observed.")] = "npm",
+    model: Annotated[
+        str, typer.Option(help="The model that estimates rain where none was observed.")
+    ] = "npm",
     as_arrived: Annotated[
         bool,
         typer.Option("--as-arrived", help="Use only the rain that would have arrived by the issue time."),

@@ -51,13 +51,13 @@ def follow(
     ] = None,
     once: Annotated[
         bool,
-        typer.Option("--once", help="Look once, as from cron. It exits with 3 if the forecast is stale."),
+        typer.Option("--once", help="Run once, as from cron. It exits with 3 if the forecast is stale."),
     ] = False,
     sender: Annotated[
         str, typer.Option(help="The authority that issues the alerts, as a domain or an e-mail address.")
     ] = "",
     status: Annotated[
-        str, typer.Option(help="Of the alerts: draft or, with --sender, test, exercise or actual.")
+        str, typer.Option(help="The alerts' status: draft or, with --sender, test, exercise or actual.")
     ] = "draft",
     template: Annotated[
         list[Path] | None,

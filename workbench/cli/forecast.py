@@ -53,7 +53,7 @@ def forecast(
     variable: Variables = None,
     reader: SatpyReader = None,
     fill_gaps: Annotated[bool, typer.Option("--fill-gaps", help="Interpolate one missing frame.")] = False,
-    members: Annotated[int, typer.Option(min=0, help="Also draw this many equally likely storms.")] = 0,
+    members: Annotated[int, typer.Option(min=0, help="Also draw this many ensemble members.")] = 0,
     seed: Annotated[int, typer.Option(min=0, help="The same seed draws the same members.")] = 0,
     field: Annotated[
         str | None, typer.Option(metavar="NAME", help="What a .tif holds, such as total. [default: rain]")

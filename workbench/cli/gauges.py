@@ -21,20 +21,22 @@ Correcting = Annotated[
     typer.Option("--gauges", metavar="FILE", help="Readings that correct npm-local, or a model +local."),
 ]
 Stations = Annotated[Path | None, _option("FILE", "a table of names, latitudes and longitudes.")]
-TimeZone = Annotated[str | None, _option("ZONE", "that of their times, as UTC, +09:00 or Asia/Seoul.")]
-Stamp = Annotated[str | None, _option("start|end", "which end of its period a time is.")]
+TimeZone = Annotated[
+    str | None, _option("ZONE", "the time zone of the stamps, as UTC, +09:00 or Asia/Seoul.")
+]
+Stamp = Annotated[str | None, _option("start|end", "whether a stamp starts or ends its period.")]
 Period = Annotated[
     str | None, _option("LENGTH", "how long each amount took to fall, as 3h. [default: their step]")
 ]
 DateOrder = Annotated[str | None, _option("dmy|mdy|ymd", "how to read dates such as 04/08/2016.")]
 ReadAt = Annotated[str | None, _option("HH:MM", "the time of day of readings that have only a date.")]
 Amounts = Annotated[str | None, _option("KIND", "what each amount is: period, running, tips or overlapping.")]
-Absent = Annotated[str | None, _option("dry|missing", "what a period with no row was.")]
-Units = Annotated[str | None, _option("UNITS", "those of the amounts, as mm, in, 0.1mm or mm/h.")]
+Absent = Annotated[str | None, _option("dry|missing", "whether a period with no row was dry or is missing.")]
+Units = Annotated[str | None, _option("UNITS", "the units of the amounts, as mm, in, 0.1mm or mm/h.")]
 Columns = Annotated[
     list[str] | None, _option("ROLE=HEADING", "name a column, as rain=pluie. May be repeated.", "--column")
 ]
-Encoding = Annotated[str | None, _option("NAME", "that of the table, as cp1252. [default: UTF-8]")]
+Encoding = Annotated[str | None, _option("NAME", "the table's encoding, as cp1252. [default: UTF-8]")]
 
 # The names that a command gives its parameters of those types.
 PARAMETERS = (

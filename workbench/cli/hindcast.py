@@ -24,8 +24,8 @@ def hindcast(
     hours: Annotated[
         float | None, typer.Option(help="How far ahead. [default: 6, or as far as the model goes]")
     ] = None,
-    members: Annotated[int, typer.Option(help="Also store this many equally likely storms.")] = 0,
-    seed: Annotated[int, typer.Option(help="The same seed draws the same storms.")] = 0,
+    members: Annotated[int, typer.Option(help="Also store this many ensemble members.")] = 0,
+    seed: Annotated[int, typer.Option(help="The same seed draws the same members.")] = 0,
     variable: Variables = None,
     reader: SatpyReader = None,
     gauge_table: gauges.Correcting = None,

@@ -37,7 +37,7 @@ def report(
     ] = None,
     hours: CaseHours = None,
     time_zone: Annotated[
-        str | None, typer.Option(help="Of its times, such as Africa/Lagos. [default: the case's, or UTC]")
+        str | None, typer.Option(help="For its times, such as Africa/Lagos. [default: the case's, or UTC]")
     ] = None,
     model: CaseModel = None,
     time: CaseTime = None,

@@ -19,7 +19,7 @@ Truth = Annotated[
     str,
     typer.Option(help="With --source, the observed rain to download: auto, mrms, imerg-early, kma or none."),
 ]
-Poll = Annotated[float, typer.Option(min=1, max=3600, help="Seconds between two looks for new images.")]
+Poll = Annotated[float, typer.Option(min=1, max=3600, help="Seconds between checks for new images.")]
 
 
 def _serve(catalogue: "Catalogue", port: int) -> None:

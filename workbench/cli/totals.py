@@ -52,16 +52,16 @@ def totals(
     members: Annotated[
         int | None,
         typer.Option(
-            help="How many storms to draw, if the forecast holds none. 0 skips the odds. [default: 200]"
+            help="How many ensemble members to draw, if the forecast holds none. 0 is quickest. [default: 200]"
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="The same seed draws the same storms.")] = 0,
+    seed: Annotated[int, typer.Option(help="The same seed draws the same members.")] = 0,
     name_field: NameField = None,
     layer: Layer = None,
     variable: Variables = None,
     reader: SatpyReader = None,
 ) -> None:
-    """The expected rain, its range and its odds, for basins or gauges. With observed rain or images, what fell too."""
+    """Expected rain, ranges and probabilities for basins or gauges. With observed rain or images, what fell too."""
     _check_outputs([output, series] if series else [output], areas)
 
     import xarray as xr

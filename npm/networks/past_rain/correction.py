@@ -24,7 +24,7 @@ LEVELS = 2
 
 @dataclass(frozen=True)
 class CorrectionConfig:
-    """A correction by observed rain to the odds of a finished model, whose two stages stay as they are."""
+    """A correction by observed rain to the probabilities of a finished model, whose two stages stay as they are."""
 
     kind: Literal["correction"] = "correction"
     width: int = 24

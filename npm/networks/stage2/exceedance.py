@@ -1,4 +1,4 @@
-"""Stage 2 of the starter: the odds that rain reaches each of a ladder of rates."""
+"""Stage 2 of the starter: the probability that rain reaches each of a list of thresholds."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,13 +12,13 @@ from npm.networks.layers import ConvUnit, channels_last, depth_to_space, pad_to_
 
 @dataclass(frozen=True)
 class ExceedanceConfig:
-    """The starter's stage 2, which gives the chance of reaching each of a ladder of rates."""
+    """The starter's stage 2, which gives the probability that rain reaches each of a list of thresholds."""
 
     kind: Literal["exceedance"] = "exceedance"
     width: int = 16
     """Channels at the finest level."""
     rates: tuple[float, ...] = (0.25, 1.0, 2.0, 4.0, 8.0, 16.0)
-    """The ladder, in mm/h. It rises, and includes 1, 4 and 8."""
+    """The thresholds, in mm/h. They rise, and include 1, 4 and 8."""
 
 
 class ExceedanceNetwork(nn.Module):
