@@ -32,18 +32,19 @@ plugins:
             heading_level: 3
             show_root_heading: true
             show_source: false
+            show_bases: false
             separate_signature: true
 
 nav:
   - README.md
   - Start here:
       - docs/tutorial.md
+      - docs/command.md
       - docs/guides/forecaster.md
       - docs/guides/hydrologist.md
       - docs/guides/researcher.md
       - docs/glossary.md
   - Forecasting:
-      - docs/command.md
       - docs/forecasts.md
       - docs/own-data.md
       - docs/data.md

@@ -9,8 +9,10 @@ def _all_of(module):
     return [f"{module.__name__}.{name}" for name in module.__all__ if callable(getattr(module, name))]
 
 
+BASE_CLASSES = ["npm.Network", "npm.RainNetwork", "npm.Loss"]
+
 PUBLIC_NAMES = {
-    "Scenes, forecasts and training": _all_of(npm),
+    "Scenes, forecasts and training": [name for name in _all_of(npm) if name not in BASE_CLASSES],
     "Totals": _all_of(npm.totals),
     "Scores": [
         "npm.verification.read_gauge_rain",
@@ -24,6 +26,7 @@ PUBLIC_NAMES = {
     "Following": _all_of(npm.follow),
     "Adapting to a region": _all_of(npm.adapt),
     "Adding your own": [
+        *BASE_CLASSES,
         "npm.nowcasters.protocol.Needs",
         "npm.nowcasters.protocol.Nowcaster",
         "npm.readers.registry.Reader",

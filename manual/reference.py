@@ -139,15 +139,15 @@ def _choices(kind):
 
 
 def _settings(section, schema):
-    """The entry of each setting, by its name. A setting with no description raises a KeyError."""
+    """The table row of each setting, by its name. A setting with no description raises a KeyError."""
     described, kinds, entries = descriptions(section), get_type_hints(section), {}
     for name, properties in schema.items():
         if name != "kind":
             default = properties.get("default", {})
             shown = yaml.safe_dump([default], default_flow_style=True).strip()[1:-1]
-            setting = name if isinstance(default, dict) else f"{name}: {shown}"
+            cell = "" if isinstance(default, dict) else f"`{shown}`"
             choices = f" Choices: {_in_code(_choices(kinds[name]))}." if _choices(kinds[name]) else ""
-            entries[name] = f"**`{setting}`** {described[name]}{choices}"
+            entries[name] = f"| `{name}` | {cell} | {described[name]}{choices} |"
     return entries
 
 
@@ -161,7 +161,7 @@ def _places(section, prefix, found):
 
 
 def recipe_page():
-    parts = ["# Recipe reference", "Every setting of a [recipe](../training.md#recipes), with its default."]
+    parts = ["# Recipe reference", "Every setting of a [recipe](../training.md#recipes)."]
     first_kinds = {}  # for each place in a recipe, the name and the settings of its first kind
     for section, places in _places(Recipe, "", {Recipe: []}).items():
         schema = pydantic.TypeAdapter(section).json_schema()["properties"]
@@ -175,7 +175,8 @@ def recipe_page():
                 summary += f" As in the kind `{first_kind}`, it has {_in_code(alike)}."
                 entries = {name: entry for name, entry in entries.items() if name not in alike}
             heading += f", of kind `{kind}`"
-        parts += [f"## {heading}", summary, _bullets(entries.values())]
+        table = ["| Setting | Default | Meaning |", "|---|---|---|", *entries.values()] if entries else []
+        parts += [f"## {heading}", summary, "\n".join(table)]
     return parts
 
 
