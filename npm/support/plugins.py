@@ -1,6 +1,9 @@
 """What other installed packages add, through the entry-point groups `npm_workbench.KIND`."""
 
-from importlib.metadata import entry_points
+import sys
+from functools import lru_cache
+from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from npm.support.errors import PluginError
@@ -14,14 +17,25 @@ def group_of(kind: Kind) -> str:
     return f"npm_workbench.{kind}"
 
 
+@lru_cache(maxsize=16)
+def _scanned(kind: Kind, folders: tuple[tuple[str, int], ...]) -> EntryPoints:
+    """Reading every package's metadata is slow, so it is done again only when one of the `folders` has changed."""
+    return entry_points(group=group_of(kind))
+
+
+def _offered(kind: Kind) -> EntryPoints:
+    folders = tuple((folder, Path(folder).stat().st_mtime_ns) for folder in sys.path if Path(folder).is_dir())
+    return _scanned(kind, folders)
+
+
 def plugin_names(kind: Kind) -> list[str]:
     """The names on offer. Nothing is imported."""
-    return sorted(entry_points(group=group_of(kind)).names)
+    return sorted(_offered(kind).names)
 
 
 def load_plugin(kind: Kind, name: str) -> Any:
     """The object that an installed package offers under `name`, one of `plugin_names(kind)`."""
-    offered = entry_points(group=group_of(kind))[name]
+    offered = _offered(kind)[name]
     try:
         return offered.load()
     except Exception as error:  # importing another package runs its code
