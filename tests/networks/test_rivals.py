@@ -298,7 +298,7 @@ def test_the_papers_stegogan_has_the_published_defaults_and_a_stored_one_keeps_i
     stored = {
         "format_version": 1,
         "calibration": [],
-        "architecture": {"stage2": {"kind": "stegogan", "blocks": 9}},
+        "architecture": {"resolution": 0.02, "stage2": {"kind": "stegogan", "blocks": 9}},
     }
     assert migrated(stored)["architecture"]["stage2"] == {
         "kind": "stegogan",

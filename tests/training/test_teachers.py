@@ -15,9 +15,9 @@ from npm.training.teachers import Teachers, untrained_teachers
 
 
 class Says(torch.nn.Module):
-    def __init__(self, value):
+    def __init__(self, value, resolution=0.1):
         super().__init__()
-        self.architecture = Architecture(leads=6)
+        self.architecture = Architecture(leads=6, resolution=resolution)
         self.lesson = torch.full((3, 6, 1, 4, 4), float(value)), torch.full((3, 7, 2, 2, 8), value / 100)
 
 
@@ -36,6 +36,8 @@ def taught(teachers, step, speeds=(0, 0, 0), leads=None):
 
 def test_a_fixed_frame_teaches_half_in_light_wind_and_nothing_in_strong():
     assert taught(Teachers([Says(0)], [Says(8)]), 0, speeds=(2, 4, 9)) == pytest.approx([4, 2, 0])
+    at_2_km = Teachers([Says(0, 0.02)], [Says(8, 0.02)])
+    assert taught(at_2_km, 0, speeds=(10, 20, 45)) == pytest.approx([4, 2, 0])
 
 
 def test_every_teacher_has_its_turn_within_a_cycle():
