@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from npm.forecasts.amounts import MEANS
 from npm.forecasts.clouds import CORE_LEVELS
 from npm.forecasts.members import has_members
 from npm.geo.grid import Grid
@@ -104,7 +105,9 @@ def _past_rain(forecast: xr.Dataset) -> _Side:
 
 def rain_layer(forecast: xr.Dataset) -> Layer:
     """The rate in mm/h: the model's estimate up to the issue time, then `rain`."""
-    note = SHARPENED if "odds" in forecast else "forecast"
+    note = (
+        SHARPENED if "odds" in forecast else "mean of the step" if forecast.attrs.get(MEANS) else "forecast"
+    )
     future = _Side(field_of(forecast, "rain"), note, "No forecast at this time")
     return _layer(forecast, TITLES["rain"], scales.RAIN, _past_rain(forecast), future)
 

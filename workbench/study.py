@@ -1,6 +1,7 @@
 """A case worked through: its forecast, its replay and its scores. The command and the notebooks both use it."""
 
 import sys
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,8 +10,8 @@ import xarray as xr
 
 import npm
 from npm.csv_files import write_csv
+from npm.fetch.global_model import model_by_any_name
 from npm.forecasts.run import ModelInputs
-from npm.forecasts.stored_model import model_or_hindcast
 from npm.nowcasters.classical import at_step
 from npm.nowcasters.protocol import Nowcaster, name_of, needs_of
 from npm.nowcasters.registry import ModelLike
@@ -19,6 +20,7 @@ from npm.support.errors import MissingFrameError
 from npm.support.files import PathLike
 from npm.support.times import STAMP, TimeLike, format_time
 from npm.totals import Place
+from npm.verification.marks import unique_names
 from workbench import figures
 from workbench.cases import Case, MissingDataError, ReplayResult, ReplayRun, load_case, open_case
 from workbench.cases.case import chosen_issue_time
@@ -50,6 +52,9 @@ class CaseStudy:
         The length of the forecasts and of the warning period, in place of the case's `warning_hours`.
     fetch
         Download data that is not on disk.
+    rivals
+        More models to score beside the classical ones, and to offer on its pages: "gfs", for instance, or the
+        files of another program's forecasts.
 
     Attributes
     ----------
@@ -74,12 +79,14 @@ class CaseStudy:
         *,
         hours: float | None = None,
         fetch: bool = True,
+        rivals: Sequence[ModelLike] = (),
     ) -> None:
         case = load_case(case).over(hours)
         self.issued = chosen_issue_time(case.issue_times, case.issue_time if time is None else time)
-        model = model_or_hindcast(default_model(case) if model is None else model)
+        model = model_by_any_name(default_model(case) if model is None else model)
         self.model = npm.load_model(model)
         self._model_as_given = model
+        self._rivals = [model_by_any_name(rival) for rival in rivals]
         needs = needs_of(self.model)
         case = with_models(case, [needs]).timed_for(needs)
         self.scene: xr.DataTree = open_case(case, fetch=fetch, progress=True)
@@ -118,7 +125,7 @@ class CaseStudy:
     @cached_property
     def state(self) -> State:
         """For a dashboard that opens on this forecast."""
-        state = State(Catalogue([self.case], [self._model_as_given]), time=self.issued)
+        state = State(Catalogue([self.case], [self._model_as_given, *self._rivals]), time=self.issued)
         state.catalogue.keep_scene(state.subject, self.scene)
         state.cached("forecast", lambda: self.forecast)
         return state
@@ -145,6 +152,8 @@ class CaseStudy:
             return pd.DataFrame(columns=["model", "truth"])
         needs = needs_of(self.model)
         own = {name_of(self.model): Entrant(self.forecast, self.model)}
+        for rival in map(self._rival, self._rivals):
+            own[unique_names([*own, rival.forecast.attrs["model"]])[-1]] = rival
         entrants = with_rivals(own, self._rival)
         tables = []
         for truth in truths:
@@ -153,8 +162,8 @@ class CaseStudy:
             tables.append(rival_scores(entrants, rain_of(self.scene, truth), truth=truth).assign(truth=truth))
         return pd.concat(tables, ignore_index=True)
 
-    def _rival(self, name: str) -> Entrant:
-        rival = at_step(npm.load_model(name), needs_of(self.model).step_minutes)
+    def _rival(self, model: ModelLike) -> Entrant:
+        rival = at_step(npm.load_model(model), needs_of(self.model).step_minutes)
         return Entrant(self._forecast_by(rival), rival)
 
     def introduction(self) -> str:

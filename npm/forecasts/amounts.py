@@ -1,5 +1,7 @@
 """A forecast's expected rates (mm/h), and its totals (mm) by the trapezoid rule."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -8,6 +10,7 @@ from npm.nowcasters.calibration import expected_rate
 from npm.nowcasters.protocol import FIELD
 from npm.support.times import HOUR
 
+MEANS = "rain_is_mean"  # an attribute: 1 if a rate is the mean since the lead before, not that at the lead
 RATE_ATTRS = {
     "mean_rain": {
         "units": "mm/h",
@@ -47,6 +50,16 @@ def _opening_rate(forecast: xr.Dataset, rates: np.ndarray) -> np.ndarray:
     return (
         forecast["past_rain"].transpose("past", "y", "x").values[-1] if "past_rain" in forecast else rates[0]
     )
+
+
+def means_between(forecast: xr.Dataset, leads: pd.Index) -> np.ndarray:
+    """The mean of `rain` (lead, y, x) since the one before, for each of `leads`, which are among the forecast's."""
+    own, rates = forecast.indexes["lead"], forecast["rain"].transpose(*FIELD).values
+    if not forecast.attrs.get(MEANS):
+        rates = (np.concatenate([_opening_rate(forecast, rates)[None], rates[:-1]]) + rates) / 2
+    hours = np.diff(np.asarray(own / HOUR), prepend=0)
+    steps = [slice(*pair) for pair in pairwise([0, *own.get_indexer(leads) + 1])]
+    return np.array([np.average(rates[some], axis=0, weights=hours[some]) for some in steps], "f4")
 
 
 def with_amounts(forecast: xr.Dataset) -> xr.Dataset:

@@ -1,6 +1,6 @@
 """Forecasts on disk: CF NetCDF, which holds everything, and GeoTIFF, which holds one field."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from npm.forecasts.packing import (
     summed,
     with_exact_amounts,
 )
+from npm.geo.grid import Box
 from npm.support.errors import InputError, OutputError
 from npm.support.files import NETCDF_SUFFIXES, PathLike, check_suffix
 from npm.support.netcdf import open_netcdf, write_netcdf
@@ -115,7 +116,7 @@ def _unpacked(stored: xr.Dataset) -> xr.Dataset:
 
 
 def is_forecast(path: PathLike) -> bool:
-    """Whether `open_forecast` takes it. Only the header is read."""
+    """Whether it is a forecast or a hindcast of our own. Only the header is read."""
     try:
         with _opened(path):
             return True
@@ -123,18 +124,22 @@ def is_forecast(path: PathLike) -> bool:
         return False
 
 
-def open_forecast(path: PathLike) -> xr.Dataset:
-    """A forecast saved by this release or an earlier one.
+def open_forecast(path: PathLike, bbox: str | Sequence[float] | None = None) -> xr.Dataset:
+    """A forecast saved by this release or an earlier one, or one that another program wrote.
 
     Parameters
     ----------
     path
         A NetCDF file, which is read into memory; or the .zarr folder of a hindcast, which stays lazy.
+        Another program's runs are a file, a folder or a pattern, of CF NetCDF, Zarr, pysteps' export or GRIB.
+    bbox
+        (west, south, east, north) in degrees: the part of another program's runs to read. Ours are read whole.
 
     Returns
     -------
     The Dataset that `npm.forecast` or `npm.hindcast` gave. Rates and images are rounded; the odds, and the
-    totals and members that come from them, are the same.
+    totals and members that come from them, are the same. Another program's runs come in the same layout, with
+    their start as `init_time`, and stay lazy if there are several.
 
     Examples
     --------
@@ -143,6 +148,12 @@ def open_forecast(path: PathLike) -> xr.Dataset:
     >>> npm.open_forecast("forecast.nc")["odds"].equals(forecast["odds"])
     True
     """
+    if not is_forecast(path):
+        from npm.forecasts.outside import runs_as_forecasts  # which imports this module
+        from npm.readers.runs.opening import names_runs, open_runs
+
+        if names_runs(path):
+            return runs_as_forecasts(open_runs(path), None if bbox is None else Box.parse(bbox))
     with _opened(path) as stored:
         if not (folder := Path(path).expanduser()).is_dir():
             return _unpacked(stored.load())
@@ -164,7 +175,8 @@ def _opened(path: PathLike) -> Iterator[xr.Dataset]:
                 stored = files.enter_context(open_netcdf(path, decode_coords="all", decode_timedelta=True))
             if "lead" not in stored.coords or "rain" not in stored or "format_version" not in stored.attrs:
                 raise InputError(
-                    f"{path} is not a forecast written by `nowcast forecast` or `nowcast hindcast`."
+                    f"{path} is not a forecast written by `nowcast forecast` or `nowcast hindcast`. "
+                    "Another program's must say when its run starts, as a coordinate forecast_reference_time."
                 )
             check_format(stored.attrs["format_version"], FORMAT_VERSION, path)
             yield stored

@@ -1,5 +1,7 @@
 """From whatever a nowcaster returns to the layout that every forecast has."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -13,7 +15,7 @@ from npm.support.errors import ModelError
 from npm.support.notes import notes_of, with_notes
 from npm.support.quantities import CHANNELS, variable_attrs
 
-_ATTRS = {
+FIELD_ATTRS = {
     "chance": {"units": "1", "long_name": "Chance that rain reaches the threshold"},
     "odds": {"units": "1", "long_name": "Chance that rain reaches each rate, from the issue time on"},
     "motion": {"units": "1/h", "long_name": "Motion of the cloud, in cells an hour"},
@@ -59,6 +61,26 @@ def aligned(output: object, grid: Grid, leads: pd.TimedeltaIndex, name: str) -> 
     return output.isel({dim: order for dim, order in orders.items() if (np.diff(order) != 1).any()})
 
 
+def clock_coords(times: pd.Index, leads: pd.TimedeltaIndex) -> dict[str, Any]:
+    """`times` are those of the input frames, of which the last is the issue time."""
+    return {
+        "lead": ("lead", leads, {"standard_name": "forecast_period"}),
+        "past": ("past", times - times[-1], {"long_name": "Time of an input frame, from the issue time"}),
+        "init_time": ((), times[-1], {"standard_name": "forecast_reference_time"}),
+        "valid_time": ("lead", times[-1] + leads, {"standard_name": "time"}),
+    }
+
+
+def usual_attrs(model: str) -> dict[str, Any]:
+    return {
+        "Conventions": "CF-1.8",
+        "format_version": FORMAT_VERSION,
+        "software": f"npm-workbench {__version__}",
+        "model": model,
+        "model_checksum": "",
+    }
+
+
 def laid_out(output: xr.Dataset, past: xr.Dataset, leads: pd.TimedeltaIndex, name: str) -> xr.Dataset:
     """A nowcaster's aligned `output`, with its inputs, its amounts, and every coordinate and attribute."""
     times = past.indexes["time"]
@@ -73,25 +95,15 @@ def laid_out(output: xr.Dataset, past: xr.Dataset, leads: pd.TimedeltaIndex, nam
     for key, variable in variables.items():
         if (kind := key.removeprefix("past_")) in (*CHANNELS, "rain"):
             variable.attrs = variable_attrs(kind)
-        elif key in _ATTRS:
-            variable.attrs = _ATTRS[key]
+        elif key in FIELD_ATTRS:
+            variable.attrs = FIELD_ATTRS[key]
     coords = {
-        "lead": ("lead", leads, {"standard_name": "forecast_period"}),
-        "past": ("past", times - times[-1], {"long_name": "Time of an input frame, from the issue time"}),
-        "init_time": ((), times[-1], {"standard_name": "forecast_reference_time"}),
-        "valid_time": ("lead", times[-1] + leads, {"standard_name": "time"}),
+        **clock_coords(times, leads),
         **Grid.of(past).coords(),
     }
     for key in ("threshold", "rate", "class_mean", "step", "component", "member"):
         if key in output.coords:
             values = output[key].values.astype("f8") if key == "threshold" else output[key].values
-            coords[key] = xr.Variable(output[key].dims, values, _ATTRS.get(key))
-    attrs = {
-        "Conventions": "CF-1.8",
-        "format_version": FORMAT_VERSION,
-        "software": f"npm-workbench {__version__}",
-        "model": name,
-        "model_checksum": "",
-        **output.attrs,
-    }
+            coords[key] = xr.Variable(output[key].dims, values, FIELD_ATTRS.get(key))
+    attrs = {**usual_attrs(name), **output.attrs}
     return with_amounts(with_notes(xr.Dataset(variables, coords, attrs), *notes_of(past)))

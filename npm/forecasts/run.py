@@ -12,14 +12,17 @@ from npm.forecasts.layout import aligned, laid_out
 from npm.forecasts.local_correction import with_local_correction
 from npm.forecasts.members import check_members, draw_members
 from npm.forecasts.observed_extras import check_extras, with_extras
+from npm.forecasts.outside import look_up
 from npm.forecasts.past_frames import PastFrames, image_needs
 from npm.forecasts.past_rain import rain_input_name, with_past_rain
 from npm.forecasts.stored_model import StoredModel
 from npm.forecasts.unseen import with_unseen
 from npm.geo.grid import Grid
 from npm.geo.terrain import FINE, terrain
+from npm.nowcasters.outside import OutsideModel
 from npm.nowcasters.protocol import DEFAULT_HOURS, Needs, Nowcaster, Swappable, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
+from npm.scenes.area import area_of
 from npm.scenes.scene import images_of, is_simulated, rain_names
 from npm.scenes.surroundings import margin_for, with_surroundings
 from npm.support.errors import ModelError
@@ -181,6 +184,8 @@ class ModelInputs:
         needs = needs_of(nowcaster)
         if isinstance(nowcaster, StoredModel):
             return nowcaster.look_up(issued, hours, model_grid(self.images, needs))
+        if isinstance(nowcaster, OutsideModel):
+            return self._labelled(look_up(nowcaster, issued, hours, forecast_grid(self.images, nowcaster)))
         leads = needs.leads(hours)
         hours = leads[-1] / HOUR
         check_size(model_grid(images_of(self._wide(hours)), needs), len(leads))
@@ -192,14 +197,23 @@ class ModelInputs:
             result = with_notes(result, Holes(float(holes.mean())))
         if needs.resolution < FINE:
             result.attrs["terrain"] = terrain(Grid.of(past)).attrs["source"]
+        return self._labelled(result.assign_attrs(inputs=str(self.images.attrs.get("source", "unknown"))))
+
+    def _labelled(self, result: xr.Dataset) -> xr.Dataset:
         simulated = is_simulated(self._scene) or bool(result.attrs.get("simulated"))
         if simulated:  # a field that is taken out of the forecast keeps its coordinates, and so this mark
             result = result.assign_coords(init_time=result["init_time"].assign_attrs(simulated=1))
         return result.assign_attrs(
             title="Simulated rain forecast" if simulated else "Rain forecast",
-            inputs=str(self.images.attrs.get("source", "unknown")),
             simulated=int(simulated),
         )
+
+
+def forecast_grid(images: xr.Dataset, nowcaster: Nowcaster) -> Grid:
+    """The cells of its forecasts for these images. Another program's forecasts keep their own."""
+    if isinstance(nowcaster, OutsideModel):
+        return nowcaster.grid_over(area_of(Grid.of(images), images.attrs))
+    return model_grid(images, needs_of(nowcaster))
 
 
 def run_nowcaster(nowcaster: Nowcaster, past: xr.Dataset, leads: pd.TimedeltaIndex) -> xr.Dataset:

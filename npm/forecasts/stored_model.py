@@ -13,11 +13,13 @@ import xarray as xr
 from npm.forecasts.files import is_forecast, open_forecast
 from npm.forecasts.inputs import cut_to
 from npm.forecasts.members import with_lead_axis
+from npm.forecasts.outside import DELAY, model_of_dataset
 from npm.forecasts.stacks import as_stack, forecast_at, needs_of_stack
 from npm.geo.grid import Box, Grid
 from npm.nowcasters.hub import HubName, pinned
 from npm.nowcasters.protocol import Fitted, Needs, checksum_of
-from npm.nowcasters.registry import MODEL_NAMES, ModelLike, load_model
+from npm.nowcasters.registry import MODEL_NAMES, ModelLike, is_outside, load_model
+from npm.readers.runs.cf_clock import has_reference_time
 from npm.support.errors import InputError, ModelError
 from npm.support.files import PathLike
 from npm.support.quantities import variable_attrs
@@ -104,6 +106,14 @@ def model_or_hindcast(given: ModelLike | xr.Dataset) -> ModelLike:
     """Stored forecasts, or the path to them, as a model. Any other model is returned as it is."""
     if isinstance(given := pinned(given), HubName):
         return given
-    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in FORECAST_SUFFIXES:
-        given = open_forecast(given)
-    return StoredModel(as_stack(with_lead_axis(given))) if isinstance(given, xr.Dataset) else given
+    if isinstance(given, str | os.PathLike):
+        if is_outside(given):
+            return load_model(given)
+        if Path(given).suffix.lower() in FORECAST_SUFFIXES:
+            given = open_forecast(given)
+    if not isinstance(given, xr.Dataset):
+        return given
+    is_ours = {"rain", "init_time", "lead"} <= set(given.variables) or "format_version" in given.attrs
+    if DELAY in given.attrs or (not is_ours and has_reference_time(given)):
+        return model_of_dataset(given)
+    return StoredModel(as_stack(with_lead_axis(given)))

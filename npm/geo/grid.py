@@ -43,6 +43,14 @@ class Box(NamedTuple):
         start = wrap_longitude(west)
         return cls(start, south, round(start + ((east - west) % 360 or 360), 9), north)
 
+    @classmethod
+    def around(cls, longitudes: np.ndarray, latitudes: np.ndarray) -> Self:
+        """The narrowest box that holds the points. It has no width if they are one."""
+        ordered = np.sort((np.asarray(longitudes, "f8") + 180) % 360 - 180)
+        gaps = np.diff(ordered, prepend=ordered[-1] - 360)
+        west = float(ordered[gaps.argmax()])
+        return cls(west, float(np.min(latitudes)), west + 360 - float(gaps.max()), float(np.max(latitudes)))
+
     @property
     def area(self) -> float:
         return (self.east - self.west) * (self.north - self.south)

@@ -68,6 +68,19 @@ def folder_of(model: PathLike) -> Path:
     return SHIPPED[model] if isinstance(model, str) and model in SHIPPED else Path(model).expanduser()
 
 
+def is_outside(model: PathLike) -> bool:
+    """Whether it names the files of another program's forecasts, and not a model of ours."""
+    if (
+        isinstance(pinned(model), HubName)
+        or model in MODEL_NAMES
+        or (folder_of(model) / "model.json").exists()
+    ):
+        return False
+    from npm.readers.runs.opening import names_runs  # the readers are slow to import
+
+    return names_runs(model)
+
+
 def load_model(model: ModelLike, device: str = "auto", *, gauges: xr.DataArray | None = None) -> Nowcaster:
     """The nowcaster for a name, a model folder or a model on the Hugging Face Hub.
 
@@ -77,7 +90,8 @@ def load_model(model: ModelLike, device: str = "auto", *, gauges: xr.DataArray |
         A shipped model such as "npm" or "npm-radar", a classical method such as "advection", a folder that
         `npm.train` wrote, or "hf://owner/name" with an optional "@revision". An object with a `forecast` method
         is returned as it is. "npm-local" is corrected by the last day's observed rain, and so is any network's
-        name or folder with "+local" after it.
+        name or folder with "+local" after it. A file, folder or pattern of another program's forecasts stands for
+        the newest run that had arrived; "+delay=5h" after it says how late they come.
     device
         Where a network runs: "cpu", "cuda", "cuda:1" or "mps". "auto" takes a GPU for a large network.
     gauges
@@ -106,6 +120,11 @@ def load_model(model: ModelLike, device: str = "auto", *, gauges: xr.DataArray |
     name = pinned(model) if isinstance(model, str) else ""
     if name in CLASSICAL:
         return CLASSICAL[name]
+    if is_outside(model):
+        from npm.nowcasters.outside import OutsideModel
+        from npm.readers.runs.opening import open_runs
+
+        return OutsideModel(open_runs(model))
     folder = folder_of(model)
     if not folder.is_dir():
         raise ModelError(

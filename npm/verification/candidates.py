@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.inputs import complete_issue_times, model_grid
-from npm.forecasts.run import ModelInputs
-from npm.forecasts.stored_model import StoredModel, model_or_hindcast
+from npm.fetch.global_model import model_by_any_name
+from npm.forecasts.amounts import MEANS
+from npm.forecasts.inputs import complete_issue_times
+from npm.forecasts.run import ModelInputs, forecast_grid
+from npm.forecasts.stored_model import StoredModel
 from npm.geo.grid import Grid
 from npm.nowcasters.classical import at_step
+from npm.nowcasters.outside import MINUTE, OutsideModel
 from npm.nowcasters.protocol import Needs, Nowcaster, checksum_of, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.support.errors import InputError
@@ -41,6 +44,22 @@ class Candidate:
         return self.given if isinstance(self.given, StoredModel) else None
 
     @property
+    def outside(self) -> OutsideModel | None:
+        return self.given if isinstance(self.given, OutsideModel) else None
+
+    @property
+    def holds_means(self) -> bool:
+        """Whether its rain is over each step, and not at instants."""
+        if self.stored:
+            return bool(self.stored.stack.attrs.get(MEANS))
+        return bool(self.outside and self.outside.holds_means)
+
+    @property
+    def scored_step(self) -> int:
+        """The minutes between the leads at which it can be scored."""
+        return self.outside.step // MINUTE if self.outside else self.needs.step_minutes
+
+    @property
     def name(self) -> str:
         return self.stored.made_by if self.stored else name_of(self.nowcaster)
 
@@ -54,13 +73,16 @@ class Candidate:
 
     @property
     def thread_safe(self) -> bool:
-        return isinstance(self.given, str | os.PathLike | StoredModel)  # a user's own object may not be
+        """A user's own object may not be."""
+        return isinstance(self.given, str | os.PathLike | StoredModel | OutsideModel)
 
     def grid(self, images: xr.Dataset) -> Grid:
-        return Grid.of(self.stored.stack) if self.stored else model_grid(images, self.needs)
+        return Grid.of(self.stored.stack) if self.stored else forecast_grid(images, self.nowcaster)
 
-    def issue_times(self, images: xr.Dataset) -> pd.DatetimeIndex:
+    def issue_times(self, images: xr.Dataset, hours: float) -> pd.DatetimeIndex:
         """The times that the model can forecast from, once a run of images is long enough to fill its frames."""
+        if self.outside:
+            return self.outside.issue_times(images.indexes["time"], hours)
         if self.stored:
             elsewhere = not Grid.of(images).bounds().overlap(self.grid(images).bounds())
             return self.stored.stack.indexes["init_time"][: 0 if elsewhere else None]
@@ -73,6 +95,8 @@ class Candidate:
         return times[run_so_far >= history - min(TOLERANCE, self.needs.step / 3)]
 
     def only(self, times: Sequence[pd.Timestamp] | pd.DatetimeIndex) -> Self:
+        if self.outside:
+            return replace(self, given=self.outside.only(pd.DatetimeIndex(times)))
         return replace(self, given=self.stored.only(times)) if self.stored else self
 
     def forecast(self, inputs: ModelInputs, issued: pd.Timestamp, hours: float) -> xr.Dataset:
@@ -99,7 +123,7 @@ def each_once(models: Given | Sequence[Given]) -> list[Given]:
 
 def candidates(models: Given | Sequence[Given], device: str) -> list[Candidate]:
     """The classical methods among `models` take the step of the others."""
-    found = [Candidate(model_or_hindcast(model), device) for model in each_once(models)]
+    found = [Candidate(model_by_any_name(model), device) for model in each_once(models)]
     if not (steps := [model.needs.step_minutes for model in found if _owns_its_step(model)]):
         return found
     return [
@@ -114,11 +138,13 @@ def _owns_its_step(model: Candidate) -> bool:
 
 def shared_leads(models: Sequence[Candidate], hours: float | None) -> pd.TimedeltaIndex:
     """The leads that all of `models` give, up to +`hours`; by default six hours, or as far as all of them go."""
-    step = math.lcm(*(model.needs.step_minutes for model in models))
+    step = math.lcm(*(model.scored_step for model in models))
     shortest = min(models, key=lambda model: model.needs.longest_lead)
     longest = shortest.needs.longest_lead
     if longest < pd.Timedelta(minutes=step):
-        steps = ", ".join(f"{model.name} by {format_duration(model.needs.step)}" for model in models)
+        steps = ", ".join(
+            f"{model.name} by {format_duration(model.scored_step * MINUTE)}" for model in models
+        )
         raise InputError(f"The models share no lead: they step, {steps}. Verify them apart.")
     leads = Needs(step_minutes=step).leads(hours)
     if hours is not None and leads[-1] > longest:

@@ -18,10 +18,12 @@ import pandas as pd
 import xarray as xr
 
 from npm import __version__
-from npm.forecasts.stored_model import StoredModel, model_or_hindcast
+from npm.fetch.global_model import model_by_any_name
+from npm.forecasts.stored_model import StoredModel
 from npm.geo.cells import cells_at
 from npm.geo.grid import Grid
 from npm.geo.regrid import coarser, frames_at, regrid_values
+from npm.nowcasters.outside import OutsideModel
 from npm.nowcasters.protocol import Fitted, name_of
 from npm.nowcasters.registry import load_model
 from npm.scenes.arrival import ends_of
@@ -66,8 +68,8 @@ def _estimator(given: Given, scene: xr.DataTree | None, device: str) -> _Estimat
         return _Estimator(
             attrs["model"], Grid.of(made), stamps, rates_of(made), bool(attrs["simulated"]), lambda _: seen
         )
-    model = load_model(model_or_hindcast(given), device)
-    if scene is None or isinstance(model, StoredModel):
+    model = load_model(model_by_any_name(given), device)
+    if scene is None or isinstance(model, StoredModel | OutsideModel):
         raise InputError(
             "Only an estimate is scored so, and forecasts hold too little of one. Give the images, or a file from "
             "`nowcast estimate`. To score forecasts, give rain for periods no longer than they are."

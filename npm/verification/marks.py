@@ -8,7 +8,7 @@ import xarray as xr
 
 from npm import __version__
 from npm.forecasts.stacks import learnt_from
-from npm.support.times import HOUR
+from npm.support.times import HOUR, format_duration
 from npm.totals.clock import LONGEST_PERIOD
 from npm.verification.candidates import Candidate
 from npm.verification.files import FORMAT_VERSION
@@ -34,6 +34,7 @@ def with_marks(
     """`scores` with its attributes, and the marks along `model`."""
     times = pd.DatetimeIndex(sorted(issued for _, issued in scored))
     first_plan = scored[0][0]
+    simulated = first_plan.simulated or any(model.outside.runs.simulated for model in models if model.outside)
     hours = scores.indexes["lead"][-1] / HOUR
     overlaps = [
         any(
@@ -44,15 +45,16 @@ def with_marks(
     ]
     flattered = [any(_reads_its_truth(model, plan) for plan, _ in scored) for model in models]
     notes = [note] if note else []
-    if first_plan.simulated:
+    if simulated:
         notes.append("Simulated data: these scores say nothing of real skill.")
     if first_plan.truth is None:
         notes.append("With no observed rain, only the forecast of the cloud is scored.")
     leads = scores.indexes["lead"]
-    if finer := [model.name for model in models if len(model.needs.leads(hours)) > len(leads)]:
+    if finer := [model.name for model in models if hours * 60 // model.scored_step > len(leads)]:
         notes.append(
             f"Some leads of {', '.join(finer)} are left out: another model, or the truth, lacks them."
         )
+    notes += _outside_notes(models)
     gauges = [plan.truth for plan, _ in scored if isinstance(plan.truth, GaugeTruth)]
     if gauges:
         notes += _gauge_notes(scores, gauges[0].period)
@@ -67,12 +69,13 @@ def with_marks(
         )
     return scores.assign_coords(
         reference=("model", [model.needs.reference for model in models]),
+        outside=("model", [model.outside is not None for model in models]),
         flattered=("model", flattered),
         overlaps_training=("model", overlaps),
         model_checksum=("model", [model.checksum for model in models]),
-        model=scores["model"].assign_attrs(simulated=int(first_plan.simulated)),  # it stays on a lone score
+        model=scores["model"].assign_attrs(simulated=int(simulated)),  # it stays on a lone score
     ).assign_attrs(
-        title="Simulated verification" if first_plan.simulated else "Verification",
+        title="Simulated verification" if simulated else "Verification",
         format_version=FORMAT_VERSION,
         software=f"npm-workbench {__version__}",
         truth=", ".join(sorted({plan.truth.name if plan.truth else IMAGES for plan, _ in scored})),
@@ -82,9 +85,25 @@ def with_marks(
         first_issue_time=f"{times[0]:%Y-%m-%dT%H:%M}Z",
         last_issue_time=f"{times[-1]:%Y-%m-%dT%H:%M}Z",
         days=_days(times),
-        simulated=int(first_plan.simulated),
+        simulated=int(simulated),
         note=" ".join(notes),
     )
+
+
+def _outside_notes(models: Sequence[Candidate]) -> list[str]:
+    notes = [
+        f"A run of {model.name} counts from {format_duration(delay)} after its start."
+        if (delay := model.outside.runs.delay)
+        else f"A run of {model.name} counts from its start."
+        for model in models
+        if model.outside
+    ]
+    if with_means := [model.name for model in models if model.holds_means]:
+        notes.append(
+            f"{with_means[0]} gives rain over periods, so every rate, observed or forecast, is the mean since the "
+            "lead before."
+        )
+    return notes
 
 
 def _reads_its_truth(model: Candidate, plan: RegionPlan) -> bool:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import forecast_totals
+from npm.forecasts.amounts import forecast_totals, means_between
 from npm.forecasts.members import members_of
 from npm.geo.grid import Grid
 from npm.geo.regrid import regrid_values
 from npm.support.quantities import CHANNELS
+from npm.support.times import HOUR
 from npm.totals.odds import member_count
 from npm.verification.settings import Settings
 
@@ -28,9 +29,10 @@ class ModelFields:
 
     def __post_init__(self) -> None:
         # A format-1 total is summed from every lead, so it is taken before any is dropped.
-        self.forecast = self.forecast.assign(total=forecast_totals(self.forecast)).sel(
-            lead=self.settings.leads
-        )
+        whole, leads = self.forecast, self.settings.leads
+        self.forecast = whole.assign(total=forecast_totals(whole)).sel(lead=leads)
+        if self.settings.means:
+            self.forecast["rain"] = self.forecast["rain"].copy(data=means_between(whole, leads))
 
     def on_cells(self, values: np.ndarray) -> np.ndarray:
         """`values` (..., y, x) of the model's grid, on the scored cells."""
@@ -61,6 +63,7 @@ class ModelFields:
     def member_count(self) -> int:
         return member_count(self.forecast, self.settings.members)
 
+    @cached_property
     def members(self) -> tuple[np.ndarray, np.ndarray]:
         """Their rates and their totals. A forecast with no members is its own only one."""
         if not self.member_count:
@@ -71,11 +74,16 @@ class ModelFields:
         for index, member in enumerate(members_of(self.forecast, self.member_count, seed)):
             rain[index] = self.on_cells(member.rain)
             total[index] = self.on_cells(member.total)
+        if self.settings.means:
+            hours = np.diff(self.settings.leads / HOUR, prepend=0).astype("f4")
+            rain = np.diff(total, axis=1, prepend=np.float32(0)) / hours[:, None, None]
         return rain, total
 
     def chance(self, threshold: float) -> np.ndarray | None:
         """The chance of `threshold`: None if the model has no chances, and NaN if it has none for this rate."""
         forecast = self.forecast
+        if self.settings.means:  # a model's own chances are of the rate at an instant
+            return (self.members[0] >= threshold).mean(axis=0, dtype="f4") if self.member_count else None
         if "chance" in forecast and threshold in forecast.indexes["threshold"]:
             return self.on_cells(forecast["chance"].sel(threshold=threshold).values)
         if "odds" in forecast and forecast["rate"][0] <= threshold <= forecast["rate"][-1]:

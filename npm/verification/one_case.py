@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from npm.forecasts.amounts import MEANS, means_between
 from npm.geo.grid import Grid
-from npm.geo.regrid import coarser, regrid_values, sample_frames
+from npm.geo.regrid import coarser, regrid_values
 from npm.support.quantities import THRESHOLDS
 from npm.support.times import HOUR
 from npm.verification.outcomes import Outcomes, count_outcomes
+from npm.verification.truth import GriddedTruth, observed_rates
 
 
 def case_scores(
@@ -22,7 +24,8 @@ def case_scores(
     Parameters
     ----------
     forecasts
-        By the name to give each. A cell that any of them lacks is left out for all.
+        By the name to give each. A cell that any of them lacks is left out for all. If one holds means
+        over its steps, as a weather model's does, all are scored on such means.
     observed
         Rain (time, y, x) in mm/h.
     thresholds
@@ -35,10 +38,15 @@ def case_scores(
     first, *others = forecasts.values()
     grid = reduce(coarser, [Grid.of(first), Grid.of(observed), *map(Grid.of, others)])
     leads = reduce(pd.Index.intersection, (forecast.indexes["lead"] for forecast in forecasts.values()))
-    rain = np.array(
-        [regrid_values(forecast["rain"].sel(lead=leads), grid) for forecast in forecasts.values()]
-    )
-    truth = sample_frames(observed, pd.Timestamp(first["init_time"].values[()]) + leads, grid)
+    means = any(forecast.attrs.get(MEANS) for forecast in forecasts.values())
+
+    def on_the_grid(forecast: xr.Dataset) -> np.ndarray:
+        rates = forecast["rain"].sel(lead=leads)
+        return regrid_values(rates.copy(data=means_between(forecast, leads)) if means else rates, grid)
+
+    rain = np.array([on_the_grid(forecast) for forecast in forecasts.values()])
+    issued = pd.Timestamp(first["init_time"].values[()])
+    truth = observed_rates(GriddedTruth("", grid, observed), issued, leads, means)
     truth[np.isnan(rain).any(axis=0)] = np.nan
     groups = np.arange(len(forecasts) * len(leads)).reshape(len(forecasts), len(leads), 1, 1)
     outcomes = count_outcomes(rain, truth, thresholds, groups, groups.size)

@@ -24,7 +24,7 @@ from npm.verification.sal import sal_sums
 from npm.verification.settings import Settings
 from npm.verification.storm_errors import no_storm_sums, storm_sums
 from npm.verification.sums import Sums, stacked
-from npm.verification.truth import GriddedTruth, Truth
+from npm.verification.truth import GriddedTruth, Truth, observed_rates
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,7 @@ def _score_time(job: Job, issued: pd.Timestamp, true_images: "_TrueImages") -> S
         return None
     times = issued + job.settings.leads
     scored = np.all([np.isfinite(fields.rain) for fields in outputs], axis=0)
-    observed = (
-        None if job.truth is None else _observed(job.truth, issued, job.settings.leads, outputs, scored)
-    )
+    observed = None if job.truth is None else _observed(job.truth, issued, job.settings, outputs, scored)
     if observed is not None:
         scored = np.isfinite(observed.rain)
         if not scored.any() and np.isnan(observed.total).all():
@@ -73,7 +71,9 @@ def _score_time(job: Job, issued: pd.Timestamp, true_images: "_TrueImages") -> S
     for model, fields in zip(job.models, outputs, strict=True):
         sums = _image_sums(fields, true_images, model.needs, times, scored)
         if observed is not None and job.groups is not None:
-            estimated = true_images.rain(model, fields.own_grid, issued, times)
+            estimated = (
+                None if job.settings.means else true_images.rain(model, fields.own_grid, issued, times)
+            )
             sums |= rain_sums(
                 fields, None if estimated is None else fields.on_cells(estimated), observed, job.groups
             )
@@ -90,13 +90,13 @@ def _score_time(job: Job, issued: pd.Timestamp, true_images: "_TrueImages") -> S
 def _observed(
     truth: Truth,
     issued: pd.Timestamp,
-    leads: pd.TimedeltaIndex,
+    settings: Settings,
     outputs: Sequence[ModelFields],
     forecast_by_all: np.ndarray,
 ) -> Observed:
-    times = issued + leads
-    rain = np.where(forecast_by_all, truth.rates(times), np.nan)
-    total = truth.totals(issued, leads)
+    times = issued + settings.leads
+    rain = np.where(forecast_by_all, observed_rates(truth, issued, settings.leads, settings.means), np.nan)
+    total = truth.totals(issued, settings.leads)
     for fields in outputs:
         total[np.isnan(fields.total)] = np.nan
     was_dry = None

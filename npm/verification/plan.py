@@ -1,7 +1,7 @@
 """Which forecasts a verification makes, and where they are scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -9,11 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from npm.forecasts.run import ModelInputs
-from npm.geo.grid import Grid
+from npm.geo.grid import Box, Grid
 from npm.geo.regrid import coarser
 from npm.scenes.pairing import with_truth
 from npm.scenes.scene import UNUSABLE_RAIN, describe, images_of, is_simulated, rain_names, rain_of, truth_name
 from npm.support.errors import InputError
+from npm.support.progress import Progress
+from npm.support.quantities import variable_attrs
 from npm.support.times import HOUR, TOLERANCE, format_duration, format_time, match_times
 from npm.totals.clock import LONGEST_PERIOD, RainClock
 from npm.verification.candidates import Candidate
@@ -46,9 +48,16 @@ def plan_regions(
     leads: pd.TimedeltaIndex,
 ) -> list[RegionPlan]:
     """A plan for each scene that has anything to score."""
-    scenes = _with_images(scenes, models)
     if truth is None and not any(map(_was_given_rain, scenes)):
         truth = IMAGES
+    if (
+        isinstance(truth, str)
+        and truth == IMAGES
+        and (outside := [model.name for model in models if model.outside])
+    ):
+        raise InputError(
+            f"{outside[0]} forecasts rain alone, so it needs observed rain to be scored against."
+        )
     every = [_plan_region(scene, models, truth, period, leads) for scene in scenes]
     plans = [plan for plan in every if len(plan.issue_times)]
     if not plans:
@@ -70,13 +79,56 @@ def _was_given_rain(scene: xr.DataTree) -> bool:
     return bool(rain_names(scene)) or UNUSABLE_RAIN in scene.attrs
 
 
-def _with_images(scenes: Sequence[xr.DataTree], models: Sequence[Candidate]) -> Sequence[xr.DataTree]:
-    """Stored forecasts bring their own images, if no others are given."""
+def with_images(
+    scenes: Sequence[xr.DataTree], models: Sequence[Candidate], truth: Wanted
+) -> list[xr.DataTree]:
+    """Stored forecasts bring their own images, if no others are given. Other programs' forecasts need none."""
     stored = [model.stored for model in models if model.stored]
-    if not stored or any(IMAGES in scene.children for scene in scenes):
-        return scenes
-    own = [stored[0].own_scene()]
-    return with_truth(own, scenes) if scenes else own
+    if any(IMAGES in scene.children for scene in scenes):
+        return list(scenes)
+    if stored:
+        own = [stored[0].own_scene()]
+        return with_truth(own, scenes) if scenes else own
+    if not all(model.outside for model in models):
+        return list(scenes)
+    if isinstance(truth, xr.DataArray):
+        box = Box.around(truth["longitude"].values, truth["latitude"].values)
+        return [_blank_scene(Grid.covering(box.widened(1), 0.1), truth.indexes["time"])]
+    if not scenes:
+        raise InputError("Another program's forecast is scored against observed rain. Give its files too.")
+    rain = [rain_of(scene, truth_name(scene, truth)) for scene in scenes]
+    return [
+        scene.assign(images=_blank_scene(Grid.of(own), own.indexes["time"])[IMAGES])
+        for scene, own in zip(scenes, rain, strict=True)
+    ]
+
+
+def _blank_scene(grid: Grid, stamps: pd.Index) -> xr.DataTree:
+    """Images with no values, which only mark out the area and the hours to score."""
+    times = pd.DatetimeIndex(stamps).floor("h").unique()
+    nothing = np.broadcast_to(np.float32("nan"), (len(times), *grid.shape))
+    images = {"ir105": (("time", "y", "x"), nothing, variable_attrs("ir105"))}
+    return xr.DataTree.from_dict({IMAGES: xr.Dataset(images, {"time": times, **grid.coords()})})
+
+
+def with_their_runs(
+    models: Sequence[Candidate],
+    scenes: Sequence[xr.DataTree],
+    period: Period,
+    hours: float,
+    progress: Progress,
+) -> list[Candidate]:
+    """`models`, of which any that downloads its runs has done so for the hours of the images."""
+    if not any(model.outside for model in models):
+        return list(models)
+    times = reduce(pd.Index.union, (images_of(scene).indexes["time"] for scene in scenes)).round("h").unique()
+    times = times[(times >= period[0]) & (times <= period[1])]
+    return [
+        replace(model, given=model.outside.ready_for(times, hours, progress))
+        if model.outside and len(times)
+        else model
+        for model in models
+    ]
 
 
 def _plan_region(
@@ -89,20 +141,22 @@ def _plan_region(
         truth = GaugeTruth.on(grid, wanted)
     elif wanted != IMAGES:
         truth = _gridded_truth(scene, wanted, grid)
-    complete = reduce(pd.DatetimeIndex.intersection, [model.issue_times(images) for model in models])
+    hours = leads[-1] / HOUR
+    complete = reduce(pd.DatetimeIndex.intersection, [model.issue_times(images, hours) for model in models])
     times, why_none = _issue_times(complete, images, truth, period, leads)
     if complete.empty:
-        why_none = _why_no_forecast(models, images)
+        why_none = _why_no_forecast(models, images, hours)
     inputs = ModelInputs(scene, truth.name if isinstance(truth, GriddedTruth) else None)
     return RegionPlan(scene, inputs, truth.grid if truth else grid, truth, times, why_none)
 
 
-def _why_no_forecast(models: Sequence[Candidate], images: xr.Dataset) -> str:
+def _why_no_forecast(models: Sequence[Candidate], images: xr.Dataset, hours: float) -> str:
     for model in models:
-        if not model.stored and model.issue_times(images).empty:
+        if not (model.stored or model.outside) and model.issue_times(images, hours).empty:
             earlier = f"{model.needs.frames - 1} before it, {model.needs.step_minutes} minutes apart"
             return f"no image has the {earlier}, that {model.name} takes."
-    return "the forecasts share no place and issue time with these images, or with each other."
+    theirs = "".join(f" {model.outside.runs_in_words()}" for model in models if model.outside)
+    return f"the forecasts share no place and issue time with these images, or with each other.{theirs}"
 
 
 def scorable_leads(plans: Sequence[RegionPlan], leads: pd.TimedeltaIndex) -> pd.TimedeltaIndex:

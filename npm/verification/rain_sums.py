@@ -34,7 +34,7 @@ def rain_sums(
 ) -> Sums:
     """The sums have the lead first, but for the maps. `on_true_images` is the rain of stage 2 alone."""
     thresholds = fields.settings.thresholds
-    member_rain, member_total = fields.members()
+    member_rain, member_total = fields.members
     chances = [fields.chance(threshold) for threshold in thresholds]
     by_lead = []
     for lead, time in enumerate(observed.times):

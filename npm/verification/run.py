@@ -35,7 +35,14 @@ from npm.verification.headline import monthly_scores
 from npm.verification.left_out import with_gauges_left_out
 from npm.verification.marks import Issue, unique_names, with_marks
 from npm.verification.one_time import Job
-from npm.verification.plan import RegionPlan, Wanted, plan_regions, scorable_leads
+from npm.verification.plan import (
+    RegionPlan,
+    Wanted,
+    plan_regions,
+    scorable_leads,
+    with_images,
+    with_their_runs,
+)
 from npm.verification.scores import build_scores
 from npm.verification.settings import MEMBERS, Settings
 from npm.verification.tally import Tally
@@ -75,7 +82,8 @@ def verify(
         they need no scene.
     models
         Names, model folders, or objects with the nowcaster protocol. A hindcast, or the path to one, is
-        scored without running its model again.
+        scored without running its model again. So are another program's forecasts, as a path or a Dataset, and
+        "gfs", which is downloaded. If one of them holds means over its steps, all are scored on such means.
     truth
         "imerg", "radar" or "other"; by default the first of these that a scene has. "images" scores only
         the forecast of the cloud, and is the default if there is no rain. Gauges are a .csv file, or
@@ -145,9 +153,12 @@ def verify(
     if isinstance(wanted, xr.DataArray):
         scoring, wanted, note = with_gauges_left_out(scoring, wanted)
     regions = _regions(areas, wanted)
-    settings = Settings(shared_leads(scoring, hours), THRESHOLDS if rates is None else rates, members, storms)
-    only_stored = scene is None and any(model.stored for model in scoring)
-    scenes = [] if only_stored else as_scenes([] if scene is None else scene)
+    leads, means = shared_leads(scoring, hours), any(model.holds_means for model in scoring)
+    settings = Settings(leads, THRESHOLDS if rates is None else rates, members, storms, means)
+    needs_no_scene = any(model.stored for model in scoring) or all(model.outside for model in scoring)
+    given = [] if scene is None and needs_no_scene else as_scenes([] if scene is None else scene)
+    scenes = with_images(given, scoring, wanted)
+    scoring = with_their_runs(scoring, scenes, period, settings.hours, progress)
     plans = plan_regions(scenes, scoring, wanted, period, settings.leads)
     if regions and plans[0].truth is None:
         raise InputError(

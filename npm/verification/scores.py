@@ -30,7 +30,7 @@
 | `sal_structure`, `sal_amplitude`, `sal_location` of `rain`: means over the forecasts | lead |
 | with `storms`: `storm_position_error` in km, the same `_if_still` and `_if_steady`, `storm_size_bias`, `storm_rain_bias`, `storm_lifetime_error` in hours, `storms_matched`, `storms_born_forecast`, `storms_born_observed` | lead |
 
-`reference`, `flattered`, `overlaps_training`, `model_checksum` and `members` are coordinates along `model`.
+`reference`, `outside`, `flattered`, `overlaps_training`, `model_checksum` and `members` are coordinates along `model`.
 Scores of files with no rain hold `rmse` and `mean_rmse` alone, with their intervals and differences.
 """  # noqa: E501
 

@@ -18,6 +18,7 @@ class Settings:
     thresholds: tuple[float, ...]  # mm/h, rising
     members: int  # to draw from a model that has odds
     storms: bool = False  # whether storms are tracked and compared
+    means: bool = False  # whether each rate is the mean since the lead before, as a weather model gives it
 
     def __post_init__(self) -> None:
         if not self.thresholds:

@@ -7,8 +7,10 @@ import xarray as xr
 
 from npm.support.times import HOUR
 from npm.verification.files import are_of_estimates
+from npm.verification.verdict import compared_with_outside, format_lead, verdict
 
 Columns = dict[str, Callable[[xr.Dataset], str]]  # by heading: the cell for one model's scores
+MOST_LEADS = 12  # in a table
 MARK_WORDS = {"reference": "reference", "flattered": "flattered", "overlaps_training": "saw these days"}
 
 
@@ -69,7 +71,15 @@ def summarise(scores: xr.Dataset) -> str:
     if "storms_matched" in scores:
         middle = scores.isel(lead=[(scores.sizes["lead"] - 1) // 2])
         lines += [f"Storms at +{middle.indexes['lead'][0] / HOUR:.3g} h", *_table(middle, _STORM_COLUMNS)]
-    return "\n".join([*lines, f"Intervals: {attrs['intervals']}.", attrs["note"]]).rstrip()
+    notes = [f"Intervals: {attrs['intervals']}.", attrs["note"]]
+    if not (pairs := compared_with_outside(scores)):
+        return "\n".join([*lines, *notes]).rstrip()
+    lightest = scores["threshold"].values[0]
+    lines += [f"CSI at {lightest:g} mm/h, by lead", *_table(scores, _lead_columns(scores, lightest))]
+    verdicts = [
+        verdict(scores, *pair, threshold) for pair in pairs for threshold in scores["threshold"].values
+    ]
+    return "\n".join([*lines, *notes, "", *verdicts])
 
 
 def _table(scores: xr.Dataset, columns: Columns) -> list[str]:
@@ -114,6 +124,14 @@ def _rain_columns(scores: xr.Dataset) -> Columns:
         "RMSE, K": lambda model: _number(model["rmse"].sel(channel="ir105"), 1),
         "": _marks,
     }
+
+
+def _lead_columns(scores: xr.Dataset, threshold: float) -> Columns:
+    def csi_at(lead: np.timedelta64) -> Callable[[xr.Dataset], str]:
+        return lambda model: _number(model["csi"].sel(threshold=threshold, lead=lead), 3)
+
+    leads = scores.indexes["lead"]
+    return {format_lead(lead): csi_at(lead) for lead in leads[::-1][:: -(-len(leads) // MOST_LEADS)][::-1]}
 
 
 def _estimate_columns(scores: xr.Dataset) -> Columns:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Protocol, Self
 
 import numpy as np
@@ -51,6 +52,19 @@ class Truth(Protocol):
 
     def totals(self, issued: pd.Timestamp, leads: pd.TimedeltaIndex) -> np.ndarray:
         """mm (lead, ...) since `issued`, NaN where it is not known."""
+
+
+def observed_rates(truth: Truth, issued: pd.Timestamp, leads: pd.TimedeltaIndex, means: bool) -> np.ndarray:
+    """mm/h (lead, ...) at each lead or, with `means`, since the lead before."""
+    if not means:
+        return truth.rates(issued + leads)
+    steps = pairwise([pd.Timedelta(0), *leads])
+    return np.array(
+        [
+            truth.totals(issued + start, pd.TimedeltaIndex([end - start]))[0] / ((end - start) / HOUR)
+            for start, end in steps
+        ]
+    )
 
 
 def _has_a_rate(rain: xr.DataArray, issue_times: pd.DatetimeIndex, leads: pd.TimedeltaIndex) -> np.ndarray:

@@ -8,10 +8,10 @@ import pandas as pd
 import xarray as xr
 
 import npm
-from npm.forecasts.inputs import complete_issue_times, model_grid
+from npm.fetch.global_model import model_by_any_name
+from npm.forecasts.inputs import complete_issue_times
 from npm.forecasts.members import has_members
-from npm.forecasts.run import ModelInputs
-from npm.forecasts.stored_model import model_or_hindcast
+from npm.forecasts.run import ModelInputs, forecast_grid
 from npm.geo.regrid import MIN_COVERAGE, regrid_values
 from npm.nowcasters.protocol import name_of, needs_of
 from npm.nowcasters.registry import ModelLike
@@ -54,12 +54,12 @@ class ReplayRun:
     """
 
     def __init__(self, case: Case, scene: xr.DataTree, model: ModelLike) -> None:
-        model = model_or_hindcast(model)
+        model = model_by_any_name(model)
         self.nowcaster = npm.load_model(model)
         needs = needs_of(self.nowcaster)
         self.case, self.scene = labelled(case, scene).timed_for(needs), scene
         self.leads = needs.leads(self.case.warning_hours)
-        self.grid = model_grid(images_of(scene), needs)
+        self.grid = forecast_grid(images_of(scene), self.nowcaster)
         self.truths = tuple(truths_of(scene))
         self.store = ReplayStore(self.case, scene, model)
         self._inputs = ModelInputs(scene)
@@ -234,7 +234,7 @@ def replay_case(
         The default is the model that the case names, or else the shipped one.
     """
     case = load_case(case)
-    model = model_or_hindcast(default_model(case) if model is None else model)
+    model = model_by_any_name(default_model(case) if model is None else model)
     if scene is None:
         scene = open_case(with_models(case, [needs_of(npm.load_model(model))]))
     return ReplayRun(case, scene, model).finish(progress)

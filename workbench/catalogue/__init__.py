@@ -14,10 +14,11 @@ from weakref import WeakKeyDictionary
 import xarray as xr
 
 import npm
+from npm.fetch.global_model import model_by_any_name
 from npm.follow.follower import Bulletin
 from npm.follow.published import PLACES, PublishedForecasts, is_published
-from npm.forecasts.stored_model import model_or_hindcast
 from npm.geo.grid import Box
+from npm.nowcasters.outside import OutsideModel
 from npm.nowcasters.protocol import Needs, Nowcaster, card_of, name_of, needs_of
 from npm.nowcasters.registry import MODEL_NAMES, MODELS_FOLDER, ModelLike
 from npm.scenes.scene import BoxLike
@@ -108,7 +109,7 @@ def _with_shipped_cases(own: Sequence[Subject]) -> dict[str, Subject]:
 
 def _offered_models(models: Sequence[ModelLike]) -> dict[str, ModelLike]:
     """A folder stays a path, so that weights that are trained again are read again."""
-    own = [(name_of(npm.load_model(model)), model) for model in map(model_or_hindcast, models)]
+    own = [(name_of(npm.load_model(model)), model) for model in map(model_by_any_name, models)]
     taken = {name for name, _ in own}
     return _by_name([*own, *((name, name) for name in MODEL_NAMES if name not in taken)])
 
@@ -128,7 +129,7 @@ class Catalogue:
         Case names or files, data files, saved forecasts and saved scores; or scenes, forecasts and
         scores that are in memory. The output folder of a `nowcast follow` is shown on the Now page.
     models
-        Names, folders or nowcasters to offer. The first is the default.
+        Names, folders, nowcasters or other programs' forecasts to offer. The first is the default.
     bbox, time
         The area of the user's data files, and the issue time to open them on.
     places
@@ -280,7 +281,9 @@ class Catalogue:
         return replace(subjects.of_case(with_models(subject.case, self._given_needs())), name=subject.name)
 
     def _given_needs(self) -> list[Needs]:
-        return [needs_of(self.model(name)) for name in self._given_models]
+        """Of the user's models that take images, as another program's forecasts do not."""
+        given = map(self.model, self._given_models)
+        return [needs_of(model) for model in given if not isinstance(model, OutsideModel)]
 
     def _needs_in_use(self) -> list[Needs]:
         return self._given_needs() or [needs_of(self.model(next(iter(self.models))))]

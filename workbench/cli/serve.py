@@ -42,7 +42,8 @@ def serve(
     model: Annotated[
         list[str] | None,
         typer.Option(
-            help="A name, a model folder or a hindcast to offer; the first is the default. Repeatable."
+            help="A name, a model folder, a hindcast, gfs or another program's forecasts to offer; the first is "
+            "the default. Repeatable."
         ),
     ] = None,
     time: Annotated[

@@ -8,7 +8,7 @@ import typer
 import npm
 from npm.support.errors import InputError, OutputError
 from npm.support.files import check_suffix
-from workbench.cli.fallen import open_around
+from workbench.cli.fallen import OBSERVED_MARGIN, open_around
 from workbench.cli.options import OptionalInputs, SatpyReader, Variables
 
 if TYPE_CHECKING:
@@ -34,7 +34,10 @@ def places_in(areas: Path, name_field: str | None, layer: str | None) -> "list[P
 
 
 def totals(
-    forecast: Annotated[Path, typer.Argument(help="From `nowcast forecast`, `hindcast` or `estimate`.")],
+    forecast: Annotated[
+        Path,
+        typer.Argument(help="From `nowcast forecast`, `hindcast` or `estimate`, or from another program."),
+    ],
     areas: Annotated[Path, typer.Option("--areas", "--gauges", help=AREAS_HELP)],
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv file.")],
     inputs: OptionalInputs = None,
@@ -64,9 +67,11 @@ def totals(
     """Expected rain, ranges and probabilities for basins or gauges. With observed rain or images, what fell too."""
     _check_outputs([output, series] if series else [output], areas)
 
+    import shapely
     import xarray as xr
 
     from npm.csv_files import write_csv
+    from npm.geo.grid import Box
     from npm.scenes.arrival import ends_of
     from npm.scenes.scene import rain_names, rain_of
     from npm.storms.tracks import tracks_if_any
@@ -88,7 +93,8 @@ def totals(
         print(f"{fallen.attrs['title']}: totals for {len(places)} place(s) in {output}")
         _name_unknown(table, "rain_mm", "off the map or with a gap in the images")
         return
-    saved = npm.open_forecast(forecast)
+    outlines = shapely.get_coordinates(shapely.segmentize([place.shape for place in places], 1))
+    saved = npm.open_forecast(forecast, Box.around(*outlines.T).widened(OBSERVED_MARGIN))
     scene = open_around(saved, inputs, variable, reader)
     if scene is None and before:  # the forecast's own images give its last few hours
         scene = xr.DataTree()

@@ -31,7 +31,8 @@ def verify(
     model: Annotated[
         list[str] | None,
         typer.Option(
-            help="A name, a model folder or a hindcast. May be repeated. [default: npm and persistence]"
+            help="A name, a model folder, a hindcast, gfs, or another program's forecasts, with +delay=4h after "
+            "them if they come so late. May be repeated. [default: npm and persistence]"
         ),
     ] = None,
     start: First = None,

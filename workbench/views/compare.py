@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import panel as pn
 
+from npm.forecasts.amounts import MEANS
 from npm.forecasts.members import has_members
 from npm.scenes.scene import rain_of
 from npm.support.errors import NowcastError
@@ -33,6 +34,7 @@ MARKS = {
     "reference": "A reference starts from the truth itself, which is not known in time.",
     "flattered": "A flattered model was handed the past of the rain that it is scored against.",
 }
+OVER_STEPS = "One model gives rain over periods, so all are scored on the mean of each step."
 SAMPLE = "Each score is the mean over the leads, as in nowcast verify. One forecast is a small sample."
 
 
@@ -136,6 +138,8 @@ def _score_card(state: State) -> Any:
         return theme.html('<h2>No scores</h2><p class="muted">Observed rain is absent for these hours.</p>')
     seen = scores["model"][scores["overlaps_training"]].unique()
     notes = [f"Trained on this day: {', '.join(seen)}. {SAMPLE}" if len(seen) else SAMPLE]
+    if any(own.forecast().attrs.get(MEANS) for own in _models(state).values()):
+        notes.append(OVER_STEPS)
     notes.append(" ".join(words for mark, words in MARKS.items() if mark in _marks(scores).values()))
     return theme.column(
         theme.charts([_score_chart(state, scores)], columns=1, lowest=165),

@@ -32,7 +32,9 @@ RunsLike = PathLike | Sequence[PathLike] | xr.Dataset
 
 _ENDING = re.compile(r"\+(delay|rain)=([^+]*)$")
 _DATA_NAME = re.compile(r"(?i)\.(nc[34]?|netcdf|cdf|h5|zarr|gri?b[12]?)$")
+_GRIB_NAME = re.compile(r"(?i)\.gri?b[12]?$")
 _MRMS_DISCIPLINE = 209
+FILES_LOOKED_AT = 20
 
 
 def split_endings(given: PathLike) -> tuple[str, dict[str, str]]:
@@ -76,13 +78,22 @@ def holds_runs(path: Path) -> bool:
     return False
 
 
+def names_runs(given: PathLike) -> bool:
+    """Whether a file, a folder or a pattern stands for another program's forecasts, by its first few files."""
+    path, said = split_endings(given)
+    with suppress(InputError):
+        files = data_files([path])[:FILES_LOOKED_AT]
+        return bool(said) or any(_GRIB_NAME.search(file.name) or holds_runs(file) for file in files)
+    return bool(said)
+
+
 def _maps_in(path: Path, choice: cf.Choice, readers: Readers) -> list[StoredMap]:
     with blaming(path):
         if _is_grib(path):
             if any(choice):
                 raise InputError("GRIB says itself what its rain is, so it takes no +rain=.")
             return grib.read(path)
-        if re.search(r"(?i)\.gri?b[12]?$", path.name):
+        if _GRIB_NAME.search(path.name):
             raise InputError("It does not begin as GRIB does. Get it again, or move it away.")
         readers.choose(path)  # it refuses a file that would hang the HDF5 library
         with open_header(path) as (dataset, _):
@@ -127,7 +138,7 @@ def _assumed_producer(name: str, runs: Sequence[Run], from_weather_model: bool) 
     return Producer(name, pd.Timedelta(0), makes_nowcasts=True)
 
 
-def _parse_delay(given: str | pd.Timedelta) -> pd.Timedelta:
+def parse_delay(given: str | pd.Timedelta) -> pd.Timedelta:
     at_once = given == pd.Timedelta(0) or re.fullmatch(r"0+ ?(h|min|s)?", str(given))
     return pd.Timedelta(0) if at_once else parse_duration(given, "the delay")
 
@@ -149,7 +160,7 @@ def open_runs(given: RunsLike, delay: str | pd.Timedelta | None = None) -> Runs:
         with blaming(label):
             maps = cf.read(given, origin_in_memory(given, label=label, product="xarray"), cf.Choice())
     else:
-        listed: Sequence[Any] = [given] if isinstance(given, str | os.PathLike) else given
+        listed: Any = [given] if isinstance(given, str | os.PathLike) else given
         split = [split_endings(path) for path in listed]
         paths, said = (
             [path for path, _ in split],
@@ -179,7 +190,7 @@ def open_runs(given: RunsLike, delay: str | pd.Timedelta | None = None) -> Runs:
             kind,
             producer.delay / HOUR,
         )
-    late_by = producer.delay if stated is None else _parse_delay(stated)
+    late_by = producer.delay if stated is None else parse_delay(stated)
     return Runs(
         producer.name,
         runs,

@@ -176,11 +176,11 @@ class Runs:
         return self.name, self.delay.value, self.read_as, self.files
 
     @cached_property
-    def _longest(self) -> pd.Timedelta:
+    def longest_lead(self) -> pd.Timedelta:
         return max((run.end - run.reference_time for run in self.runs), default=pd.Timedelta(0))
 
     def _useful(self, first: pd.Timestamp, last: pd.Timestamp) -> list[Run]:
-        oldest = self.reference_times.searchsorted(first - self._longest)
+        oldest = self.reference_times.searchsorted(first - self.longest_lead)
         return [
             run
             for run in self.runs[oldest : self.arrival_times.searchsorted(last, "right")]
