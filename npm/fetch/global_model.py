@@ -29,20 +29,17 @@ from npm.support.times import HOUR, format_time
 _CELLS = Grid(-180.0, -90.0, 0.25, 0.25, 1440, 721)
 
 
-def fetch_runs(
+def runs_request(
     issue_times: pd.DatetimeIndex,
     hours: float,
     *,
     delay: pd.Timedelta = GFS.delay,
     oldest: pd.Timedelta | None = None,
-    folder: PathLike | None = None,
-    progress: Progress = None,
-    announce: Callable[[str], None] | None = None,
-) -> list[Path]:
-    """Download the newest run that had arrived at each issue time, as far as `hours` after that time.
+) -> Request:
+    """For the newest run that had arrived at each issue time, as far as `hours` after that time.
 
     With `oldest`, also the earlier runs that began no longer than that before an issue time. The files are global,
-    so every box shares them. The other parameters are those of `fetch`.
+    so every box shares them.
     """
     between_runs = pd.Timedelta(minutes=Gfs.minutes)
     starts = (issue_times - delay).floor(between_runs)
@@ -55,6 +52,21 @@ def fetch_runs(
         starts
     )
     request.parts = parts_up_to(math.ceil(greatest_age / HOUR + hours))
+    return request
+
+
+def fetch_runs(
+    issue_times: pd.DatetimeIndex,
+    hours: float,
+    *,
+    delay: pd.Timedelta = GFS.delay,
+    oldest: pd.Timedelta | None = None,
+    folder: PathLike | None = None,
+    progress: Progress = None,
+    announce: Callable[[str], None] | None = None,
+) -> list[Path]:
+    """Download what `runs_request` asks for. The other parameters are those of `fetch`."""
+    request = runs_request(issue_times, hours, delay=delay, oldest=oldest)
     with Client() as client:
         return download(request, client, folder, progress, announce).paths
 

@@ -155,7 +155,7 @@ def test_a_failed_write_keeps_the_old_file(forecast, tmp_path):
 
 def test_only_a_forecast_of_a_known_version_opens(forecast, tmp_path):
     npm.save_forecast(forecast.assign_attrs(format_version=99), tmp_path / "later.nc")
-    forecast.drop_attrs().to_netcdf(tmp_path / "other.nc")
+    forecast.drop_attrs().drop_vars("init_time").to_netcdf(tmp_path / "other.nc")
     for name, message in {
         "later.nc": "later release",
         "other.nc": "not a forecast",
