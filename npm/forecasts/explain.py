@@ -17,6 +17,7 @@ from npm.nowcasters.calibration import climate_shift
 from npm.nowcasters.network_input import NetworkInput
 from npm.nowcasters.neural import NeuralNowcaster
 from npm.nowcasters.protocol import name_of
+from npm.nowcasters.rain_fields import RainFields
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.scenes.scene import is_simulated
 from npm.support.errors import InputError, ModelError
@@ -40,7 +41,8 @@ def explain(
     """How many mm of a place's expected total are owed to the cloud in each input frame and cell.
 
     The method is integrated gradients (Sundararajan and others, 2017): the cloud is faded in from a clear
-    sky, and each cell is credited with what it adds on the way. The wind is held as it was found.
+    sky, and each cell is credited with what it adds on the way. The wind is held as it was found, and
+    any global model's rain as it was given.
 
     Parameters
     ----------
@@ -91,6 +93,7 @@ def explain(
     reach = REACH * architecture.wind_pooling
     near = {"y": slice(max(row - reach, 0), row + reach), "x": slice(max(column - reach, 0), column + reach)}
     given = NetworkInput.build(past.isel(near), architecture, nowcaster.runner.stride).with_gaps_bridged(past)
+    given = given.with_global_rain(past.isel(near))
     row, column = row - near["y"].start, column - near["x"].start
     if needs.lacks_input(given.missing[:, row, column]):
         raise InputError("The images have a hole at that place, so it has no forecast to explain.")
@@ -144,9 +147,11 @@ class _Total:
         self.cell = (cell[0] + given.inner[0].start, cell[1] + given.inner[1].start)
         self.rates, climate = card.architecture.rates, model.climate(given, told)
         self.climate = torch.zeros(()) if climate is None else climate[0][self.cell]
-        self.climate_weight = torch.tensor([lead.climate for lead in card.calibration[: len(hours)]])
-        self.slope = torch.tensor([lead.slope for lead in card.calibration[: len(hours)]])
-        self.offset = torch.tensor([lead.offset for lead in card.calibration[: len(hours)]])
+        fields = RainFields(card, model.runner, given)
+        calibration = [fields.calibration_at(step, self.cell) for step in range(len(hours))]
+        self.climate_weight = torch.tensor([lead.climate for lead in calibration])
+        self.slope = torch.tensor([lead.slope for lead in calibration])
+        self.offset = torch.tensor([lead.offset for lead in calibration])
         self.class_steps = torch.tensor(np.diff(card.class_means, prepend=0), dtype=torch.float32)
 
     def __call__(self, frames: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ from npm.nowcasters.hub import pinned
 from npm.nowcasters.protocol import Nowcaster, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.scenes.fingerprint import scene_identity
+from npm.scenes.runs import between
 from npm.scenes.scene import describe, images_of
 from npm.support.cluster import connect
 from npm.support.errors import InputError, MissingFrameError
@@ -214,11 +215,8 @@ class _Work:
     def around(self, indices: Sequence[int]) -> "_Work":
         """With only the frames that those issue times need, so that it is cheap to send."""
         history = needs_of(load_model(self.model, self.device)).looks_back + HOUR
-        span = slice(self.times[indices[0]] - history, self.times[indices[-1]])
-        children = {name: child.to_dataset().sel(time=span) for name, child in self.scene.children.items()}
-        return replace(
-            self, scene=xr.DataTree.from_dict({"/": xr.Dataset(attrs=self.scene.attrs), **children})
-        )
+        first, last = self.times[indices[0]] - history, self.times[indices[-1]]
+        return replace(self, scene=between(self.scene, first, last))
 
     def run(self, store: Store, indices: Sequence[int]) -> list[IssueRecord]:
         return list(self.fill(store, indices))

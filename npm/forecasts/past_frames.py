@@ -178,6 +178,7 @@ def image_needs(needs: Needs) -> Needs:
         max_leads=None,
         extras=(),
         history_hours=0,
+        global_rain=False,
     )
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from npm.forecasts.finer_steps import parts_of_a_step, with_finer_steps
+from npm.forecasts.global_rain import GlobalRuns, global_rain_note, with_global_rain
 from npm.forecasts.inputs import check_size, cut_to, issue_time, load_images, model_grid
 from npm.forecasts.layout import aligned, laid_out
 from npm.forecasts.local_correction import with_local_correction
@@ -23,6 +24,7 @@ from npm.nowcasters.outside import OutsideModel
 from npm.nowcasters.protocol import DEFAULT_HOURS, Needs, Nowcaster, Swappable, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.scenes.area import area_of
+from npm.scenes.runs import between
 from npm.scenes.scene import images_of, is_simulated, rain_names
 from npm.scenes.surroundings import margin_for, with_surroundings
 from npm.support.errors import ModelError
@@ -123,13 +125,7 @@ class ModelInputs:
         """The same, with only the frames from `first` to `last`."""
         part = copy.copy(self)
         part.images = self.images.sel(time=slice(first, last))
-        children = self._scene.children.items()
-        part._scene = xr.DataTree.from_dict(
-            {
-                "/": xr.Dataset(attrs=self._scene.attrs),
-                **{name: child.to_dataset().sel(time=slice(first, last)) for name, child in children},
-            }
-        )
+        part._scene = between(self._scene, first, last)
         part._widened, part._frames = {}, {}
         return part
 
@@ -156,6 +152,8 @@ class ModelInputs:
         check_extras(past, needs)
         if needs.history_hours:
             past = with_local_correction(past, wide, nowcaster)
+        if needs.global_rain:
+            past = with_global_rain(past, GlobalRuns(wide, needs))
         if needs.past_rain:
             return with_past_rain(past, wide, needs, name_of(nowcaster), self._truth)
         return past
@@ -195,6 +193,8 @@ class ModelInputs:
         missing = np.any([np.isnan(result[f"past_{name}"].values) for name in names], axis=0)
         if (holes := needs.lacks_input(missing)).any():
             result = with_notes(result, Holes(float(holes.mean())))
+        if needs.global_rain:
+            result = with_notes(result, global_rain_note(cut_to(past, Grid.of(result)), len(leads)))
         if needs.resolution < FINE:
             result.attrs["terrain"] = terrain(Grid.of(past)).attrs["source"]
         return self._labelled(result.assign_attrs(inputs=str(self.images.attrs.get("source", "unknown"))))

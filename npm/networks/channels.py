@@ -24,7 +24,7 @@ def with_inputs(system: TwoStage, architecture: Architecture) -> TwoStage:
     places = torch.tensor([channels.index(name) for name in old])
     state = system.state_dict()
     for key, target in wider.state_dict().items():
-        source = state[key]
+        source = state.setdefault(key, target)  # a new blend of global rain starts as no change
         if source.shape == target.shape:
             continue
         # The axis that grew holds runs of channels and then other planes, such as the terrain.

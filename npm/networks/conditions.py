@@ -1,6 +1,7 @@
-"""What a network knows besides the images: the ground, the day, the hour, and which frames were lost."""
+"""What a network knows besides the images: the ground, the day, the hour, lost frames, a global model's rain."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -17,15 +18,23 @@ class Conditions(NamedTuple):
     gaps: Tensor | None = (
         None  # (batch, frame): steps from each frame to a true image, up to 1; None if all are true
     )
+    global_rain: Tensor | None = None  # (batch, lead, y, x), scaled; NaN where no run has any
+    run_age: Tensor | None = None  # (batch, lead): hours from the start of that run to the last input frame
 
     def to(self, device: torch.device) -> "Conditions":
-        gaps = None if self.gaps is None else self.gaps.to(device)
-        return Conditions(self.terrain.to(device), self.day.to(device), self.hour.to(device), gaps)
+        return self._make(None if part is None else part.to(device) for part in self)
+
+    def with_maps(self, change: Callable[[Tensor], Tensor], hour: Tensor) -> "Conditions":
+        """With `change` made to everything that lies along (..., y, x), and the `hour` of the new columns."""
+        rain = None if self.global_rain is None else change(self.global_rain)
+        return self._replace(terrain=change(self.terrain), hour=hour, global_rain=rain)
 
     def flip(self, dims: tuple[int, ...]) -> "Conditions":
         """Mirror along `dims`, where -2 is y and -1 is x."""
-        hour = self.hour.flip(-1) if -1 in dims else self.hour
-        return self._replace(terrain=self.terrain.flip(dims), hour=hour)
+        return self.with_maps(lambda maps: maps.flip(dims), self.hour.flip(-1) if -1 in dims else self.hour)
+
+    def tile(self, rows: slice, columns: slice) -> "Conditions":
+        return self.with_maps(lambda maps: maps[..., rows, columns], self.hour[:, columns])
 
 
 def cyclic_encoding(value: Tensor, period: float, harmonics: int) -> Tensor:

@@ -5,15 +5,18 @@ from typing import Literal
 
 import numpy as np
 
+from npm.support.quantities import GLOBAL_RAIN
+
 
 @dataclass(frozen=True)
 class ExtraField:
-    """A row of `model.extras`. A bare name is `climate`, or else an observed field with these defaults."""
+    """A row of `model.extras`. A bare name is `climate`, `global_rain`, or an observed field with these defaults."""
 
     name: str
-    """`climate`, or the name of a field in your files."""
-    kind: Literal["observed", "date"] = "observed"
-    """An `observed` field is given at each frame, beside the images. `climate` is fixed by the `date`."""
+    """`climate`, `global_rain`, or the name of a field in your files."""
+    kind: Literal["observed", "date", "forecast"] = "observed"
+    """An `observed` field is given at each frame, beside the images. `climate` is fixed by the `date`.
+    `global_rain` is a `forecast`: a global model's rain at each lead, from the newest run that had arrived."""
     units: str | None = None
     """By default, those of the training data. A scene in other units is refused."""
     log_offset: float | None = None
@@ -36,4 +39,6 @@ class ExtraField:
 
 # The offset keeps one desert from seeming many times drier than another. The centre is about 130 mm.
 CLIMATE = ExtraField("climate", "date", "mm/(30 days)", log_offset=20.0, centre=5.0, spread=1.0)
-BUILT_IN = {CLIMATE.name: CLIMATE}
+# No rain is about 0, and 4 mm/h about 2.
+FORECAST_RAIN = ExtraField(GLOBAL_RAIN, "forecast", "mm/h", log_offset=0.2, centre=-1.6, spread=1.5)
+BUILT_IN = {row.name: row for row in (CLIMATE, FORECAST_RAIN)}

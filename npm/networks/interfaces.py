@@ -42,8 +42,9 @@ class FutureImages(NamedTuple):
 
 def pad_inputs(past: Tensor, conditions: Conditions, stride: int) -> tuple[Tensor, Conditions]:
     hour = pad_to_multiple(conditions.hour[:, None], stride)[:, 0]
-    terrain = pad_to_multiple(conditions.terrain, stride)
-    return pad_to_multiple(past, stride), conditions._replace(terrain=terrain, hour=hour)
+    return pad_to_multiple(past, stride), conditions.with_maps(
+        lambda maps: pad_to_multiple(maps, stride), hour
+    )
 
 
 class Stage1(nn.Module):

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from npm.networks.conditions import Conditions
 from npm.networks.custom import CustomStage1Config, CustomStage2Config
 from npm.networks.extra_fields import ExtraField
+from npm.networks.global_rain import GlobalRainBlend
 from npm.networks.interfaces import FutureImages, ImageStage2, Stage1
 from npm.networks.layers import frames_at_once, with_change
 from npm.networks.past_rain.correction import CorrectionConfig, RainCorrection
@@ -50,7 +51,8 @@ class Architecture:
     channels: tuple[Channel, ...] = get_args(Channel)
     """The infrared channels: the window `ir105`, and the water vapour bands `wv063` and `wv073`."""
     extras: tuple[ExtraField, ...] = ()
-    """Further inputs: the month's `climate`, and observed fields of your own, each a name or a row."""
+    """Further inputs: the month's `climate`, a global model's `global_rain`, and observed fields of your own. Each is
+    a name or a row."""
     resolution: float = 0.02
     """The side of a cell, in degrees."""
     wind_resolution: float = 0.1
@@ -91,6 +93,10 @@ class Architecture:
     @property
     def climate(self) -> ExtraField | None:
         return next((extra for extra in self.extras if extra.kind == "date"), None)
+
+    @property
+    def global_rain(self) -> ExtraField | None:
+        return next((extra for extra in self.extras if extra.kind == "forecast"), None)
 
     @property
     def observed_extras(self) -> tuple[ExtraField, ...]:
@@ -151,6 +157,11 @@ class TwoStage(nn.Module):
             self.stage2 = ExceedanceNetwork(second, channels, features, first.patch)
         else:
             self.stage2 = second.build(channels)
+        self.blend: GlobalRainBlend | None = None
+        if architecture.global_rain:
+            self.blend = GlobalRainBlend(
+                len(architecture.rates), first.patch, architecture.resolution, self.stage1.step_hours
+            )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
@@ -170,7 +181,10 @@ class TwoStage(nn.Module):
         future = self.stage1.first_leads(past, conditions, count, features=self.probabilistic, wind=wind)
         images = with_change(torch.cat([past[:, -1:], future.frames], 1))[:, 1:]
         features = self.features_of(future) if self.probabilistic else None
-        return future.frames, self._rain(images, conditions.terrain, features)
+        rain = self._rain(images, conditions.terrain, features)
+        if self.blend is not None and conditions.global_rain is not None:
+            rain = self.blend(rain, conditions)
+        return future.frames, rain
 
     def features_of(self, future: FutureImages) -> Tensor:
         """What an exceedance stage 2 is told of a forecast. Of a stage 1 with no features, only the lead."""

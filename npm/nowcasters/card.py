@@ -25,6 +25,7 @@ class Region(pydantic.BaseModel):
     box: tuple[float, float, float, float]
     images: str
     truth: str
+    global_model: str = ""  # whose rain it was given, if it takes `global_rain`
     simulated: bool
     days: list[dt.date]  # used for weights, validation or calibration
     test_days: list[dt.date]  # held back from all of them
@@ -37,6 +38,7 @@ class ModelCard(pydantic.BaseModel):
     architecture: Architecture
     calibration: list[LeadCalibration]  # for observed frames, then for each lead; empty if there is none
     rain_calibration: list[LeadCalibration] = []  # the same for odds that observed rain has corrected
+    global_rain_calibration: list[LeadCalibration] = []  # and for odds that a global model has had a say in
     class_means: list[float]  # mm/h: the mean of the rain from each rate of the ladder to the next
     regions: list[Region]  # a fine-tuned model lists its parent's first
     corrected_images: bool  # for viewing angle

@@ -19,8 +19,10 @@ from npm.networks.gaps import BRIDGED_FRAMES, bridged
 from npm.networks.past_rain.given import GIVEN_FRAMES, GivenRain
 from npm.networks.system import Architecture
 from npm.networks.wind import estimate_wind
-from npm.nowcasters.protocol import Needs
+from npm.nowcasters.protocol import RUN_START, Needs
 from npm.support.errors import InputError
+from npm.support.quantities import GLOBAL_RAIN
+from npm.support.times import HOUR
 
 ON_TIME = 0.2  # steps; an image this near to its frame's time is taken as it is
 
@@ -37,6 +39,7 @@ def needs_for(architecture: Architecture, corrected: bool, limb_curve: LimbCurve
         limb_curve=limb_curve,
         bridges=BRIDGED_FRAMES if architecture.bridges_gaps else 0,
         max_leads=architecture.leads,
+        global_rain=architecture.global_rain is not None,
     )
 
 
@@ -56,6 +59,11 @@ def given_rain(past: xr.Dataset, step: pd.Timedelta) -> GivenRain:
     """From the inputs of a model that asks for past rain."""
     delay = (past.indexes["time"][-1] - past["rain_time"].values[-1]) / step
     return GivenRain(torch.from_numpy(past["rain"].values[None, -GIVEN_FRAMES:]), torch.tensor([delay]))
+
+
+def run_ages(starts: pd.DatetimeIndex, issued: pd.Timestamp) -> np.ndarray:
+    """The hours from each of `starts` to `issued`; 0 for a lead that has no run."""
+    return np.nan_to_num(np.asarray((issued - starts) / HOUR, "f4"))
 
 
 def fill_holes(frames: np.ndarray) -> np.ndarray:
@@ -100,6 +108,8 @@ class NetworkInput:
     architecture: Architecture
     grid: Grid
     gaps: Tensor | None = None  # as in `Conditions`, once lost frames have been bridged
+    global_rain: Tensor | None = None  # as in `Conditions`, if any run has rain here
+    run_age: Tensor | None = None
 
     @classmethod
     def build(cls, images: xr.Dataset, architecture: Architecture, stride: int) -> Self:
@@ -144,6 +154,15 @@ class NetworkInput:
         """(1, 2, y, x): cells a step along x and y."""
         return estimate_wind(self.frames, self.architecture.wind_pooling)
 
+    def with_global_rain(self, past: xr.Dataset) -> Self:
+        """For a model that takes it: the global rain of `past`, if it has any."""
+        row = self.architecture.global_rain
+        if row is None or GLOBAL_RAIN not in past.coords or np.isnan(past[GLOBAL_RAIN].values).all():
+            return self
+        rain = self.extended(torch.from_numpy(row.scaled(past[GLOBAL_RAIN].values)))
+        ages = run_ages(pd.DatetimeIndex(past[RUN_START].values), past.indexes["time"][-1])
+        return replace(self, global_rain=rain[None], run_age=torch.from_numpy(ages)[None])
+
     def climate(self, date: pd.Timestamp) -> Tensor | None:
         """(1, y, x): the usual rain of `date`, scaled; None for a model that does not take it."""
         if self.architecture.climate is None:
@@ -158,7 +177,9 @@ class NetworkInput:
     def conditions(self, time: pd.Timestamp) -> Conditions:
         hours = hours_by_column(self.architecture, hour_of(time), self.longitudes)
         day = torch.tensor([float(time.day_of_year)])
-        return Conditions(self.terrain, day, torch.from_numpy(hours)[None], self.gaps)
+        return Conditions(
+            self.terrain, day, torch.from_numpy(hours)[None], self.gaps, self.global_rain, self.run_age
+        )
 
     @property
     def _margins(self) -> tuple[int, int, int, int]:

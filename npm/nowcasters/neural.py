@@ -73,6 +73,7 @@ class NeuralNowcaster:
         self.needs.leads(leads[-1] / HOUR)  # it refuses leads that were not trained
         told = self.told_time(issued)
         given = NetworkInput.build(past, architecture, self.runner.stride).with_gaps_bridged(past)
+        given = given.with_global_rain(past)
         wind = given.wind()
         frames, outputs = self.runner.by_patch(given.frames, given.conditions(told), wind, len(leads))
         observed = list(self.runner.estimate(given.frames, given.conditions(issued))[0])

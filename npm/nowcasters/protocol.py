@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from npm.nowcasters.card import ModelCard
 
 FIELD = ("lead", "y", "x")
+RUN_START = "run_start"  # a coordinate of the input of a model that takes global rain
 DEFAULT_HOURS = 6  # of a forecast, unless its model ends sooner
 MAX_HOURS = 24
 MAX_RAIN_DELAY = pd.Timedelta(minutes=150)  # older observed rain is not handed to a model
@@ -62,6 +63,9 @@ class Needs:
         The cooling towards the limb that `corrected` undoes. Models of release 0.2.0 and before have "pyspectral".
     history_hours
         For a model such as `npm-local`: how many hours of earlier images and observed rain it learns from.
+    global_rain
+        Whether it is handed a global model's rain, as the coordinate `global_rain(lead, y, x)` in mm/h. Each lead is
+        from the newest run that had arrived, which began at `run_start(lead)`. It is NaN where there is none.
 
     Examples
     --------
@@ -84,6 +88,7 @@ class Needs:
     extras: tuple[str, ...] = ()
     limb_curve: LimbCurve = "mergir"
     history_hours: int = 0
+    global_rain: bool = False
 
     @property
     def step(self) -> pd.Timedelta:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from npm.networks.global_rain import covered_patches
 from npm.networks.runtime.runner import Runner
 from npm.networks.wind import BLOCK, enlarged, smoothed
 from npm.nowcasters.calibration import LeadCalibration, climate_shift, put_in_order, rain_map, scaled_logits
@@ -75,17 +76,49 @@ class RainFields:
 
     def rain(self, output: Tensor, step: int, odds: np.ndarray | None = None) -> np.ndarray:
         """mm/h (y, x). If `odds` (rate, y, x) is given, the chance of each rate is written into it."""
-        return self._drawn(self._margins(output, self.card.calibration[step], odds))
+        covered = self._covered(step)
+        if covered is None or not covered.any():
+            return self._drawn(self._margins(output, self.card.calibration[step], odds))
+        calibration = self.card.global_rain_calibration[step]
+        if covered.all():
+            return self._drawn(self._margins(output, calibration, odds))
+        assert odds is not None
+        return self._mixed(output, output, calibration, covered, step, odds)
+
+    def calibration_at(self, step: int, cell: tuple[int, int]) -> LeadCalibration:
+        """The calibration that counts for most in one of the padded cells."""
+        covered = self._covered(step)
+        blended = covered is not None and covered[0][cell] > 0.5
+        return (self.card.global_rain_calibration if blended else self.card.calibration)[step]
+
+    def _covered(self, step: int) -> np.ndarray | None:
+        """(1, y, x) on the padded cells: 1 where a global model has a say in `step`. None if it has none at all."""
+        if self.given.global_rain is None or not step:
+            return None
+        patch = self.card.architecture.stage1.patch
+        return self._on_cells(covered_patches(self.given.global_rain[:, step - 1 : step], patch)[0].numpy())
 
     def corrected_rain(
         self, output: Tensor, corrected: Tensor, weight: Tensor, step: int, odds: np.ndarray
     ) -> np.ndarray:
         """The same, as far as `weight` (1, y, x) says from the logits that observed rain has `corrected`."""
-        corrected_odds = np.empty_like(odds)
+        return self._mixed(output, corrected, self.card.rain_calibration[step], weight.numpy(), step, odds)
+
+    def _mixed(
+        self,
+        output: Tensor,
+        other: Tensor,
+        calibration: LeadCalibration,
+        weight: np.ndarray,
+        step: int,
+        odds: np.ndarray,
+    ) -> np.ndarray:
+        """The rain and odds of `output`, moved by `weight` towards those of `other` with its `calibration`."""
+        other_odds = np.empty_like(odds)
         margins = self._margins(output, self.card.calibration[step], odds)
-        corrected_margins = self._margins(corrected, self.card.rain_calibration[step], corrected_odds)
-        odds += self._inner(weight.numpy()) * (corrected_odds - odds)
-        return self._drawn(margins + weight.numpy() * (corrected_margins - margins))
+        other_margins = self._margins(other, calibration, other_odds)
+        odds += self._inner(weight) * (other_odds - odds)
+        return self._drawn(margins + weight * (other_margins - margins))
 
     def _with_climate(self, output: Tensor, weight: float) -> np.ndarray:
         logits = output.numpy()

@@ -16,6 +16,7 @@ from npm.readers.frames import USUAL_CHILDREN, Found, UnusedFileError
 from npm.readers.remarks import Remark
 from npm.support.errors import InputError
 from npm.support.netcdf import NETCDF_LOCK
+from npm.support.quantities import GLOBAL_RAIN
 
 _RAW: dict[str, Any] = {
     "decode_cf": False,
@@ -83,7 +84,7 @@ def read(path: Path, variables: Mapping[str, str] | None = None) -> Iterator[Fou
     others = []
     for group in sorted(groups):
         with open_header(path, group) as (dataset, _):
-            if group in USUAL_CHILDREN or group in dataset.data_vars:
+            if group in (*USUAL_CHILDREN, GLOBAL_RAIN) or group in dataset.data_vars:
                 origin = origin_of(path, dataset, group, inherited=root.attrs)
                 found += read_dataset(dataset, origin, variables or {})
             else:

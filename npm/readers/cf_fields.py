@@ -26,10 +26,11 @@ from npm.readers.frames import (
     by_satellite,
     check_not_celsius,
 )
+from npm.readers.global_rain import DELAY, HOUR_NAMES
 from npm.readers.rain_values import rain_from_dbz
 from npm.readers.remarks import Remark
 from npm.support.errors import InputError, LimitError
-from npm.support.quantities import CHANNELS, CHECK_IMAGES
+from npm.support.quantities import CHANNELS, CHECK_IMAGES, GLOBAL_RAIN
 from npm.support.times import HOUR
 
 Key = tuple[int | slice, ...]
@@ -224,6 +225,19 @@ def _frames_of(dataset: xr.Dataset, match: Match, origin: Origin, asked_as: str)
     return list(_rain(dataset, match, frames, load, clock))
 
 
+def _runs_of_a_scene(dataset: xr.Dataset, origin: Origin) -> list[Found]:
+    """The frames of a scene's own child `global_rain`, as it was saved or passed on."""
+    if DELAY not in dataset.attrs:
+        return [Remark(origin.label, f"Its {GLOBAL_RAIN} does not say when a run arrives, in {DELAY}.")]
+    delay = {DELAY: float(dataset.attrs[DELAY])}
+    return [
+        replace(frames, child=GLOBAL_RAIN, attrs={**frames.attrs, **delay})
+        for name in sorted(HOUR_NAMES.intersection(dataset.data_vars))
+        for frames in _frames_of(dataset, Match(name, name, CHOSEN), origin, name)
+        if isinstance(frames, Frames)
+    ]
+
+
 def _remarks_on_unused(
     dataset: xr.Dataset, matches: Sequence[Match], used: Sequence[Match], label: str
 ) -> Iterator[Remark]:
@@ -253,6 +267,8 @@ def read_dataset(dataset: xr.Dataset, origin: Origin, variables: Mapping[str, st
 
     A fault in the images is an error. One in the rain is a remark, since a forecast may not need rain.
     """
+    if origin.group == GLOBAL_RAIN:
+        return _runs_of_a_scene(dataset, origin)
     if origin.group in dataset.data_vars and origin.group not in USUAL_CHILDREN:  # a scene's extra field
         name = str(origin.group)
         return _frames_of(dataset, Match(name, name, CHOSEN), origin, name)

@@ -14,7 +14,7 @@ from npm.readers.cf_fields import Key, Origin, read_dataset
 from npm.readers.frames import USUAL_CHILDREN, Found, Frames
 from npm.support.errors import InputError
 from npm.support.netcdf import NETCDF_LOCK
-from npm.support.quantities import SURROUNDINGS
+from npm.support.quantities import GLOBAL_RAIN, SURROUNDINGS
 
 InMemory = xr.Dataset | xr.DataArray | xr.DataTree
 
@@ -61,5 +61,5 @@ def read(data: InMemory, variables: Mapping[str, str], **known: Any) -> Iterator
         yield from _read_node(data, variables, **known)
         return
     for node in data.subtree:
-        group = node.name if node.name in (*USUAL_CHILDREN, *node.data_vars) else None
+        group = node.name if node.name in (*USUAL_CHILDREN, GLOBAL_RAIN, *node.data_vars) else None
         yield from _read_node(node.to_dataset(), variables, group=group, inherited=data.attrs, **known)

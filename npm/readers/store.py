@@ -3,6 +3,7 @@
 Each child is a group of CF arrays. Times are in the order of writing, and `has_NAME(time)` is set
 only once that frame of NAME is on disk, so a store that was cut off holds no half-written frame.
 Rain has `period(time)`, in seconds, and `mark_NAME(time)` tells what a frame was made from. Version 1 had neither.
+Version 3 adds the group `global_rain`.
 """
 
 import json
@@ -17,12 +18,13 @@ import pandas as pd
 
 from npm.geo.grid import Grid
 from npm.readers.frames import Frames, by_period, by_satellite
+from npm.readers.global_rain import DELAY
 from npm.readers.remarks import LOG
 from npm.support.quantities import CHANNELS, CHECK_IMAGES
 from npm.support.versions import check_format
 
-VERSION_KEY, VERSION = "npm_scene_version", 2
-CHILD_ATTRS = ("source", "simulated", "bbox", CHECK_IMAGES)
+VERSION_KEY, VERSION = "npm_scene_version", 3
+CHILD_ATTRS = ("source", "simulated", "bbox", CHECK_IMAGES, DELAY)
 FIELD_ATTRS = ("units", "long_name")  # that an extra field keeps
 
 
@@ -83,4 +85,4 @@ def read(path: Path) -> Iterator[Frames]:
                 yield from by_period(frames, periods_of(group)[positions])
             else:
                 described = {key: group[name].attrs[key] for key in FIELD_ATTRS if key in group[name].attrs}
-                yield replace(frames, child=name, attrs={**attrs, "field_attrs": described})
+                yield replace(frames, attrs={**attrs, "field_attrs": described})

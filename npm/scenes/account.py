@@ -11,11 +11,13 @@ import xarray as xr
 
 from npm.geo.grid import Box, Grid
 from npm.readers.discovery import Inputs, survey
+from npm.readers.global_rain import DELAY
 from npm.readers.remarks import Remark, summarise
 from npm.scenes.area import area_of
 from npm.scenes.scene import BoxLike, assemble, stacks_of
 from npm.scenes.stack import FrameStack, unread_stack
 from npm.support.errors import NowcastError
+from npm.support.quantities import GLOBAL_RAIN
 from npm.support.times import format_duration, format_time
 
 COPIES_COMPARED = 500  # frames of each variable
@@ -103,6 +105,11 @@ def describe_scene(scene: xr.DataTree) -> Iterator[str]:
                 f"{value:g}" for value in np.unique(child["satellite_longitude"].dropna("time"))
             )
             yield f"    not corrected for viewing angle; seen from longitude {longitudes}"
+        if name == GLOBAL_RAIN:
+            delay = format_duration(pd.Timedelta(minutes=child.attrs[DELAY]))
+            yield f"    {len(child.data_vars)} hours of forecast rain; a run arrives {delay} after it starts"
+            yield f"      {describe_times(child.indexes['time'])}"
+            continue
         for variable, field in child.data_vars.items():
             stack = unread_stack(field.variable)
             assert stack

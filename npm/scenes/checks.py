@@ -5,17 +5,18 @@ import xarray as xr
 
 from npm.readers.discovery import survey
 from npm.readers.frames import RAIN_CHILDREN, check_not_celsius, is_impossible
+from npm.readers.global_rain import DELAY, HOUR_NAMES
 from npm.scenes.regions import Assembly
 from npm.scenes.stack import DIMS, unread_stack
 from npm.support.errors import InputError
-from npm.support.quantities import CHANNELS, variable_attrs
+from npm.support.quantities import CHANNELS, GLOBAL_RAIN, variable_attrs
 
 SAMPLE_SHAPE = (4, 24, 24)  # the frames, rows and columns that are looked at
 
 
 def _usual_attrs(name: str) -> dict[str, str]:
-    """The attributes of a channel or of rain. An extra field has only its own."""
-    return variable_attrs(name) if name in (*CHANNELS, "rain") else {}
+    """The attributes of a channel or of rain, observed or forecast. An extra field has only its own."""
+    return variable_attrs(name) if name in (*CHANNELS, "rain", *HOUR_NAMES) else {}
 
 
 def _is_laid_out(child: xr.Dataset, names: list[str]) -> bool:
@@ -44,9 +45,21 @@ def _with_sound_values(field: xr.DataArray) -> xr.DataArray:
     return field
 
 
+def _checked_runs(child: xr.Dataset) -> xr.Dataset:
+    hours = list(map(str, child.data_vars))
+    if not (DELAY in child.attrs and HOUR_NAMES.issuperset(hours) and _is_laid_out(child, hours)):
+        raise InputError(
+            f"The scene's {GLOBAL_RAIN} is not laid out as npm.open_scene gives it. Pass the global model's "
+            "files, or its Dataset with a reference time and leads, to npm.open_scene beside the images."
+        )
+    return child
+
+
 def checked_child(scene: xr.DataTree, name: str) -> xr.Dataset:
     """The child `name` in a scene's layout and units. One that is so already is returned as it is."""
     child = scene.children[name].to_dataset()
+    if name == GLOBAL_RAIN:
+        return _checked_runs(child)
     is_extra = name in child.data_vars and name not in RAIN_CHILDREN
     expected = CHANNELS if name == "images" else [name if is_extra else "rain"]
     names = [variable for variable in expected if variable in child]

@@ -8,7 +8,7 @@ from npm.support.errors import InputError
 
 
 def extra_names(scene: xr.DataTree) -> list[str]:
-    """The children that are neither images nor rain."""
+    """The children that are neither images nor observed rain. A global model's runs are among them."""
     return [name for name in scene.children if name not in USUAL_CHILDREN]
 
 

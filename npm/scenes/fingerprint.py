@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from npm.readers.global_rain import DELAY
 from npm.scenes.files_index import files_of
 from npm.scenes.image_check.checking import is_checked
 from npm.scenes.stack import Slot, unread_stack
@@ -64,6 +65,8 @@ def fingerprint(scene: xr.DataTree) -> str:
         digest.update(f"{name} {data.attrs.get('bbox')}".encode())
         if not is_checked(data.attrs):
             digest.update(b"unchecked")
+        if DELAY in data.attrs:
+            digest.update(f"arrives after {float(data.attrs[DELAY])}".encode())
         if files_of(data) is None:
             digest.update(b"with no margin")
         for key in sorted(set(map(str, data.coords)) - {SURROUNDINGS}):

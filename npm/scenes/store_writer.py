@@ -15,6 +15,7 @@ from zarr.codecs import BloscCodec
 
 from npm.geo.grid import Grid
 from npm.readers import store
+from npm.readers.global_rain import DELAY
 from npm.scenes.area import area_of
 from npm.scenes.fingerprint import file_marks, frame_marks
 from npm.scenes.regions import SAME_REGION
@@ -47,7 +48,12 @@ def writable_store(path: Path, simulated: bool) -> Iterator[Any]:
 
 
 def check_fit(group: Any, grid: Grid, attrs: dict[Any, Any], path: Path) -> None:
-    """Refuse frames of another region or cell size than the group holds."""
+    """Refuse frames of another region, cell size or delay than the group holds."""
+    if attrs.get(DELAY) != group.attrs.get(DELAY):
+        raise OutputError(
+            f"The runs in {path} arrive after {group.attrs[DELAY]:g} minutes, and these after {attrs[DELAY]:g}. "
+            "State the same delay, or choose another name."
+        )
     held = store.grid_of(group)
     ours, theirs = area_of(grid, attrs), area_of(held, group.attrs)
     same_region = ours.overlap(theirs) >= SAME_REGION * max(ours.area, theirs.area)

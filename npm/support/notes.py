@@ -165,6 +165,33 @@ class NoRecentRain(Note):
 
 
 @dataclass(frozen=True)
+class GlobalRainGiven(Note):
+    source: str
+    runs: Sequence[str]  # the starts of those that were used, the newest first
+    hours_old: float  # the newest, at the issue time
+    everywhere: bool  # whether they cover every lead and cell
+
+    def __str__(self) -> str:
+        older = f", and of {', '.join(self.runs[1:])} where that has none" if self.runs[1:] else ""
+        beyond = "" if self.everywhere else "; beyond that model's leads or area it has the images alone"
+        return (
+            f"It was given the rain of {self.source}, from the run of {self.runs[0]} "
+            f"({self.hours_old:.0f} h old){older}{beyond}."
+        )
+
+
+@dataclass(frozen=True)
+class NoGlobalRain(Note):
+    hours: float  # the age of the oldest run that would have been used
+
+    def __str__(self) -> str:
+        return (
+            f"No run of a global model from the last {self.hours:g} h had arrived for this area, so this "
+            "forecast is from the images alone."
+        )
+
+
+@dataclass(frozen=True)
 class LocallyCorrected(Note):
     hours: Mapping[str, int]  # of each product of observed rain that was compared with the model's estimates
     gauges: int

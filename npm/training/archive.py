@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from npm.forecasts.global_rain import ON_TIME, GlobalRuns, RainAhead
 from npm.forecasts.inputs import load_images, model_grid
 from npm.forecasts.observed_extras import with_extras
 from npm.geo.grid import Grid
@@ -58,6 +59,7 @@ class Block:
     issued: pd.Timestamp
     # At each half step back from `issued`, for a model that takes past rain.
     rain_history: Sequence[np.ndarray]
+    global_rain: RainAhead | None = None  # for a model that takes it
 
 
 class Archive:
@@ -72,6 +74,7 @@ class Archive:
                 "time, so it needs rain for an hour or less."
             )
         self.grid = model_grid(self.images, self.needs)
+        self.runs = GlobalRuns(scene, self.needs) if self.needs.global_rain else None
         self.stamps = stamps = pd.DatetimeIndex(self.images.indexes["time"])
         steps = range(1 - recipe.model.past, recipe.model.leads + 1)
         windows = np.stack(
@@ -139,7 +142,8 @@ class Archive:
         kelvin = stack_channels(self.images_at(frames, grid, as_series=self._held is None), self.architecture)
         return list(zip(kelvin, self.rain_at(frames, grid), strict=True))
 
-    def block(self, window: np.ndarray, rows: range, columns: range) -> Block:
+    def block(self, window: np.ndarray, rows: range, columns: range, late: pd.Timedelta = ON_TIME) -> Block:
+        """With `late`, it is as if the global model's runs had arrived that much later."""
         cells = (..., slice(rows.start, rows.stop), slice(columns.start, columns.stop))
         if self._held is None:
             frames = self._read(window, self.grid.subgrid(rows, columns))
@@ -154,15 +158,16 @@ class Archive:
                 history.append(frames[index][1])
                 if index:  # half a step before the first frame may be on a test day
                     history.append(self._rain_between(window[index], rows, columns))
-        ground = terrain(self.grid)
+        ground, issued = terrain(self.grid), self.stamps[window[self.architecture.past - 1]]
         return Block(
             [kelvin for kelvin, _ in frames],
             [rain for _, rain in frames],
             ground["elevation"].values[cells],
             ground["land"].values[cells],
             column_longitudes(self.grid)[cells[-1]],
-            self.stamps[window[self.architecture.past - 1]],
+            issued,
             history,
+            self.runs.rain_ahead(issued, self.grid.subgrid(rows, columns), late) if self.runs else None,
         )
 
     def _rain_between(self, frame: int, rows: range, columns: range) -> np.ndarray:
@@ -184,6 +189,7 @@ class Archive:
             box=self.grid.bounds(),
             images=str(self.images.attrs.get("source", "unknown")),
             truth=str(self.scene[self.truth].attrs.get("source", self.truth)),
+            global_model=self.runs.source if self.runs else "",
             simulated=is_simulated(self.scene),
             days=sorted({*self.days.train, *self.days.validation}),
             test_days=self.days.test,

@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import pandas as pd
 
+from npm.forecasts.global_rain import ON_TIME
 from npm.networks.gaps import BRIDGED_FRAMES
 from npm.training.recipe import Augmentation
 
 EDGE_PULL = 1 / 6  # of a crop
 COLD_GROUND_KELVIN = (226.0, 232.0, 285.0)  # the least, the likeliest and the most
 BARE_SHARE = 0.4  # of cold-ground samples have no moving cloud at all
+LATE_SHARE = 0.3  # of the windows, in which a global model's runs come late
+LATEST = pd.Timedelta(hours=16)
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,11 @@ def lost_frames(count: int, random: np.random.Generator) -> np.ndarray:
     if lost[recent].all():
         lost[random.choice(recent)] = False
     return lost
+
+
+def lateness(random: np.random.Generator) -> pd.Timedelta:
+    """How late a global model's runs are taken to be, so that the network learns what an older run is worth."""
+    return random.random() * LATEST if random.random() < LATE_SHARE else ON_TIME
 
 
 def _texture(size: tuple[int, ...], random: np.random.Generator) -> np.ndarray:

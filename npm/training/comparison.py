@@ -10,6 +10,7 @@ from npm.nowcasters.card import ModelCard
 from npm.nowcasters.loading import TrainedNowcaster
 from npm.nowcasters.protocol import Nowcaster
 from npm.support.errors import InputError
+from npm.support.quantities import GLOBAL_RAIN
 from npm.support.times import HOUR
 from npm.verification.run import verify
 from npm.verification.summary import summarise
@@ -24,6 +25,8 @@ def held_back(card: ModelCard, scenes: Sequence[xr.DataTree]) -> list[xr.DataTre
             name: child.to_dataset().sel(time=child.indexes["time"].normalize().isin(days))
             for name, child in scene.children.items()
         }
+        if GLOBAL_RAIN in scene.children:  # a day's first forecasts take the runs of the day before
+            children[GLOBAL_RAIN] = scene[GLOBAL_RAIN].to_dataset()
         if len(days):
             parts.append(xr.DataTree.from_dict({k: v for k, v in children.items() if v.sizes["time"]}))
     return parts

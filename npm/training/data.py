@@ -63,6 +63,7 @@ class TrainingData:
 
     def check_trainable(self) -> None:
         if self.training:
+            self._check_runs()
             return
         train, validation, test = (
             sum(map(len, days)) for days in zip(*(a.days for a in self.archives), strict=True)
@@ -71,6 +72,18 @@ class TrainingData:
             f"No complete window is left to train on: the recipe's split keeps {test} day(s) for testing and "
             f"{validation} for validation, which leaves {train}. Add days, or change `split`."
         )
+
+    def _check_runs(self) -> None:
+        """A forecast can do without a global model's runs, but training for one cannot."""
+        for purpose, regions in (("training", self.training), ("validation", self.validation)):
+            given = [
+                (archive.runs, archive.issue_times(windows)) for archive, windows in regions if archive.runs
+            ]
+            if given and not any(runs.usable(issued) for runs, times in given for issued in times):
+                raise TrainingError(
+                    f"The recipe names global_rain, and the data has no run of a global model for the {purpose} "
+                    "days. Add its files to the data: `nowcast fetch gfs` downloads GFS."
+                )
 
     def folds(self, count: int) -> list[Fold]:
         """Up to `count` folds, each of which leaves out a run of the training days. None if there are too few."""

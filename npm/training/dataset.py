@@ -42,6 +42,8 @@ class Samples(torch.utils.data.Dataset[dict[str, Tensor]]):
         }
         if sample.given:
             arrays["past_rain"], arrays["rain_delay"] = sample.given
+        if sample.global_rain:
+            arrays["global_rain"], arrays["run_age"] = sample.global_rain
         return {name: torch.from_numpy(values) for name, values in arrays.items()}
 
 
@@ -71,7 +73,8 @@ def dataset(
     A Dataset of dicts of tensors. `past` and `future` are normalised images (time, channel, y, x) with
     holes filled. `seen` (lead, y, x) is false in those holes. `rain` (lead, y, x) is in mm/h, and NaN where
     unobserved. `terrain` (2, y, x), `day` () and `hour` (x) are what `npm.Network` gets as `conditions`.
-    A recipe with past rain adds `past_rain` (3, y, x) in mm/h, and `rain_delay` () in steps.
+    A recipe with past rain adds `past_rain` (3, y, x) in mm/h, and `rain_delay` () in steps. One with
+    `global_rain` adds that (lead, y, x), scaled and NaN where no run has any, and `run_age` (lead) in hours.
 
     Examples
     --------

@@ -56,7 +56,10 @@ def _first_stage(system: TwoStage, batch: Batch, wind: Tensor | None) -> tuple[F
 def _both_stages(
     system: TwoStage, batch: Batch, observed_frame: Tensor, wind: Tensor | None
 ) -> tuple[Tensor, Tensor, Terms]:
-    """The forecast images; logits (batch, frame, y, x, rate) for them and one observed frame; and stage 1's terms."""
+    """The forecast images; logits (batch, frame, y, x, rate) for them and one observed frame; and stage 1's terms.
+
+    With a blend of global rain there are twice as many rates: from the images alone, and then blended.
+    """
     terrain = batch.conditions.terrain
     future, before, terms = _first_stage(system, batch, wind)
     # Detached, so that the images are never bent to carry a message to stage 2.
@@ -69,7 +72,12 @@ def _both_stages(
         system.features_of(future).flatten(0, 1),
     )
     later, now = logits.permute(0, 2, 3, 1).split([len(logits) - len(observed), len(observed)])
-    return future.frames, torch.cat([later.unflatten(0, forecast.shape[:2]), now[:, None]], 1), terms
+    later, now = later.unflatten(0, forecast.shape[:2]), now[:, None]
+    if system.blend is not None:
+        # Detached, so that the two stages learn just what they would with no global model.
+        blended = system.blend(later.detach().movedim(-1, 2), batch.conditions, batch.leads).movedim(2, -1)
+        later, now = torch.cat([later, blended], -1), torch.cat([now, now.detach()], -1)
+    return future.frames, torch.cat([later, now], 1), terms
 
 
 class JointObjective(nn.Module):
@@ -104,6 +112,8 @@ class JointObjective(nn.Module):
     def forward(self, batch: Batch) -> Terms:
         architecture = self.system.architecture
         past, rates = architecture.past, architecture.rates
+        if not self.system.stage1.follows_wind:  # a fixed-frame teacher learns every lead at once
+            batch = batch._replace(leads=None)
         # It stays a tensor, since a CUDA graph would record a number as it was.
         observed_frame = torch.randint(1, batch.frames.shape[1], (1,), device=batch.frames.device)
         wind = self._wind(batch)
@@ -120,9 +130,13 @@ class JointObjective(nn.Module):
         images, seen, rain = (_taught_leads(part[:, past:], batch) for part in batch[:3])
         rain = torch.cat([rain, batch.rain.index_select(1, observed_frame)], 1)
         shares, observed = exceedance_shares(rain.flatten(0, 1), rates, architecture.stage1.patch)
-        logits = logits.flatten(0, 1).permute(0, 3, 1, 2)
+        forecasts = logits.flatten(0, 1).permute(0, 3, 1, 2).split(len(rates), 1)
+        labels = ("", "blended ")[: len(forecasts)]
         terms |= self.custom.of_images(future, images, seen)
-        terms |= self.custom.of_rain(logits, shares, observed, rates)
+        for label, own in zip(labels, forecasts, strict=True):
+            custom = self.custom.of_rain(own, shares, observed, rates)
+            terms |= {label + name: term for name, term in custom.items()}
+        shares = torch.cat([shares] * len(forecasts), -1)
         if self.teachers:
             # They see every frame, so that the network learns what the lost ones would have told.
             intact = batch.intact()
@@ -131,5 +145,6 @@ class JointObjective(nn.Module):
             images = torch.lerp(images, taught_images, self.taught_share)
             shares = torch.lerp(shares, chances.flatten(0, 1), self.taught_share)
         terms["images"] = image_loss(future, images, seen, self.consistency_weight)
-        terms["rain"] = self.rain_weight * exceedance_loss(logits, shares, observed, rates)
+        for label, own, wanted in zip(labels, forecasts, shares.split(len(rates), -1), strict=True):
+            terms[f"{label}rain"] = self.rain_weight * exceedance_loss(own, wanted, observed, rates)
         return terms

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from npm.networks.extra_fields import BUILT_IN, CLIMATE
+from npm.networks.extra_fields import BUILT_IN
 from npm.networks.past_rain.cuboids import HEAD_WIDTH
 from npm.networks.past_rain.given import GIVEN_FRAMES
 from npm.networks.past_rain.prediff import PreDiffConfig
@@ -224,16 +224,25 @@ def _check_extras(model: Architecture) -> None:
     if len(set(names)) < len(names) or set(names) & {*CHANNELS, "rain"}:
         raise ValueError("model.extras must name each field once, and neither a channel nor rain")
     for extra in model.extras:
-        if (extra.kind == "date") != (extra.name == CLIMATE.name):
-            raise ValueError(f"in model.extras, {CLIMATE.name} is of the kind date, and no other field is")
+        for row in BUILT_IN.values():
+            if (extra.kind == row.kind) != (extra.name == row.name):
+                raise ValueError(
+                    f"in model.extras, {row.name} is of the kind {row.kind}, and no other field is"
+                )
+        if extra.kind == "forecast" and (extra.units != "mm/h" or None in (extra.centre, extra.spread)):
+            raise ValueError(
+                f"in model.extras, {extra.name} is always in mm/h, and needs a centre and a spread"
+            )
         if any(number is not None and number <= 0 for number in (extra.spread, extra.log_offset)):
             raise ValueError(
                 f"in model.extras, the spread and the log_offset of {extra.name} must be above 0"
             )
-    if model.climate and not model.rates:
-        raise ValueError(
-            f"{CLIMATE.name} weighs the odds, so it needs an exceedance stage 2. Set model.extras: []"
-        )
+        if extra.kind != "observed" and not model.rates:
+            raise ValueError(
+                f"{extra.name} weighs the odds, so it needs an exceedance stage 2. Set model.extras: []"
+            )
+    if model.global_rain and model.past_rain:
+        raise ValueError("a model takes either global_rain or past_rain, not both")
 
 
 class Recipe(Section):

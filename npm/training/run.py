@@ -134,6 +134,7 @@ def _card(start: Start, days: TrainingData, found: Survey, seconds: float) -> Mo
         architecture=recipe.model,
         calibration=found.calibration,
         rain_calibration=list(found.rain_calibration),
+        global_rain_calibration=list(found.global_rain_calibration),
         class_means=found.class_means,
         regions=[*inherited, *regions],
         corrected_images=recipe.correct_viewing_angle or not any(is_raw(a.images) for a in days.archives),

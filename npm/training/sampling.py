@@ -13,10 +13,10 @@ import torch
 from npm.networks.conditions import Conditions
 from npm.networks.gaps import bridged
 from npm.networks.past_rain.given import GivenRain
-from npm.nowcasters.network_input import fill_holes, hour_of, hours_by_column
+from npm.nowcasters.network_input import fill_holes, hour_of, hours_by_column, run_ages
 from npm.support.errors import TrainingError
 from npm.training.archive import Block, Windows
-from npm.training.augmentation import View, chill_ground, choose_view, lost_frames
+from npm.training.augmentation import View, chill_ground, choose_view, lateness, lost_frames
 from npm.training.batch import Batch
 from npm.training.given_rain import given_rain
 from npm.training.recipe import Augmentation, Sampling
@@ -50,6 +50,7 @@ class Sample(NamedTuple):
     day: np.ndarray
     hour: np.ndarray
     given: tuple[np.ndarray, ...] = ()  # for a model that takes past rain
+    global_rain: tuple[np.ndarray, ...] = ()  # with the age of each lead's run, for a model that takes it
 
 
 def _stacked(samples: Sequence[Sequence[np.ndarray]]) -> list[torch.Tensor]:
@@ -104,7 +105,8 @@ class Sampler:
             int(random.integers(size - side + 1))
             for size, side in zip(archive.grid.shape, sides, strict=True)
         ]
-        return archive.block(window, *(range(a, a + side) for a, side in zip(starts, sides, strict=True)))
+        rows, columns = (range(start, start + side) for start, side in zip(starts, sides, strict=True))
+        return archive.block(window, rows, columns, lateness(random))
 
     def _choose(self, number: int, random: np.random.Generator) -> tuple[Block, View]:
         past, ahead = self.architecture.past, (self.architecture.leads + 1) // 2
@@ -142,7 +144,7 @@ class Sampler:
         kelvin += random.normal(0, vary.kelvin_offset)
         if random.random() < vary.elevation_drop:
             elevation = land * random.uniform(0, 800)
-        if random.random() < vary.cold_ground:
+        if chilled := random.random() < vary.cold_ground:
             chill_ground(kelvin, rain, elevation, random)
             land = np.maximum(land, elevation > 100)
         day = block.issued.day_of_year + random.normal(0, vary.day_jitter)
@@ -158,13 +160,25 @@ class Sampler:
             np.array((day - 1) % 366 + 1, "f4"),
             hours_by_column(self.architecture, hour, block.longitudes[view.columns(len(block.longitudes))]),
             given_rain(block, view, vary, random) if block.rain_history else (),
+            self._global_rain(block, view, absent=chilled),  # no run foresaw that made-up ground
         )
+
+    def _global_rain(self, block: Block, view: View, absent: bool) -> tuple[np.ndarray, ...]:
+        """Each lead is cut where its images and its rain are, so that it turns and drifts with them."""
+        if block.global_rain is None or (row := self.architecture.global_rain) is None:
+            return ()
+        rain = np.array([view.cut(frame, k) for k, frame in enumerate(block.global_rain.rain, start=1)])
+        scaled = np.full_like(rain, np.nan) if absent else row.scaled(rain)
+        return scaled, run_ages(block.global_rain.starts, block.issued)
 
     def batch(self, step: int) -> Batch:
         samples = [self.sample(step * self.sampling.batch + index) for index in range(self.sampling.batch)]
-        frames, seen, rain, *conditions = _stacked([sample[:-1] for sample in samples])
+        frames, seen, rain, terrain, day, hour = _stacked([sample[:-2] for sample in samples])
+        conditions = Conditions(
+            terrain, day, hour, None, *_stacked([sample.global_rain for sample in samples])
+        )
         given = _stacked([sample.given for sample in samples])
-        batch = Batch(frames, seen, rain, Conditions(*conditions), GivenRain(*given) if given else None)
+        batch = Batch(frames, seen, rain, conditions, GivenRain(*given) if given else None)
         if self.architecture.bridges_gaps and self.augmentation.lost_frames:
             batch = self._with_lost_frames(batch, np.random.default_rng([*self.seed, 2, step]))
         return batch._replace(leads=self._runs_of_leads(step))

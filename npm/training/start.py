@@ -82,6 +82,8 @@ def _with_correction(model: PathLike, recipe: Recipe) -> Start:
     system, card = _read_parent(model, recipe)
     if not card.calibration:
         raise ModelError(f"Past rain corrects odds, and {model} gives none. It needs an exceedance stage 2.")
+    if card.architecture.global_rain:
+        raise ModelError(f"{model} takes global_rain, and a model takes either that or past rain, not both.")
     schedule = recipe.fine_tune
     if system.past_rain is None:
         system = Ensemble(replace(card.architecture, past_rain=recipe.model.past_rain), system.members)
@@ -104,6 +106,8 @@ def _parent(model: PathLike, recipe: Recipe) -> tuple[Ensemble, ModelCard]:
     if system.past_rain is not None:
         return system, card
     held, wanted = card.architecture, recipe.model
+    if wanted.global_rain and not held.rates:
+        raise ModelError(f"global_rain weighs odds, and {model} gives none. It needs an exceedance stage 2.")
     known = [extra.name for extra in held.extras]
     # The climate weighs odds, so a model that gives none goes on without it.
     extras = [
@@ -131,6 +135,10 @@ def _grown(model: PathLike | None, recipe: Recipe) -> Start:
         raise ModelError(
             f"The recipe cannot grow {model}. It needs the same single network with `motion`, more than its "
             f"{leads} leads, stage1.early_leads: {leads}, a sampling.leads that divides {leads}, and teachers."
+        )
+    if recipe.model.global_rain != card.architecture.global_rain:
+        raise ModelError(
+            f"{model} cannot gain global_rain as it grows. Grow it first, and then fine-tune it."
         )
     grown.load_state_dict(held, strict=False)
     stage1 = grown.members[0].stage1

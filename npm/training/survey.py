@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from npm.forecasts.global_rain import with_global_rain
 from npm.geo.grid import Grid
 from npm.networks.past_rain.correction import RainCorrection, corrected_steps
 from npm.networks.past_rain.given import GIVEN_FRAMES, GivenRain
@@ -16,6 +17,8 @@ from npm.nowcasters.card import BACKGROUND_PERCENTILE
 from npm.nowcasters.network_input import NetworkInput
 from npm.support.errors import TrainingError
 from npm.support.progress import Progress, track
+from npm.support.quantities import GLOBAL_RAIN
+from npm.training.augmentation import lateness
 from npm.training.calibrate import Cells, fit_calibration, fit_class_means
 from npm.training.data import HeldOut
 
@@ -31,6 +34,7 @@ class Survey(NamedTuple):
     kelvin_range: tuple[float, float]
     coldest_background: float
     rain_calibration: Sequence[LeadCalibration] = ()
+    global_rain_calibration: Sequence[LeadCalibration] = ()
 
 
 def _random_tile(grid: Grid, side: int, random: np.random.Generator) -> Grid:
@@ -57,6 +61,36 @@ def _logits(
             logits = torch.stack([corrected for corrected, _ in steps])[None]
     rows, columns = np.divmod(cells, given.missing.shape[-1])
     return given.unpad(runner.to_cells(logits, given.frames))[..., rows, columns]
+
+
+def _unseen_and_own_logits(
+    runner: Runner,
+    model: Runner,
+    given: NetworkInput,
+    issued: pd.Timestamp,
+    cells: np.ndarray,
+    with_rain: WithRain | None,
+) -> np.ndarray:
+    """(2, step, rate, cell): those of `runner`, which has not seen that day, and those of `model`."""
+    unseen = _logits(runner, given, issued, cells, with_rain)
+    return np.stack([unseen, unseen if runner is model else _logits(model, given, issued, cells, with_rain)])
+
+
+def _blend_calibration(
+    plain: Cells,
+    logits: np.ndarray,
+    covered: np.ndarray,
+    rates: Sequence[float],
+    earlier: Sequence[LeadCalibration],
+) -> list[LeadCalibration]:
+    """For blended `logits` (2, step, rate, cell) at the cells of `plain` that runs `covered` (lead, cell)."""
+    if len(lacking := np.flatnonzero(~covered.any(axis=1))):
+        raise TrainingError(
+            f"On the days kept for calibration, no run of the global model reaches lead {lacking[0] + 1} over this "
+            "area. Add its later leads to the data, or lower model.leads."
+        )
+    rain = np.concatenate([plain.rain[:1], np.where(covered, plain.rain[1:], np.nan)])
+    return fit_calibration(plain._replace(logits=logits[0], rain=rain), logits[1], rates, earlier)
 
 
 def _given_rain(held: HeldOut, window: np.ndarray, grid: Grid, prefers_half_step: bool) -> GivenRain:
@@ -86,7 +120,7 @@ def survey(
     chosen = np.unique(np.linspace(0, len(windows) - 1, MAX_WINDOWS).round().astype(int))
     tile = TILE * architecture.wind_pooling
     largest = max(held.archive.grid.nx * held.archive.grid.ny for _, held in unseen)
-    extremes, backgrounds, logits, own_logits, rain, climates = [], [], [], [], [], []
+    extremes, backgrounds, logits, blended, covered, rain, climates = [], [], [], [], [], [], []
     for index in track(chosen, "Calibrating", len(chosen), progress=progress):
         runner, held, window = windows[index]
         grid = _random_tile(held.archive.grid, tile, random)
@@ -106,10 +140,14 @@ def survey(
             # Every region is sampled at one density, as if all its cells were counted.
             cells = usable[random.random(len(usable)) < CELLS_PER_WINDOW / min(largest, tile**2)]
             issued = held.archive.stamps[window[architecture.past - 1]]
-            logits.append(_logits(runner, given, issued, cells, with_rain))
-            own_logits.append(
-                logits[-1] if runner is model else _logits(model, given, issued, cells, with_rain)
-            )
+            logits.append(_unseen_and_own_logits(runner, model, given, issued, cells, with_rain))
+            if held.archive.runs:  # some are late, as in training
+                images = with_global_rain(images, held.archive.runs, lateness(np.random.default_rng(index)))
+                with_runs = given.with_global_rain(images)
+                blended.append(_unseen_and_own_logits(runner, model, with_runs, issued, cells, None))
+                covered.append(
+                    np.isfinite(images[GLOBAL_RAIN].values).reshape(architecture.leads, -1)[:, cells]
+                )
             if (climate := given.climate(issued)) is not None:
                 climates.append(given.unpad(climate).ravel()[cells])
             frames = window[architecture.past - 1 : architecture.past + architecture.corrected_leads]
@@ -117,10 +155,21 @@ def survey(
             rain[-1][~np.isin(held.archive.stamps[frames].date, np.array(held.days, object))] = np.nan
     if not extremes:
         raise TrainingError("The days kept for calibration hold no usable images. Change the recipe's split.")
-    calibration, class_means = [], []
+    calibration, blend_calibration, class_means = [], [], []
     if logits:
         climate_of_cells = np.concatenate(climates) if climates else None
-        sample = Cells(np.concatenate(logits, -1), np.concatenate(rain, -1), climate_of_cells)
-        calibration = fit_calibration(sample, np.concatenate(own_logits, -1), architecture.rates, earlier)
+        unseen_logits, own_logits = np.concatenate(logits, -1)
+        sample = Cells(unseen_logits, np.concatenate(rain, -1), climate_of_cells)
+        calibration = fit_calibration(sample, own_logits, architecture.rates, earlier)
+        if blended:
+            blend_calibration = _blend_calibration(
+                sample, np.concatenate(blended, -1), np.concatenate(covered, -1), architecture.rates, earlier
+            )
         class_means = fit_class_means(sample.rain, architecture.rates)
-    return Survey(calibration, class_means, (min(extremes), max(extremes)), min(backgrounds))
+    return Survey(
+        calibration,
+        class_means,
+        (min(extremes), max(extremes)),
+        min(backgrounds),
+        global_rain_calibration=blend_calibration,
+    )

@@ -206,7 +206,7 @@ class Runner:
         wholes: list[Tensor] = []
         for (rows, along_y), (columns, along_x) in tiles:
             cells = (..., rows, columns)
-            local = conditions._replace(terrain=conditions.terrain[cells], hour=conditions.hour[:, columns])
+            local = conditions.tile(rows, columns)
             parts = self._mean_of_passes(
                 work, frames[cells], local, passes, None if wind is None else wind[cells]
             )
