@@ -29,7 +29,7 @@ from npm.nowcasters.registry import LOCAL_NAME, ModelLike
 from npm.support.errors import InputError, MissingFrameError, NowcastError
 from npm.support.files import cache_folder
 from npm.support.kept import Identity
-from npm.support.notes import FrameInterpolated, FramesLost, notes_of
+from npm.support.notes import FrameInterpolated, FramesLost, NoGlobalRain, notes_of
 from npm.support.times import HOUR, format_time
 
 AUTO = "auto"  # in place of a model: npm-local where there is observed rain, and npm elsewhere
@@ -139,7 +139,7 @@ class Follower(Poller):
         notes += [
             str(note)
             for note in notes_of(bulletin.forecast)
-            if isinstance(note, FramesLost | FrameInterpolated)
+            if isinstance(note, FramesLost | FrameInterpolated | NoGlobalRain)
         ]
         stale_after = bulletin.issued + (self.feed.cadence or self._assumed_cadence) + USUAL_DELAY
         return Status(self.feed.name, bulletin.issued, stale_after, self.fault, tuple(filter(None, notes)))

@@ -88,7 +88,7 @@ class GlobalRuns:
 def with_global_rain(past: xr.Dataset, runs: GlobalRuns, late: pd.Timedelta = ON_TIME) -> xr.Dataset:
     """The input frames with the coordinates `global_rain(lead, y, x)` and `run_start(lead)`."""
     rain, starts = runs.rain_ahead(past.indexes["time"][-1], Grid.of(past), late)
-    attrs = {"units": "mm/h", "source": runs.source}
+    attrs = {"units": "mm/h", "source": runs.source if starts.notna().any() else ""}
     return past.assign_coords(
         {"lead": runs.leads, GLOBAL_RAIN: (FIELD, rain, attrs), RUN_START: ("lead", starts)}
     )

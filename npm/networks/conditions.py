@@ -22,7 +22,7 @@ class Conditions(NamedTuple):
     run_age: Tensor | None = None  # (batch, lead): hours from the start of that run to the last input frame
 
     def to(self, device: torch.device) -> "Conditions":
-        return self._make(None if part is None else part.to(device) for part in self)
+        return Conditions(*(part if part is None else part.to(device) for part in self))  # type: ignore[arg-type]
 
     def with_maps(self, change: Callable[[Tensor], Tensor], hour: Tensor) -> "Conditions":
         """With `change` made to everything that lies along (..., y, x), and the `hour` of the new columns."""

@@ -13,8 +13,6 @@ from torch.nn import functional as F
 from npm.networks.layers import pad_to_multiple
 from npm.networks.wind import enlarged, estimate_wind, in_grid_units, positions, sampled
 
-BRIDGED_FRAMES = 2  # of this many frames before the newest, one must be there to give the wind
-
 
 def _moved(image: Tensor, cells: Tensor) -> Tensor:
     """`image` (channel, y, x), displaced by `cells` (1, 2, y, x)."""

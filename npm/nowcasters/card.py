@@ -12,7 +12,8 @@ from npm.geo.grid import Box, Grid
 from npm.geo.viewing import LimbCurve
 from npm.networks.system import Architecture
 from npm.nowcasters.calibration import LeadCalibration
-from npm.support.notes import Note, OutsideTraining, SimulatedTraining
+from npm.support.notes import Note, OtherGlobalModel, OutsideTraining, SimulatedTraining
+from npm.support.quantities import GLOBAL_RAIN
 
 FORMAT_VERSION = 4
 SEASON_DAYS = 30  # a date this close to a training day is in a season that the model has seen
@@ -58,6 +59,11 @@ class ModelCard(pydantic.BaseModel):
         return all(region.simulated for region in self.regions)
 
     @property
+    def global_models(self) -> list[str]:
+        """Those whose rain it was given in training."""
+        return sorted({region.global_model for region in self.regions} - {""})
+
+    @property
     def days_of_year(self) -> list[int]:
         return sorted({day.timetuple().tm_yday for region in self.regions for day in region.days})
 
@@ -95,6 +101,9 @@ class ModelCard(pydantic.BaseModel):
             cold_background=bool(overcast and not new_temperature),
         )
         notes: list[Note] = [SimulatedTraining()] if self.simulated else []
+        given = past[GLOBAL_RAIN].attrs.get("source") if GLOBAL_RAIN in past.coords else ""
+        if given and given not in self.global_models:
+            notes.append(OtherGlobalModel(given, self.global_models))
         return notes if outside == OutsideTraining() else [*notes, outside]
 
 

@@ -1,6 +1,6 @@
 """From images on a grid to the tensors that a network takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,11 +15,12 @@ from npm.geo.grid import Grid
 from npm.geo.terrain import terrain
 from npm.geo.viewing import LimbCurve
 from npm.networks.conditions import Conditions
-from npm.networks.gaps import BRIDGED_FRAMES, bridged
+from npm.networks.gaps import bridged
 from npm.networks.past_rain.given import GIVEN_FRAMES, GivenRain
 from npm.networks.system import Architecture
 from npm.networks.wind import estimate_wind
 from npm.nowcasters.protocol import RUN_START, Needs
+from npm.nowcasters.stored_needs import needs_from
 from npm.support.errors import InputError
 from npm.support.quantities import GLOBAL_RAIN
 from npm.support.times import HOUR
@@ -28,19 +29,7 @@ ON_TIME = 0.2  # steps; an image this near to its frame's time is taken as it is
 
 
 def needs_for(architecture: Architecture, corrected: bool, limb_curve: LimbCurve = "mergir") -> Needs:
-    return Needs(
-        channels=architecture.channels,
-        resolution=architecture.resolution,
-        step_minutes=architecture.step_minutes,
-        frames=architecture.past,
-        required=1 if architecture.bridges_gaps else architecture.past,
-        corrected=corrected,
-        extras=tuple(extra.name for extra in architecture.observed_extras),
-        limb_curve=limb_curve,
-        bridges=BRIDGED_FRAMES if architecture.bridges_gaps else 0,
-        max_leads=architecture.leads,
-        global_rain=architecture.global_rain is not None,
-    )
+    return needs_from(asdict(architecture), corrected, limb_curve)
 
 
 def stack_channels(images: xr.Dataset, architecture: Architecture) -> np.ndarray:

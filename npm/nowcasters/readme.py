@@ -16,6 +16,7 @@ from npm.nowcasters.card import ModelCard
 from npm.nowcasters.hub import HUB_FORM, repository_of
 from npm.support import markdown
 from npm.support.files import PathLike, atomic_path
+from npm.support.quantities import GLOBAL_RAIN
 
 README_FILE = "README.md"
 # The Hub refuses an upload whose licence is not on its list. These are the usual ones for weights.
@@ -60,6 +61,8 @@ def _days(days: Sequence[dt.date]) -> str:
 def _network_rows(card: ModelCard, parent: PathLike | None) -> list[list[str]]:
     model = card.architecture
     inputs = [*model.channels, "terrain", *(extra.name for extra in model.extras)]
+    if model.global_rain:
+        inputs[inputs.index(GLOBAL_RAIN)] += f" (learnt from {' and '.join(card.global_models)})"
     networks: list[str] = [model.stage1.kind, model.stage2.kind]
     if isinstance(model.past_rain, PreDiffConfig):
         inputs, networks = [], []

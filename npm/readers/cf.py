@@ -11,8 +11,8 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
-from npm.readers.cf_fields import Fetch, Key, Origin, read_dataset
-from npm.readers.frames import USUAL_CHILDREN, Found, UnusedFileError
+from npm.readers.cf_fields import Fetch, Key, Origin, holds_a_run, read_dataset
+from npm.readers.frames import USUAL_CHILDREN, Found, RunFileError, UnusedFileError
 from npm.readers.remarks import Remark
 from npm.support.errors import InputError
 from npm.support.netcdf import NETCDF_LOCK
@@ -80,6 +80,8 @@ def read(path: Path, variables: Mapping[str, str] | None = None) -> Iterator[Fou
             raise UnusedFileError(
                 f"It was made by `nowcast {root.attrs['product']}`, and is not an observation."
             )
+        if holds_a_run(root, variables or {}):
+            raise RunFileError
         found = read_dataset(root, origin_of(path, root), variables or {})
     others = []
     for group in sorted(groups):

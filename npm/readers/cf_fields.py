@@ -29,6 +29,7 @@ from npm.readers.frames import (
 from npm.readers.global_rain import DELAY, HOUR_NAMES
 from npm.readers.rain_values import rain_from_dbz
 from npm.readers.remarks import Remark
+from npm.readers.runs.cf_clock import is_forecast
 from npm.support.errors import InputError, LimitError
 from npm.support.quantities import CHANNELS, CHECK_IMAGES, GLOBAL_RAIN
 from npm.support.times import HOUR
@@ -260,6 +261,14 @@ def _remarks_on_unused(
             yield Remark(
                 label, f"{name} is a series at a point, as from a gauge, not a grid.", "unusable rain"
             )
+
+
+def holds_a_run(dataset: xr.Dataset, variables: Mapping[str, str]) -> bool:
+    """Whether it is another program's forecast of rain, which must never pass for rain that was observed."""
+    if "format_version" in dataset.attrs or not is_forecast(dataset):
+        return False
+    matches = matches_in(dataset, variables, [])
+    return not any(match.role in CHANNELS or match.doubt == CHOSEN for match in matches)
 
 
 def read_dataset(dataset: xr.Dataset, origin: Origin, variables: Mapping[str, str]) -> list[Found]:

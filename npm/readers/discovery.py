@@ -1,25 +1,30 @@
 """From what a user gives to the frames in it, with an account of all that is not used."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import xarray as xr
+
 from npm.readers import memory
+from npm.readers.cf_fields import holds_a_run
 from npm.readers.cf_names import RAIN_ROLES, check_variables
-from npm.readers.frames import USUAL_CHILDREN, Found, Frames, UnusedFileError
+from npm.readers.frames import USUAL_CHILDREN, Found, Frames, RunFileError, UnusedFileError
 from npm.readers.headers import FolderCache, forget_old_folders
 from npm.readers.listing import list_files as list_files
 from npm.readers.listing import sort_files
 from npm.readers.memory import InMemory
 from npm.readers.registry import Readers
-from npm.readers.remarks import Kind, Remark, summarise
+from npm.readers.remarks import Kind, Remark, remark_from_error, summarise
+from npm.readers.runs.as_frames import read_dataset_of_runs, read_files_of_runs
+from npm.readers.runs.opening import data_files, split_endings
 from npm.readers.satpy_formats import Series
 from npm.readers.satpy_memory import is_satpy_scene, satpy_datasets
 from npm.support.errors import InputError, LimitError, NowcastError, blaming
 from npm.support.files import PathLike, file_version
 from npm.support.progress import Progress, track
+from npm.support.quantities import GLOBAL_RAIN
 
 Inputs = PathLike | InMemory | Iterable[PathLike | InMemory]
 
@@ -33,6 +38,7 @@ class Findings:
     frames: list[Frames] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     faults: list[tuple[NowcastError, Remark]] = field(default_factory=list)  # of files that cannot be read
+    run_files: list[Path] = field(default_factory=list)  # of other programs' forecasts
 
     def add(self, found: Iterable[Found]) -> None:
         for item in found:
@@ -42,8 +48,7 @@ class Findings:
                 self.remarks.append(item)
 
     def add_error(self, path: Path, error: NowcastError, kind: Kind = "left out") -> None:
-        text = re.sub(rf"^(Cannot read )?{re.escape(str(path))}: ", "", str(error))
-        self.remarks.append(Remark(str(path), text[:1].upper() + text[1:], kind))
+        self.remarks.append(remark_from_error(str(path), error, kind))
         if not isinstance(error, UnusedFileError):
             if kind != "unusable rain" and not self.past_faults:
                 raise error
@@ -65,6 +70,10 @@ class Findings:
                 "\n".join([f"No file has a variable called {', '.join(sorted(absent))}.", *reasons])
             )
         if not any(part.child in USUAL_CHILDREN for part in self.frames):
+            if any(part.child == GLOBAL_RAIN for part in self.frames):
+                reasons.insert(
+                    0, "The input holds a weather model's forecast, and nothing that was observed."
+                )
             raise InputError("\n".join(reasons) or "The input holds no grid.")
 
 
@@ -105,6 +114,8 @@ def _read_file(path: Path, readers: Readers, cache: FolderCache, findings: Findi
             if version:
                 cache.put(path, version, reader, found)
         findings.add(found)
+    except RunFileError:
+        findings.run_files.append(path)
     except (InputError, LimitError) as error:
         findings.add_error(path, error, "unusable rain" if reader and reader.rain_only else "left out")
 
@@ -169,7 +180,8 @@ def survey(
                 f"Expected paths, an xarray Dataset or DataArray, or a satpy Scene, not {type(given).__name__}."
             )
     findings = Findings(past_faults)
-    if paths := [given for given in listed if not isinstance(given, InMemory)]:
+    named = [split_endings(given) for given in listed if not isinstance(given, InMemory)]
+    if paths := [path for path, said in named if not said]:
         readers = Readers(reader)
         files, findings.remarks = sort_files(paths, readers)
         if reader and not any(readers.series[-1].knows(path.name) for path in files):
@@ -178,7 +190,13 @@ def survey(
             )
         _read_files(_read_series(files, readers, findings), readers, variables, progress, findings)
         findings.frames.sort(key=lambda part: part.origin)  # the same order, whichever were in the cache
+    # Only the path of a forecast has endings, such as +delay=5h.
+    run_files = {*findings.run_files, *data_files(path for path, said in named if said)}
+    endings = "".join(f"+{key}={text}" for _, said in named for key, text in said.items())
+    findings.add(read_files_of_runs(sorted(run_files), endings))
     for given in listed:
-        if isinstance(given, InMemory):
+        if isinstance(given, xr.Dataset) and holds_a_run(given, variables):
+            findings.add(read_dataset_of_runs(given))
+        elif isinstance(given, InMemory):
             findings.add(memory.read(given, variables))
     return findings

@@ -37,6 +37,10 @@ class UnusedFileError(InputError):
     """A sound file that holds nothing of use. Beside useful files it is passed over, with a warning."""
 
 
+class RunFileError(UnusedFileError):
+    """A file holds another program's forecast. It is read together with the other files of its runs."""
+
+
 def is_impossible(values: Any, variable: str) -> Any:
     """Where a value can only be a fill value. Nothing is known of the range of an extra field."""
     if variable not in (*CHANNELS, "rain"):

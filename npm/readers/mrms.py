@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from npm.geo.grid import LONLAT, Grid
-from npm.readers.frames import INSTANT, Frames, UnusedFileError, from_north
+from npm.readers.frames import INSTANT, Frames, RunFileError, UnusedFileError, from_north
 from npm.readers.packed import read_start, read_whole, stated_size
 from npm.support.errors import InputError
 from npm.support.extras import require
@@ -76,15 +76,15 @@ def check_whole(path: Path) -> None:
 
 def read(path: Path) -> Iterator[Frames]:
     start = read_start(path, 1024)
+    if start[:4] == b"GRIB" and start[6:8] != bytes([RAIN[0], 2]) and path.suffix != ".gz":
+        raise RunFileError
     if start[:4] != b"GRIB" or start[7] != 2:
         raise InputError("It is not a GRIB2 file.")
     sections = _sections(start)
     layout = sections[3]
     product = sections[4][10]
     if (start[6], sections[4][9]) != RAIN or product not in PRODUCTS or layout[12:14] != b"\0\0":
-        raise UnusedFileError(
-            "It is GRIB2, but not MRMS PrecipRate or one of its hourly amounts. A forecast is given as --model."
-        )
+        raise UnusedFileError("It is GRIB2, but not MRMS PrecipRate or one of its hourly amounts.")
     if int.from_bytes(start[8:16]) != stated_size(path):
         raise InputError("It is cut short, or holds more than one GRIB message.")
     nx, ny = struct.unpack_from(">II", layout, 30)

@@ -22,7 +22,7 @@ from npm.readers import (
     satpy_formats,
     store,
 )
-from npm.readers.frames import Found, UnusedFileError
+from npm.readers.frames import Found, RunFileError, UnusedFileError
 from npm.readers.probe import probe
 from npm.readers.remarks import LOG
 from npm.support.errors import InputError, PluginError
@@ -78,6 +78,10 @@ def _nothing(path: Path) -> Iterable[Found]:
     return ()
 
 
+def _run_file(path: Path) -> Iterable[Found]:
+    raise RunFileError
+
+
 _GENERAL = Reader("NetCDF or Zarr", _HDF5_NAME, cf.read, takes_variables=True)
 _STORE = Reader("prepared scene", "", store.read)
 _IMERG = Reader("IMERG", r"3IMERG.*\.(?i:hdf5|rt-h5|nc4?)$", imerg.read, rain_only=True, takes_variables=True)
@@ -89,6 +93,7 @@ _BY_NAME = (
     Reader("another channel of GK2A", r"(?i)^gk2a_ami_le1b_(?!ir105|wv063|wv073).*\.nc$", _nothing),
     Reader("KMA HSP", r"(?i)RDR_CMP_HSP.*\.(bin|gz)$", kma.read, rain_only=True),
     Reader("MRMS", r"(?i)\.(grib2|grb2)( ?\(\d+\))?(\.gz)?$", mrms.read, rain_only=True),
+    Reader("a weather model's GRIB", r"(?i)\.(gri?b1?|pgrb2\w*\.\dp\d+\.f\d{3})$", _run_file),
     Reader("Sat2Rdr", r"^\d{12}(?!\d).*\.npy$", sat2rdr.read),
     Reader("GeoTIFF", r"(?i)\.(geo)?tiff?$", geotiff.read, takes_variables=True),
 )

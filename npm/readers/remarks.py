@@ -1,6 +1,7 @@
 """Every file and variable that is given is either used, or accounted for by a remark."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -23,6 +24,12 @@ class Remark(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.text}"
+
+
+def remark_from_error(origin: str, error: Exception, kind: Kind = "left out") -> Remark:
+    """The error's words, less the name of the file at their start."""
+    text = re.sub(rf"^(Cannot read )?{re.escape(origin)}: ", "", str(error))
+    return Remark(origin, text[:1].upper() + text[1:], kind)
 
 
 def summarise(remarks: Iterable[Remark], most: int | None = MOST_WARNINGS) -> list[str]:

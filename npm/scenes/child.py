@@ -9,6 +9,7 @@ import xarray as xr
 
 from npm.geo.grid import Box, Grid
 from npm.readers.frames import AMOUNTS, Frames
+from npm.readers.global_rain import DELAY
 from npm.readers.remarks import Remark
 from npm.scenes.area import box_attrs, window_grid
 from npm.scenes.choice import Choice
@@ -56,6 +57,8 @@ def _attrs(used: Sequence[Frames]) -> dict[str, Any]:
     """A child's attributes. Where files differ, the first and best file decides."""
     attrs = {key: value for part in reversed(used) for key, value in part.attrs.items()}
     attrs["source"] = "; ".join(sorted({part.attrs.get("source", "unknown") for part in used}))
+    if DELAY in attrs:  # the longest, so that no run is used before it has arrived
+        attrs[DELAY] = max(part.attrs[DELAY] for part in used)
     return {key: value for key, value in attrs.items() if key not in _OF_ONE_FILE}
 
 

@@ -17,9 +17,13 @@ from npm.scenes.area import area_of, box_attrs, window_grid
 from npm.scenes.child import build_child
 from npm.scenes.running_totals import in_separate_periods
 from npm.support.errors import InputError, blaming
+from npm.support.quantities import GLOBAL_RAIN
 from npm.support.times import format_duration, shortest_step
 
 SAME_REGION = 0.8  # the share of the larger footprint that two grids of one region have in common
+AROUND_RUNS = (
+    1.0  # degrees; a small box may hold less than the two cells of a global model that a child needs
+)
 _DAY = pd.Timedelta(days=1)
 
 
@@ -120,7 +124,7 @@ class Assembly:
         self.box = box
         self.remarks: list[Remark] = []
         self._extents: dict[str, dict[Grid, Grid]] = {}
-        self._areas: dict[tuple[Grid, str | None], Box | None] = {}
+        self._areas: dict[tuple[Grid, Box | None, str | None], Box | None] = {}
         frames = list(_with_periods(list(in_separate_periods(frames, self.remarks)), self.remarks))
         regions = {
             name: self._regions(name, [part for part in frames if part.child == name])
@@ -131,14 +135,18 @@ class Assembly:
             raise _outside_error(box, images or frames)
         self.scenes = self._scenes(regions)
 
+    def _box_of(self, child: str) -> Box | None:
+        return self.box.widened(AROUND_RUNS) if self.box and child == GLOBAL_RAIN else self.box
+
     def _area(self, part: Frames) -> Box | None:
         """What a part's mosaic covers of the box; None if nothing."""
         grid = self._extents[part.child].get(part.grid, part.grid)
-        key = (grid, part.attrs.get("bbox"))
+        box = self._box_of(part.child)
+        key = (grid, box, part.attrs.get("bbox"))
         if key not in self._areas:
             with blaming(part.origin):
-                window = grid if self.box is None else window_grid(grid, self.box)
-                attrs = {**part.attrs, **box_attrs(grid, self.box)}
+                window = grid if box is None else window_grid(grid, box)
+                attrs = {**part.attrs, **box_attrs(grid, box)}
                 self._areas[key] = None if window is None else area_of(window, attrs)
         return self._areas[key]
 
@@ -176,7 +184,7 @@ class Assembly:
 
     def _child(self, name: str, regions: Sequence[_Region]) -> xr.Dataset:
         parts = [part for region in regions for part in region.parts]
-        child, remarks = build_child(parts, regions[0].area, self.box, self._extents[name])
+        child, remarks = build_child(parts, regions[0].area, self._box_of(name), self._extents[name])
         self.remarks += remarks
         if child.attrs.get("simulated"):  # a field that is taken out of the scene keeps this mark
             child.variables["time"].attrs["simulated"] = 1

@@ -181,6 +181,15 @@ class GlobalRainGiven(Note):
 
 
 @dataclass(frozen=True)
+class OtherGlobalModel(Note):
+    given: str
+    learnt_from: Sequence[str]
+
+    def __str__(self) -> str:
+        return f"It learnt how far to trust {' and '.join(self.learnt_from)}, not {self.given}."
+
+
+@dataclass(frozen=True)
 class NoGlobalRain(Note):
     hours: float  # the age of the oldest run that would have been used
 

@@ -8,6 +8,7 @@ CHANNELS: tuple[str, ...] = get_args(Channel)
 SURROUNDINGS = "surroundings"  # the coordinate that links a child of a scene to its files
 CHECK_IMAGES = "check_images"  # an attribute of images; 0 turns off the search for faults in them
 GLOBAL_RAIN = "global_rain"  # a global model's rain: a child of a scene, and a row of `model.extras`
+BRIDGED_FRAMES = 2  # of this many frames before the newest, one must be there to give the wind
 THRESHOLDS = (1.0, 4.0, 8.0)  # mm/h
 
 _DESCRIPTIONS = ("Infrared window (10.5 um)", "Upper water vapour (6.3 um)", "Lower water vapour (7.3 um)")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from npm.forecasts.global_rain import ON_TIME
-from npm.networks.gaps import BRIDGED_FRAMES
+from npm.support.quantities import BRIDGED_FRAMES
 from npm.training.recipe import Augmentation
 
 EDGE_PULL = 1 / 6  # of a crop

@@ -14,6 +14,7 @@ from npm.nowcasters.hub import HubName
 from npm.nowcasters.local import Local
 from npm.nowcasters.protocol import Needs
 from npm.nowcasters.registry import folder_of, named_in_file, takes_gauges, without_correction
+from npm.nowcasters.stored_needs import needs_from
 from npm.support.errors import ModelError
 from npm.support.quantities import CHANNELS
 from workbench.cases.case import Case, Window
@@ -43,17 +44,11 @@ def default_model(case: Case) -> str | Path:
 def _needs_of_named(case: Case) -> Needs:
     """From the model's card alone, so that a download needs no torch. Loading the model names any fault in it."""
     model = named_model(case)
-    needs = Needs(history_hours=Local().history_hours if takes_gauges(model) else 0)
+    needs = Needs()
     with suppress(OSError, ValueError, LookupError, TypeError):
         if isinstance(model, Path | HubName):
-            card = json.loads((_folder_of(model) / "model.json").read_bytes())["architecture"]
-            return replace(
-                needs,
-                channels=tuple(card["channels"]),
-                step_minutes=card["step_minutes"],
-                frames=card["past"],
-            )
-    return needs
+            needs = needs_from(json.loads((_folder_of(model) / "model.json").read_bytes())["architecture"])
+    return replace(needs, history_hours=Local().history_hours) if takes_gauges(model) else needs
 
 
 def _all_needs(case: Case) -> list[Needs]:

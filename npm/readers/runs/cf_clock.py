@@ -28,6 +28,7 @@ _REFERENCE_NAMES = (
     "run",
 )
 _REFERENCE = "|".join(_REFERENCE_NAMES)
+_ONLY_OF_A_RUN = r"forecast_reference_time|init(ial|ialization)?_time|issue_time|reftime\d?"
 _LEAD = r"lead(_?time)?|step|forecast_(period|hour|time)|prediction_timedelta"
 _VALID = r"valid_time|time\d?|t"
 _MEMBER = r"realization|members?|number|ens(emble)?(_?(number|member))?"
@@ -116,6 +117,17 @@ def _reference_time(
 def has_reference_time(dataset: xr.Dataset) -> bool:
     lead = _find(dataset, dataset.dims, "forecast_period", _LEAD)
     return _reference_time(dataset, dataset.dims, lead) is not None
+
+
+def is_forecast(dataset: xr.Dataset) -> bool:
+    """Whether it is a run, and not an observation or an analysis, though these may have a reference time too."""
+    if not has_reference_time(dataset):
+        return False
+    lead = _find(dataset, dataset.dims, "forecast_period", _LEAD)
+    if lead is not None and not _holds_times(lead):
+        return bool(np.any(lead.values.astype(bool)))
+    stated = _find(dataset, dataset.dims, "forecast_reference_time", _ONLY_OF_A_RUN)
+    return stated is not None or is_from_pysteps(dataset)
 
 
 def run_clock(dataset: xr.Dataset, name: str, dims: Collection[object]) -> RunClock:
