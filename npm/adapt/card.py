@@ -58,9 +58,10 @@ def _month_table(table: pd.DataFrame) -> str:
 
 
 def _sample_table(plan: Plan, days: Sequence[Day]) -> str:
+    sources = (plan.images, plan.truth, plan.global_model)
     rows = [
         ["Region", f"{plan.box} (west, south, east, north), trained on {plan.images.box}"],
-        ["Sources", public_text(f"{plan.images.name}, and {plan.truth.name}")],
+        ["Sources", public_text(", and ".join(source.name for source in sources if source))],
         ["Days", f"{count_roles(days)}, from {days[0].date} to {days[-1].dates[-1]}"],
         ["Left out", ", ".join(map(format_period, plan.leave_out)) or "nothing"],
         ["Fine-tuning", f"{plan.recipe.fine_tune.steps:,} steps"],

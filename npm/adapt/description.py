@@ -98,6 +98,7 @@ def describe_plan(plan: Sample) -> str:
             f"{'Region':10}{plan.box}, downloaded as {plan.images.box}",
             *_source_lines("Images", plan.images, plan),
             *truth,
+            *(_source_lines("Forecast", plan.global_model, plan) if plan.global_model else []),
             *_day_lines(plan),
             *_cost_lines(plan),
         ]

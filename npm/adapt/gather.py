@@ -37,6 +37,7 @@ class _Job:
     resolution: float
     images: Service
     truth: Supply
+    global_model: Service | None
     scratch: Path
     store: Path
 
@@ -55,8 +56,13 @@ class _Job:
         truth = self.truth.frames(self.times, self.scratch)
         if not _is_observed(rain_of(truth), self.box):
             raise InputError(f"The rain of {self.truth.name} is all missing over the box.")
+        runs = self.global_model.frames(self.times, self.scratch) if self.global_model else xr.DataTree()
         images = self.images.frames(self.times, self.scratch)
-        children = {name: child.to_dataset() for name, child in {**images.children, **truth.children}.items()}
+        children = {
+            name: child.to_dataset()
+            for part in (images, truth, runs)
+            for name, child in part.children.items()
+        }
         unfinished = self.scratch / "day.zarr"
         shutil.rmtree(unfinished, ignore_errors=True)
         prepare(xr.DataTree.from_dict(children), unfinished, self.resolution)
@@ -94,7 +100,16 @@ def _job(plan: Plan, day: Day, store: Path, downloads: Path) -> _Job:
     window = architecture.past + architecture.leads
     scratch = downloads / store.stem
     return _Job(
-        day, plan.box, times, window, plan.recipe.model.resolution, plan.images, truth, scratch, store
+        day,
+        plan.box,
+        times,
+        window,
+        plan.recipe.model.resolution,
+        plan.images,
+        truth,
+        plan.global_model,
+        scratch,
+        store,
     )
 
 

@@ -2,13 +2,14 @@
 
 import datetime as dt
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from npm.adapt import days as sampling
 from npm.adapt.days import CLEAR_DAYS, ONE_DAY, Day, frame_times
 from npm.adapt.description import describe_plan
 from npm.adapt.sample import Sample
-from npm.adapt.supplies import Service, Supply, choose_images, choose_truth
+from npm.adapt.supplies import GfsRuns, Service, Supply, choose_images, choose_truth
+from npm.fetch.providers.gfs import Gfs
 from npm.fetch.run import now
 from npm.forecasts.inputs import MAX_MODEL_CELLS
 from npm.geo.grid import Box
@@ -21,6 +22,7 @@ from npm.scenes.scene import BoxLike
 from npm.support.dates import Period, PeriodLike, Years, dates_in, format_period, parse_periods, parse_years
 from npm.support.errors import InputError, LimitError, ModelError
 from npm.support.files import PathLike
+from npm.support.quantities import GLOBAL_RAIN
 from npm.support.times import TimeLike, parse_time
 from npm.training.cell_size import with_cell_size
 from npm.training.recipe import Recipe, RecipeLike, load_recipe
@@ -45,6 +47,8 @@ class Plan(Sample):
         In order. Each has a `date`, and a `role`: "training", "calibration" or "test".
     images, truth
         Where each comes from. Both have a `name`, and `images` has `channels`.
+    global_model
+        Where the runs come from, for a model that takes `global_rain`; else None.
     start_from, parent
         The model to fine-tune, and its card.
     recipe
@@ -72,6 +76,7 @@ def plan(
     leave_out: PeriodLike | Sequence[PeriodLike] = (),
     start_from: PathLike = "npm",
     resolution: float | None = None,
+    global_rain: bool = False,
     recipe: RecipeLike = "adapt",
     steps: int | None = None,
     today: TimeLike | None = None,
@@ -102,6 +107,8 @@ def plan(
     resolution
         The side of the model's cells in degrees, such as 0.02 for 2 km. If it is not that of `start_from`,
         a new model is trained on the recipe, and compared with that one.
+    global_rain
+        Whether to add `global_rain` to the recipe's `model.extras`. For any model that takes it, GFS is downloaded too.
     recipe
         A recipe's name, a YAML file or a `Recipe`. Its `seed` also draws the days.
     steps
@@ -126,6 +133,8 @@ def plan(
     start_from = pinned(start_from)
     parent = _card(start_from)
     settings = _recipe(recipe, steps, parent, resolution)
+    if global_rain and not settings.model.global_rain:
+        settings = settings.changed(model={"extras": [*map(asdict, settings.model.extras), GLOBAL_RAIN]})
     if (cells := wide.area / settings.model.resolution**2) > MAX_MODEL_CELLS:
         raise LimitError(
             f"The box {box} and its margin are {cells:,.0f} of the model's cells; the limit is "
@@ -146,11 +155,16 @@ def plan(
     rain = choose_truth(truth, box, wide, list(times.values()), variables)
 
     settings = settings.changed(model={"channels": imager.channels})
-    dates = [date for date, wanted in times.items() if imager.covers(wanted) and rain.covers(wanted)]
+    runs = None
+    if settings.model.global_rain or parent.architecture.global_rain:
+        held = parent.architecture
+        runs = GfsRuns(Gfs.name, wide, Gfs.first, past=held.past, leads=held.leads)
+    supplies = [supply for supply in (imager, rain, runs) if supply]
+    dates = [date for date, wanted in times.items() if all(supply.covers(wanted) for supply in supplies)]
     days = sampling.draw_days(dates, days_per_month, _role_check(parent, wide, periods), settings.seed)
     if lacking := sampling.lacking_roles(days):
-        raise InputError(_too_few_days(lacking, len(dates), [imager, rain], periods))
-    return Plan(box, listed_years, as_of, periods, days, imager, rain, start_from, parent, settings)
+        raise InputError(_too_few_days(lacking, len(dates), supplies, periods))
+    return Plan(box, listed_years, as_of, periods, days, imager, rain, start_from, parent, settings, runs)
 
 
 def _card(model: PathLike) -> ModelCard:
@@ -202,8 +216,10 @@ def _too_few_days(
     lacking: Sequence[str], covered: int, supplies: Sequence[Supply], left: Sequence[Period]
 ) -> str:
     starts = [f"{s.name} begins on {s.first:%Y-%m-%d}" for s in supplies if isinstance(s, Service)]
+    names = " and ".join(supply.name for supply in supplies)
+    covering = f"{names} {'both' if len(supplies) == 2 else 'all'} cover"
     without = f", less {', '.join(map(format_period, left))}" if left else ""
     return (
-        f"No day is left for {' or '.join(lacking)}: those years have {covered} that {supplies[0].name} and "
-        f"{supplies[1].name} both cover{without}. {', and '.join(starts)}. Choose other years or sources."
+        f"No day is left for {' or '.join(lacking)}: those years have {covered} that {covering}{without}. "
+        f"{', and '.join(starts)}. Choose other years or sources."
     )

@@ -22,6 +22,7 @@ from npm.nowcasters.readme import save_readme
 from npm.scenes.scene import BoxLike, open_scene
 from npm.support.dates import Years
 from npm.support.errors import DownloadError
+from npm.support.extras import require
 from npm.support.files import PathLike
 from npm.support.kept import Announce
 from npm.support.progress import Progress
@@ -101,7 +102,7 @@ def adapt(
         Is told the plan, what is resumed, and which days are passed over.
     **choices
         Those of `npm.adapt.plan`: `days_per_month`, `images`, `truth`, `variables`, `leave_out`,
-        `start_from`, `resolution`, `recipe`, `steps` and `today`.
+        `start_from`, `resolution`, `global_rain`, `recipe`, `steps` and `today`.
 
     Returns
     -------
@@ -166,8 +167,10 @@ def _first_weights(planned: Plan) -> PathLike | None:
 
 
 def _check_keys(planned: Plan, stores: dict[Day, Path], scheduler: str | None) -> None:
-    """Refuse a missing key before anything is downloaded. A cluster's workers use their own keys."""
+    """Refuse a missing key or package before anything is downloaded. A cluster's workers use their own keys."""
     if scheduler is None and not all(store.exists() for store in stores.values()):
+        if planned.global_model:
+            require("eccodes", "grib")
         for service in planned.services:
             service.request(planned.times(planned.days[-1])).source.check_key()
 

@@ -32,10 +32,13 @@ class Sample:
     start_from: PathLike
     parent: ModelCard
     recipe: Recipe
+    global_model: Service | None = None
 
     @property
     def services(self) -> list[Service]:
-        return [supply for supply in (self.images, self.truth) if isinstance(supply, Service)]
+        return [
+            supply for supply in (self.images, self.truth, self.global_model) if isinstance(supply, Service)
+        ]
 
     @property
     def is_new_model(self) -> bool:
@@ -66,6 +69,7 @@ class Sample:
             times.asi8.tolist(),
             self.images.mark(times),
             self.truth.mark(times),
+            *([self.global_model.name] if self.global_model else []),
         ]
         return f"{day.date}_{hashlib.sha256(repr(described).encode(errors='replace')).hexdigest()[:12]}.zarr"
 

@@ -1,4 +1,4 @@
-"""Where a region's images and its observed rain come from."""
+"""Where a region's images, its observed rain and a global model's rain come from."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,21 +10,27 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from npm.fetch.global_model import input_request
+from npm.fetch.http.transfer import Client
 from npm.fetch.providers.earthdata import LAST_DAY_OF_V07_FINAL
 from npm.fetch.registry import SATELLITE_NAMES, SOURCE_NAMES, find_source
 from npm.fetch.request import Request
-from npm.fetch.run import fetch
+from npm.fetch.run import download, fetch
 from npm.fetch.source import Source
 from npm.geo.grid import Box
 from npm.geo.regrid import frames_at
 from npm.readers.discovery import Inputs
 from npm.readers.paths import expand
+from npm.readers.runs.as_frames import frames_of_runs
+from npm.readers.runs.opening import open_runs
+from npm.scenes.child import build_child
 from npm.scenes.fingerprint import frame_marks
+from npm.scenes.runs import OLDEST_RUN
 from npm.scenes.scene import open_rain, open_scene, rain_of, truth_name
 from npm.scenes.surroundings import has_frames
 from npm.support.errors import InputError
 from npm.support.plugins import plugin_names
-from npm.support.quantities import CHANNELS
+from npm.support.quantities import CHANNELS, GLOBAL_RAIN
 from npm.support.times import HOUR, format_duration, match_times, parse_end
 
 RAIN_SOURCES = ("mrms", "imerg-final", "imerg-late", "imerg-early", "kma")
@@ -90,6 +96,29 @@ class Service:
         whole = np.all([has_frames(images[name]) for name in self.channels], axis=0)
         images = images[list(self.channels)].isel(time=whole)
         return xr.DataTree.from_dict({"images": _chosen(images, match_times(images.indexes["time"], times))})
+
+
+@dataclass(frozen=True)
+class GfsRuns(Service):
+    """The runs of GFS, for a model that takes `global_rain`. `times` are always a day's frames."""
+
+    past: int = 1  # of those frames, how many lie up to the first issue time
+    leads: int = 1  # and how many after the last
+
+    def covers(self, times: pd.DatetimeIndex) -> bool:
+        return self.first <= times[0] - OLDEST_RUN
+
+    def request(self, times: pd.DatetimeIndex) -> Request:
+        issue_times = times[self.past - 1 : -self.leads]
+        return input_request(issue_times, times[-1] - issue_times[-1])
+
+    def frames(self, times: pd.DatetimeIndex, folder: Path) -> xr.DataTree:
+        with Client() as client:
+            paths = download(self.request(times), client, folder).paths
+        if not paths:
+            raise InputError(f"{self.name} has no run for it.")
+        child, _ = build_child(list(frames_of_runs(open_runs(paths))), self.box, self.box, {})
+        return xr.DataTree.from_dict({GLOBAL_RAIN: child})
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from npm.nowcasters.registry import ModelLike
 from npm.readers.runs.opening import open_runs, parse_delay, split_endings
 from npm.readers.runs.producers import GFS
 from npm.readers.runs.run import Runs
+from npm.scenes.runs import OLDEST_RUN
 from npm.support.errors import MissingFrameError
 from npm.support.extras import require
 from npm.support.files import PathLike
@@ -53,6 +54,11 @@ def runs_request(
     )
     request.parts = parts_up_to(math.ceil(greatest_age / HOUR + hours))
     return request
+
+
+def input_request(issue_times: pd.DatetimeIndex, longest_lead: pd.Timedelta) -> Request:
+    """For a model that takes `global_rain`: every run that it may fall back on, to the hour after its last lead."""
+    return runs_request(issue_times, longest_lead / HOUR + 1, oldest=OLDEST_RUN)
 
 
 def fetch_runs(

@@ -9,9 +9,11 @@ import xarray as xr
 from cachetools import LRUCache
 
 from npm.fetch import run
+from npm.fetch.global_model import input_request
 from npm.fetch.http.refusals import ComeBackLaterError
 from npm.fetch.http.transfer import Client
 from npm.fetch.live import available_pieces, image_source, look_back, newest_slots, recent_request
+from npm.fetch.providers.gfs import Gfs
 from npm.fetch.registry import find_source
 from npm.fetch.request import Request
 from npm.fetch.source import Source
@@ -21,9 +23,11 @@ from npm.follow.record import SCORED_PERIOD
 from npm.forecasts.inputs import images_for_frames
 from npm.geo.grid import Box
 from npm.nowcasters.protocol import MAX_RAIN_DELAY, Needs
+from npm.scenes.runs import OLDEST_RUN
 from npm.scenes.scene import BoxLike
 from npm.scenes.surroundings import margin_for
 from npm.support.errors import DownloadError, InputError, MissingFrameError
+from npm.support.extras import require
 from npm.support.times import HOUR, format_duration, format_time
 
 PATIENCE_SECONDS = 20.0  # with a request that makes no headway. The next look tries again
@@ -156,6 +160,8 @@ class ServiceFeed:
         self.notes: list[str] = []
         self._history_due = pd.Timestamp.min  # when to ask again for the last day's rain
         self._history_fault = ""
+        self._runs_due = pd.Timestamp.min  # when to ask again for the global model's runs
+        self._runs_fault = ""
         self._downloads: dict[tuple[str, Box, Needs], _Downloads] = {}
         self._opened: LRUCache[tuple[Path, ...], OpenedFiles] = LRUCache(KEPT_OPEN)
 
@@ -178,6 +184,7 @@ class ServiceFeed:
                 if not paths:
                     continue
                 paths += self._past_rain(wide, slot, needs, folder) + self._history(wide, slot, needs, folder)
+                paths += self._global_rain(slot, needs, folder)
                 if (scene := self._open(sorted(set(paths)))) is not None:
                     yield Candidate(slot, scene)
         raise MissingFrameError(
@@ -227,6 +234,23 @@ class ServiceFeed:
             self._note(self._history_fault)
         return rain.on_disk(times, folder) + images.on_disk(image_times(), folder)
 
+    def _global_rain(self, slot: pd.Timestamp, needs: Needs, folder: Path) -> list[Path]:
+        """The files of GFS, for a model that takes its rain. The forecast can do without them."""
+        if not needs.global_rain:
+            return []
+        require("eccodes", "grib")
+        request = input_request(pd.DatetimeIndex([slot]), needs.longest_lead)
+        if run.now() >= self._runs_due:
+            self._runs_due, self._runs_fault = run.now() + RETRY_AFTER, ""
+            try:
+                with self._downloads_of(request.source, self.box, needs).connected() as client:
+                    run.download(request, client, folder)
+            except DownloadError as error:
+                self._runs_fault = f"The newest run of GFS could not be had. {error}"
+        if self._runs_fault:
+            self._note(self._runs_fault)
+        return list(request.on_disk([folder]).values())
+
     def _note(self, text: str) -> None:
         if text not in self.notes:
             self.notes = [*self.notes, text]
@@ -254,6 +278,7 @@ class ServiceFeed:
         first_frame = (earliest - needs.frames * needs.step).floor(self.cadence)
         history = set(_with_earlier(_history_times(earliest, needs), needs).floor(self.cadence))
         _delete_unless(self._image_source, lambda slot: slot >= first_frame or slot in history, folder)
+        _delete_unless(Gfs(), lambda start: start >= earliest - OLDEST_RUN, folder)
         if self._rain_source:
             first_rain = min(earliest - needs.looks_back - HOUR, (issued or too_old) - SCORED_PERIOD)
             _delete_unless(self._rain_source, lambda slot: slot >= first_rain, folder)

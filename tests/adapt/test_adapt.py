@@ -8,18 +8,22 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 import servers
 import tiny
 import xarray as xr
 from huggingface_hub import ModelCard
+from weather_runs import write_gfs_run
 from years import SimulatedYears
 
 import npm
 from npm.adapt import adapt, plan
 from npm.adapt.days import with_role
+from npm.geo.grid import Grid
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_checks")]
 
@@ -138,6 +142,28 @@ def test_on_finer_cells_a_new_model_is_trained_and_compared_with_the_old(
         0.05,
         64,
     )
+
+
+def test_it_downloads_gfs_for_a_model_that_takes_global_rain(server, choices, tmp_path, nowcast_here):
+    planned, model = plan(BOX, 2023, images="mergir", global_rain=True, **choices), tmp_path / "model"
+    assert "Forecast  gfs: 648 files" in str(planned)  # on each of 3 days, 8 runs of 24 + 2 + 1 hours
+    publish(server, tmp_path, replace(planned, global_model=None))
+    grid, starts = Grid.covering(planned.images.box.widened(1), 1.0), []
+    for day in planned.days:  # the run of 06:00 is missing, and that of midnight ends at 16:00
+        starts.append(pd.Timestamp(day.date))
+        rates = np.broadcast_to(np.arange(16.0)[:, None, None] / 4, (16, *grid.shape))
+        write_gfs_run(tmp_path / "bucket", starts[-1], rates, grid, server)
+    nowcast_here(*command(choices, "--images", "mergir", "--global-rain", "-o", model))
+
+    card, sample = npm.load_model(model).card, npm.open_scene(model / "sample")
+    assert card.global_models == ["GFS"] and "learnt from GFS" in (model / "README.md").read_text()
+    assert list(sample["global_rain"].indexes["time"]) == starts
+    np.testing.assert_allclose(sample["global_rain/hour_13"], 3.25, atol=0.01)
+    assert (
+        "GFS, from the run of" in npm.forecast(sample, starts[0] + pd.Timedelta("12h"), model).attrs["limits"]
+    )
+    again = {**choices, "start_from": model, "leave_out": []}
+    assert plan(BOX, 2023, **again).global_model and not plan(BOX, 2023, **choices).global_model
 
 
 def kill_while_it_downloads(server, arguments, model):

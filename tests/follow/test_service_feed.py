@@ -2,12 +2,16 @@
 
 import os
 
+import numpy as np
 import pytest
 import servers
+from echo_of_runs import EchoOfRuns
 from incoming import BBOX, HOUR, MINUTE, NOON, Echo, said, updated
 from valley import Warns
+from weather_runs import write_gfs_run
 
 from npm.follow import Follower, ServiceFeed, service_feed
+from npm.geo.grid import Box, Grid
 from npm.nowcasters.protocol import Needs
 from npm.support.errors import InputError, MissingKeyError
 
@@ -48,6 +52,35 @@ def test_an_outage_or_a_damaged_file_keeps_the_last_good_forecast(services, kore
     korea.publish(services, NOON + 20 * MINUTE)
     clock(NOON + 36 * MINUTE)
     assert updated(follower) == NOON + 20 * MINUTE and "Current" in said(follower)
+
+
+@pytest.mark.slow
+def test_gfs_is_downloaded_for_a_model_that_takes_it_and_its_outage_stops_nothing(
+    services, korea, clock, tmp_path
+):
+    def rain():
+        return follower.bulletin.forecast["rain"][0].mean().item()
+
+    def publish_run(hours_ago, rate):
+        grid = Grid.covering(Box.parse(BBOX).widened(2), 1.0)
+        write_gfs_run(
+            tmp_path / "bucket", NOON - hours_ago * HOUR, np.full((15, *grid.shape), rate), grid, services
+        )
+
+    follower = Follower(ServiceFeed("gk2a", BBOX, "none"), EchoOfRuns())
+    korea.publish(services, NOON)
+    services.fail("noaa-gfs", *[503] * 100)
+    assert updated(follower) == NOON and "GFS could not be had" in said(follower), follower.fault
+    assert "from the images alone" in said(follower)
+    services.fail("noaa-gfs")
+    for minutes, hours_ago, rate, used in ((40, 12, 1, 1), (50, 6, 2, 2), (60, 0, 3, 2)):
+        publish_run(hours_ago, rate)
+        clock(NOON + minutes * MINUTE)
+        assert updated(follower) == NOON and rain() == pytest.approx(used, abs=0.01)
+    assert "GFS" not in said(follower) and len(list(follower.folder.glob("gfs/**/*.grib2"))) == 30
+    clock(NOON + 48 * HOUR)
+    follower.update()
+    assert not list(follower.folder.glob("gfs/**/*.grib2"))
 
 
 @pytest.mark.slow

@@ -45,6 +45,12 @@ def adapt(
             help="The cell size, such as 0.02 for 2 km. Another than that of --from trains a new model.",
         ),
     ] = None,
+    global_rain: Annotated[
+        bool,
+        typer.Option(
+            "--global-rain", help="Download the rain of GFS too, and make it an input of the model."
+        ),
+    ] = False,
     recipe: Annotated[str, typer.Option(help="A YAML file that extends adapt.")] = "adapt",
     steps: Annotated[int | None, typer.Option(help="Replace the recipe's number of steps.")] = None,
     overwrite: Annotated[
@@ -72,6 +78,7 @@ def adapt(
         "leave_out": leave_out or [],
         "start_from": start_from,
         "resolution": resolution,
+        "global_rain": global_rain,
         "recipe": recipe,
         "steps": steps,
     }
