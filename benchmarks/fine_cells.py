@@ -61,7 +61,7 @@ def in_strong_wind(seed):
     scene = npm.simulate(hours=12, bbox=(60, -8, east, 0), resolution=0.02, step_minutes=60, seed=seed)
 
     def slid(child):
-        whole = scene[child].to_dataset()
+        whole = scene[child].to_dataset().drop_vars("surroundings")
         frames = [whole.isel(time=hour, x=slice(hour * SLIDE, hour * SLIDE + SIDE)) for hour in range(12)]
         return xr.concat(frames, "time", join="override").load()
 
