@@ -67,7 +67,7 @@ def _arrival(row: dict[Any, Any], clock: LocalClock) -> str:
         f"The chance of heavy rain ({HEAVY_RAIN:g} mm an hour) is {format_chance(row['heavy_rain_chance'])}"
     )
     when = (
-        f"would begin at about {likely}, and between {early} and {late}"
+        f"would begin at about {likely}, or at any time from {early} to {late}"
         if row["onset_h"]
         else "has probably begun"
     )
