@@ -66,6 +66,7 @@ nav:
   - Models:
       - docs/adapt.md
       - docs/training.md
+      - docs/cell-sizes.md
       - docs/comparisons.md
       - docs/paper.md
       - docs/sharing.md
