@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import with_amounts
+from npm.forecasts.amounts import MEANS, with_amounts
 from npm.forecasts.inputs import check_size
 from npm.forecasts.packing import PACKINGS
 from npm.forecasts.unseen import with_unseen
@@ -101,6 +101,14 @@ def with_finer_steps(forecast: xr.Dataset, step: str | pd.Timedelta | None) -> x
     def put(name: str, values: np.ndarray, axis: str = "lead") -> None:
         own = forecast[name].variable.transpose(..., axis, "y", "x")
         fine[name] = xr.Variable(own.dims, values, own.attrs, own.encoding)
+
+    if forecast.attrs.get(MEANS):  # nothing is known of when the rain falls within a step
+        for name in {"rain", "mean_rain", "member_rain", "chance"} & set(forecast.data_vars):
+            put(str(name), forecast[name].transpose(..., "lead", "y", "x").values.repeat(parts, axis=-3))
+        for total, rate in (("total", "mean_rain"), ("member_total", "member_rain")):
+            if total in forecast:
+                put(total, (fine[rate].values * np.float32(steps[1] / HOUR)).cumsum(axis=-3))
+        return fine
 
     fields: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
         **{name: (f"past_{name}", between) for name in CHANNELS},

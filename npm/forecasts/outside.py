@@ -15,6 +15,7 @@ from npm.nowcasters.protocol import FIELD
 from npm.readers.runs.opening import open_runs
 from npm.readers.runs.run import Run, Runs
 from npm.support.errors import InputError, LimitError
+from npm.support.notes import Limit, with_notes
 from npm.support.quantities import THRESHOLDS, variable_attrs
 from npm.support.times import HOUR, format_duration, format_time
 
@@ -77,6 +78,12 @@ def _variable(name: str, dims: tuple[str, ...], values: object, run: Run) -> xr.
     return xr.Variable(dims, values, {**attrs, **over_steps}, {"grid_mapping": "crs"})
 
 
+def _with_fields(forecast: xr.Dataset, run: Run, fields: dict[str, np.ndarray]) -> xr.Dataset:
+    return forecast.assign(
+        {name: _variable(name, dims, fields[name], run) for name, dims in _dims(run).items()}
+    )
+
+
 def _rain_in_words(run: Run) -> str:
     over = format_duration(run.usual_step).replace("60 minutes", "hour")
     means = f" Its rain is the mean over the {over} before a lead." if run.holds_means else ""
@@ -95,9 +102,7 @@ def look_up(model: OutsideModel, issued: pd.Timestamp, hours: float | None, grid
     forecast = _without_fields(model.runs, run, issued, leads, grid)
     fields = _fields(run, issued + leads.insert(0, pd.Timedelta(0)), grid)
     limits = f"Another program's run of {format_time(run.reference_time)}, the newest that had arrived."
-    return forecast.assign(
-        {name: _variable(name, dims, fields[name], run) for name, dims in _dims(run).items()}
-    ).assign_attrs(limits=limits + _rain_in_words(run), run_start=f"{run.reference_time:%Y-%m-%dT%H:%MZ}")
+    return with_notes(_with_fields(forecast, run, fields), Limit(limits + _rain_in_words(run)))
 
 
 def runs_as_forecasts(runs: Runs, box: Box | None) -> xr.Dataset:
@@ -113,16 +118,15 @@ def runs_as_forecasts(runs: Runs, box: Box | None) -> xr.Dataset:
     edges = (edges if len(edges) > 1 else edges.repeat(2)).as_unit("ns")  # it may hold lead 0 alone
     forecast = _without_fields(runs, fullest, fullest.reference_time, edges[1:], grid)
     late = f" It would have arrived {format_duration(runs.delay)} after its start." if runs.delay else ""
-    forecast.attrs |= {
-        "limits": f"Another program's run.{late}{_rain_in_words(fullest)}",
-        DELAY: runs.delay / MINUTE,
-    }
+    forecast = with_notes(forecast, Limit(f"Another program's run.{late}{_rain_in_words(fullest)}"))
+    forecast.attrs[DELAY] = runs.delay / MINUTE
     if len(runs.runs) == 1:
-        fields = _fields(fullest, fullest.reference_time + edges, grid)
-        return forecast.assign(
-            {name: _variable(name, dims, fields[name], fullest) for name, dims in _dims(fullest).items()}
-        )
+        return _with_fields(forecast, fullest, _fields(fullest, fullest.reference_time + edges, grid))
+    return _stacked(forecast, runs, edges, grid)
 
+
+def _stacked(forecast: xr.Dataset, runs: Runs, edges: pd.TimedeltaIndex, grid: Grid) -> xr.Dataset:
+    """`forecast`, which has no fields yet, with those of every run. Each is read when it is wanted."""
     import dask
     import dask.array
 
@@ -132,10 +136,10 @@ def runs_as_forecasts(runs: Runs, box: Box | None) -> xr.Dataset:
     )
     forecast = forecast.drop_vars("init_time").assign_coords(init_time=starts, valid_time=valid)
     each = [dask.delayed(partial(_fields, run, run.reference_time + edges, grid))() for run in runs.runs]
-    for name, dims in _dims(fullest).items():
+    for name, dims in _dims(runs.runs[0]).items():
         shape = tuple(forecast.sizes[dim] for dim in dims)
         values = dask.array.stack([dask.array.from_delayed(fields[name], shape, "f4") for fields in each])
-        forecast[name] = _variable(name, ("init_time", *dims), values, fullest)
+        forecast[name] = _variable(name, ("init_time", *dims), values, runs.runs[0])
     return forecast
 
 

@@ -127,8 +127,14 @@ def load_model(model: ModelLike, device: str = "auto", *, gauges: xr.DataArray |
         return OutsideModel(open_runs(model))
     folder = folder_of(model)
     if not folder.is_dir():
+        if name == "gfs":
+            raise ModelError(
+                "`verify` and the pages download gfs themselves. Here, give the folder that "
+                "`nowcast fetch --source gfs` fills."
+            )
         raise ModelError(
-            f"There is no model {str(model)!r}. Give a model folder, {HUB_FORM} or one of: {', '.join(MODEL_NAMES)}."
+            f"There is no model {str(model)!r}. Give a model folder, another program's forecasts, {HUB_FORM} "
+            f"or one of: {', '.join(MODEL_NAMES)}."
         )
     from npm.nowcasters.loading import load_folder  # torch is slow to import
 

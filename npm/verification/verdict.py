@@ -8,7 +8,7 @@ import xarray as xr
 
 from npm.support.times import HOUR
 
-_SURE = {1: "is better than {}", -1: "is worse than {}", 0: "cannot be told from {}"}
+_SURE = {1: "is better than {}", -1: "is worse than {}", 0: "cannot be told apart from {}"}
 _UNSURE = {1: "is ahead of {}", -1: "is behind {}", 0: "is level with {}"}
 
 

@@ -137,7 +137,8 @@ def test_an_unclear_file_is_refused_by_its_cause(change, message, tmp_path):
 
 
 def test_a_run_of_unknown_origin_is_late_if_it_is_long(tmp_path, caplog):
-    long, short = (write_cf_run(tmp_path / f"{n}.nc", START, RATES[:n], GRID) for n in (14, 6))
+    attrs = {"source": "Our model, driven by GFS"}
+    long, short = (write_cf_run(tmp_path / f"{n}.nc", START, RATES[:n], GRID, **attrs) for n in (14, 6))
     assert [open_runs(path).delay / HOUR for path in (long, short)] == [8, 0]
     assert caplog.text.count("does not say who made it") == 2
     assert open_runs(f"{long}+delay=90min").delay / HOUR == 1.5 and open_runs(long, "0").delay / HOUR == 0
@@ -237,3 +238,37 @@ def test_the_export_of_pysteps_lies_where_pysteps_says(projection, tmp_path):
     export_with_pysteps(path, START, members - 15, grid, 5, projection)
     with pytest.raises(InputError, match="decibels"):
         open_runs(path).runs[0].mean_rates(pd.date_range(START, periods=2, freq="5min"), grid)
+
+
+@pytest.mark.slow
+def test_the_amounts_of_pysteps_on_longitude_and_latitude_are_of_each_step(tmp_path):
+    packing = {"datatype": "i2", "scale_factor": 0.01, "fill_value": -1}
+    path = export_with_pysteps(
+        tmp_path / "steps.nc", START, RATES.repeat(2, 0) / 2, GRID, 30, unit="mm", **packing
+    )
+    np.testing.assert_allclose(rates_of(path), RATES, atol=0.011)
+
+
+@pytest.mark.parametrize("sample", ["polar_stereographic_sfc_grib2", "regular_ll_sfc_grib1"])
+def test_other_grids_and_edition_1_lie_where_eccodes_says(sample, tmp_path):
+    import eccodes
+
+    handle = eccodes.codes_grib_new_from_samples(sample)
+    for key, value in {"paramId": 228, "stepType": "accum", "stepRange": "0-1"}.items():
+        eccodes.codes_set(handle, key, value)
+    if "polar" in sample:
+        for key, value in {
+            "LaDInDegrees": 60,
+            "DxInMetres": 5e4,
+            "DyInMetres": 5e4,
+            "jScansPositively": 1,
+        }.items():
+            eccodes.codes_set(handle, key, value)
+    lon, lat = (eccodes.codes_get_array(handle, key) for key in ("longitudes", "latitudes"))
+    eccodes.codes_set(handle, "bitsPerValue", 24)
+    eccodes.codes_set_values(handle, (lat / 2 + (lon + 90) % 360 / 10) / 1000)
+    (tmp_path / "tp.grb").write_bytes(eccodes.codes_get_message(handle))
+    (run,) = open_runs(tmp_path / "tp.grb").runs
+    lon, lat = run.grid.lonlat()
+    (rain,) = run.mean_rates(pd.date_range(run.reference_time, periods=2, freq="h"), run.grid)
+    np.testing.assert_allclose(rain, lat / 2 + (lon + 90) % 360 / 10, atol=1e-3)

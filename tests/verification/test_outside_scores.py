@@ -202,7 +202,7 @@ def test_the_verdict_names_only_what_the_intervals_show():
     bounds = difference + xr.DataArray([-0.1, 0.1], {"bound": ["low", "high"]})
     scores = xr.Dataset({"csi_difference": difference, "csi_difference_interval": bounds})
     assert verdict(scores, "npm", "gfs", 1.0) == (
-        "At 1 mm/h, npm is better than gfs up to +3 h, cannot be told from it at +4 h and is worse than it "
+        "At 1 mm/h, npm is better than gfs up to +3 h, cannot be told apart from it at +4 h and is worse than it "
         "from +5 h to +6 h."
     )
 
@@ -228,3 +228,9 @@ def test_totals_of_many_runs_come_from_their_steps(tmp_path, nowcast_here):
 def test_a_real_grib_of_lead_0_opens_as_a_forecast(data):
     rain = npm.open_forecast(data / "formats/weather-models/gfs.2026081406.f000.crop.grib2")["rain"]
     assert rain.sel(y=32.25, x=118).item() == rain.max() == pytest.approx(32.24, abs=0.005)
+
+
+def test_a_finer_step_spreads_each_mean_evenly(tmp_path):
+    path = write_cf_run(tmp_path / "a.nc", START, HOURLY[:8], GRID, source="GFS")
+    fine = npm.forecast(scene_of(observed(), True), START + 4 * HOUR, path, hours=2, step="30min")
+    np.testing.assert_allclose(fine["total"], (HOURLY[4:6].repeat(2, axis=0) / 2).cumsum(axis=0), rtol=1e-5)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from npm.nowcasters.protocol import Nowcaster
 
 
+@gauges.with_table_options
 def forecast(
     context: typer.Context,
     output: Annotated[Path, typer.Option("--output", "-o", help="A .nc, .tif or .png file.")],
@@ -59,17 +60,6 @@ def forecast(
         str | None, typer.Option(metavar="NAME", help="What a .tif holds, such as total. [default: rain]")
     ] = None,
     gauge_table: gauges.Correcting = None,
-    stations: gauges.Stations = None,
-    time_zone: gauges.TimeZone = None,
-    stamp: gauges.Stamp = None,
-    period: gauges.Period = None,
-    date_order: gauges.DateOrder = None,
-    read_at: gauges.ReadAt = None,
-    amounts: gauges.Amounts = None,
-    absent: gauges.Absent = None,
-    units: gauges.Units = None,
-    column: gauges.Columns = None,
-    encoding: gauges.Encoding = None,
     device: Device = "auto",
 ) -> None:
     """Forecast rain from satellite files, or from images that it downloads."""

@@ -1,5 +1,8 @@
 """The options that describe a table of gauge readings, for the subcommands that take one."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,29 +23,48 @@ Correcting = Annotated[
     Path | None,
     typer.Option("--gauges", metavar="FILE", help="Readings that correct npm-local, or a model +local."),
 ]
-Stations = Annotated[Path | None, _option("FILE", "a table of names, latitudes and longitudes.")]
-TimeZone = Annotated[
-    str | None, _option("ZONE", "the time zone of the stamps, as UTC, +09:00 or Asia/Seoul.")
-]
-Stamp = Annotated[str | None, _option("start|end", "whether a stamp starts or ends its period.")]
-Period = Annotated[
-    str | None, _option("LENGTH", "how long each amount took to fall, as 3h. [default: their step]")
-]
-DateOrder = Annotated[str | None, _option("dmy|mdy|ymd", "how to read dates such as 04/08/2016.")]
-ReadAt = Annotated[str | None, _option("HH:MM", "the time of day of readings that have only a date.")]
-Amounts = Annotated[str | None, _option("KIND", "what each amount is: period, running, tips or overlapping.")]
-Absent = Annotated[str | None, _option("dry|missing", "whether a period with no row was dry or is missing.")]
-Units = Annotated[str | None, _option("UNITS", "the units of the amounts, as mm, in, 0.1mm or mm/h.")]
-Columns = Annotated[
-    list[str] | None, _option("ROLE=HEADING", "name a column, as rain=pluie. May be repeated.", "--column")
-]
-Encoding = Annotated[str | None, _option("NAME", "the table's encoding, as cp1252. [default: UTF-8]")]
+# By the name of its parameter. All but `stations` and `column` are fields of `TableOptions`.
+PARAMETERS = {
+    "stations": Annotated[Path | None, _option("FILE", "a table of names, latitudes and longitudes.")],
+    "time_zone": Annotated[
+        str | None, _option("ZONE", "the time zone of the stamps, as UTC, +09:00 or Asia/Seoul.")
+    ],
+    "stamp": Annotated[str | None, _option("start|end", "whether a stamp starts or ends its period.")],
+    "period": Annotated[
+        str | None, _option("LENGTH", "how long each amount took to fall, as 3h. [default: their step]")
+    ],
+    "date_order": Annotated[str | None, _option("dmy|mdy|ymd", "how to read dates such as 04/08/2016.")],
+    "read_at": Annotated[str | None, _option("HH:MM", "the time of day of readings that have only a date.")],
+    "amounts": Annotated[
+        str | None, _option("KIND", "what each amount is: period, running, tips or overlapping.")
+    ],
+    "absent": Annotated[
+        str | None, _option("dry|missing", "whether a period with no row was dry or is missing.")
+    ],
+    "units": Annotated[str | None, _option("UNITS", "the units of the amounts, as mm, in, 0.1mm or mm/h.")],
+    "column": Annotated[
+        list[str] | None,
+        _option("ROLE=HEADING", "name a column, as rain=pluie. May be repeated.", "--column"),
+    ],
+    "encoding": Annotated[str | None, _option("NAME", "the table's encoding, as cp1252. [default: UTF-8]")],
+}
 
-# The names that a command gives its parameters of those types.
-PARAMETERS = (
-    "stations", "time_zone", "stamp", "period", "date_order", "read_at", "amounts", "absent", "units", "column",
-    "encoding",
-)  # fmt: skip
+
+def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all of `PARAMETERS`, after its own options. It reads them from its `typer.Context`."""
+
+    @wraps(command)
+    def extended(**given: Any) -> None:
+        command(**{name: value for name, value in given.items() if name not in PARAMETERS})
+
+    own = signature(command)
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in PARAMETERS.items()
+    ]
+    extended.__signature__ = own.replace(parameters=[*own.parameters.values(), *added])  # type: ignore[attr-defined]
+    extended.__annotations__ = {**command.__annotations__, **PARAMETERS}
+    return extended
 
 
 def refuse_gauge_options(context: typer.Context, where: str) -> None:

@@ -12,6 +12,7 @@ from workbench.cli.options import BBox, Device, Inputs, SatpyReader, Variables
 from workbench.cli.verify import First, Last, Scheduler
 
 
+@gauges.with_table_options
 def hindcast(
     context: typer.Context,
     inputs: Inputs,
@@ -29,17 +30,6 @@ def hindcast(
     variable: Variables = None,
     reader: SatpyReader = None,
     gauge_table: gauges.Correcting = None,
-    stations: gauges.Stations = None,
-    time_zone: gauges.TimeZone = None,
-    stamp: gauges.Stamp = None,
-    period: gauges.Period = None,
-    date_order: gauges.DateOrder = None,
-    read_at: gauges.ReadAt = None,
-    amounts: gauges.Amounts = None,
-    absent: gauges.Absent = None,
-    units: gauges.Units = None,
-    column: gauges.Columns = None,
-    encoding: gauges.Encoding = None,
     scheduler: Scheduler = None,
     device: Device = "auto",
 ) -> None:

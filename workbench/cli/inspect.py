@@ -67,23 +67,13 @@ def _issue_times(scene: "xr.DataTree") -> list[str]:
     return lines
 
 
+@gauges.with_table_options
 def inspect(
     context: typer.Context,
     inputs: Inputs,
     bbox: BBox = None,
     variable: Variables = None,
     reader: SatpyReader = None,
-    stations: gauges.Stations = None,
-    time_zone: gauges.TimeZone = None,
-    stamp: gauges.Stamp = None,
-    period: gauges.Period = None,
-    date_order: gauges.DateOrder = None,
-    read_at: gauges.ReadAt = None,
-    amounts: gauges.Amounts = None,
-    absent: gauges.Absent = None,
-    units: gauges.Units = None,
-    column: gauges.Columns = None,
-    encoding: gauges.Encoding = None,
 ) -> None:
     """Say what files or a gauge table hold, what is left out and why, and which times can be forecast and scored."""
     from npm.readers.cf_names import parse_variables

@@ -17,6 +17,7 @@ Last = Annotated[str | None, typer.Option("--to", metavar="TIME", help="The last
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 
 
+@gauges.with_table_options
 def verify(
     context: typer.Context,
     inputs: Inputs,
@@ -59,17 +60,6 @@ def verify(
     name_field: NameField = None,
     layer: Layer = None,
     gauge_table: gauges.Correcting = None,
-    stations: gauges.Stations = None,
-    time_zone: gauges.TimeZone = None,
-    stamp: gauges.Stamp = None,
-    period: gauges.Period = None,
-    date_order: gauges.DateOrder = None,
-    read_at: gauges.ReadAt = None,
-    amounts: gauges.Amounts = None,
-    absent: gauges.Absent = None,
-    units: gauges.Units = None,
-    column: gauges.Columns = None,
-    encoding: gauges.Encoding = None,
     members: Annotated[
         int | None, typer.Option(help="How many to draw for CRPS and ranks. 0 is quickest. [default: 9]")
     ] = None,
@@ -99,7 +89,7 @@ def verify(
     if output.expanduser().exists():
         _protect(
             output.expanduser(),
-            [Path(path) for path in [*(truth or []), areas, stations, gauge_table] if path],
+            [Path(path) for path in [*(truth or []), areas, context.params["stations"], gauge_table] if path],
         )
     regions = read_places(areas, name_field, layer) if areas else None
     named = parse_variables(variable or [])

@@ -58,7 +58,7 @@ def _wettest_hours(hours: np.ndarray, totals: np.ndarray) -> tuple[float, float]
 
 def _arrival(row: dict[Any, Any], clock: LocalClock) -> str:
     """When heavy rain would begin, and with which storm; empty if that is unlikely."""
-    if not row["heavy_rain_chance"] >= WORTH_A_TIME:
+    if not row["heavy_rain_chance"] >= WORTH_A_TIME or pd.isna(row["onset_h"]):  # few members give no time
         return ""
     likely, early, late = (
         clock.time(round(6 * row[name]) / 6) for name in ("onset_h", "onset_early_h", "onset_late_h")

@@ -150,7 +150,7 @@ def _score_card(state: State) -> Any:
 
 def _place_summary(state: State) -> pn.pane.HTML:
     figures = [
-        place.forecast_figures(place.series_of(own), name, state.amount_mm)
+        place.forecast_figures(place.series_of(own, state.chosen_mark()), name, state.amount_mm)
         for name, own in _models(state).items()
     ]
     return theme.html(place.summary(state, place.series_of(state), "".join(figures)))
@@ -158,7 +158,9 @@ def _place_summary(state: State) -> pn.pane.HTML:
 
 def numbers(state: State) -> downloads.Numbers:
     models, scores = _models(state), _scores(state)
-    tables = {"place.csv": pd.concat([place.series_of(own).table for own in models.values()])}
+    tables = {
+        "place.csv": pd.concat([place.series_of(own, state.chosen_mark()).table for own in models.values()])
+    }
     if scores is not None:
         tables |= {"scores.csv": scores, "means.csv": mean_over_leads(scores, state.threshold).reset_index()}
     return downloads.Numbers(

@@ -15,6 +15,7 @@ from npm.totals.arrival import HEAVY_RAIN, WORTH_A_TIME
 from npm.totals.table import chance_column
 from workbench.display import captions
 from workbench.display.charts.place import PlaceSeries, place_series
+from workbench.display.marks import Mark
 from workbench.fields.observed import truths_of
 from workbench.state import State
 from workbench.views import storms
@@ -22,8 +23,9 @@ from workbench.views import storms
 PLACE = ("place", "point")  # the choices that make it
 
 
-def series_of(state: State) -> PlaceSeries:
-    scene, mark = state.scene(), state.chosen_mark()
+def series_of(state: State, mark: Mark | None = None) -> PlaceSeries:
+    """At `mark`, or else at the state's chosen place."""
+    scene, mark = state.scene(), mark or state.chosen_mark()
     observed = {truth: rain_of(scene, truth) for truth in truths_of(scene)}
     return state.cached(
         ("place", mark, state.amount_mm),
@@ -68,7 +70,7 @@ def fallen_before(state: State, series: PlaceSeries) -> str:
 def arrival(state: State, series: PlaceSeries) -> str:
     """When heavy rain would begin, if that is likely enough to matter; and its storm, if the storms are shown."""
     last = series.table.iloc[-1]
-    if not last["heavy_rain_chance"] >= WORTH_A_TIME:
+    if not last["heavy_rain_chance"] >= WORTH_A_TIME or pd.isna(last["onset_h"]):  # few members give no time
         return ""
     likely, early, late = (
         f"{(state.issued + last[name] * HOUR).round('10min'):%H:%M}"

@@ -113,7 +113,9 @@ def _ranking_table(scores: xr.Dataset, ranked: Ranking) -> str:
         low, high = (np.nan, np.nan) if ranked.intervals is None else ranked.intervals.values[index]
         interval = "" if np.isnan(low) else f"{low:.2f} to {high:.2f}"
         name = key(model.colour, "dotted" if model.reference else "solid") + escape(model.label)
-        value = theme.score_cell(ranked.values.values[index], best[index], 3)
+        value = theme.score_cell(
+            ranked.values.values[index], best[index], 0 if ranked.score == "position" else 3
+        )
         rows.append(f"<td>{name}</td>{value}<td><small>{interval}</small></td>")
     if skill.is_crowded(scores):
         rows = [rows[index] for index in np.argsort(skill.losses(ranked.values, ranked.score), kind="stable")]

@@ -25,7 +25,9 @@ _WORDS = {r"\bgfs\b|global forecast system": GFS, r"\b(ecmw?f|a?ifs)\b|european 
 
 
 def producer_named_in(text: str) -> Producer | None:
-    """The one producer that a file's description names."""
+    """The one producer that a file's description names, unless only as what another model starts from."""
     words = text.lower().replace("_", " ")
+    if re.search(r"driven|forc(ed|ing)|initiali[sz]ed (from|with|by)|boundar|downscal|nested|\bwrf\b", words):
+        return None
     named = [producer for pattern, producer in _WORDS.items() if re.search(pattern, words)]
     return named[0] if len(named) == 1 else None
