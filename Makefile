@@ -6,19 +6,23 @@ ifneq ($(wildcard ../shared/data),)
 export NOWCAST_DATA ?= $(abspath ../shared/data)
 endif
 
+# The tests start hundreds of processes, and none should have to compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run check test lint docs setup
 
 run: .venv/installed-all
 	$(BIN)/nowcast demo --output output --port $(PORT)
 
-# One test process for each core, so the libraries need no threads of their own.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
+# The test processes fill the cores, so the libraries need no threads of their own.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --maxprocesses 4
 
 check: lint
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --numprocesses auto -m "not slow"
 
+# One process more than there are cores, since the slow tests often wait for a browser or a server.
 test: lint
-	$(PYTEST)
+	$(PYTEST) --numprocesses $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -107,6 +108,17 @@ def arrive(tmp_path, clock):
 @pytest.fixture(scope="session")
 def korea(tmp_path_factory):
     return incoming.Korea(tmp_path_factory.mktemp("korea"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports make millions of lasting objects, which the collector need not go through again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):
