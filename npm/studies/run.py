@@ -8,16 +8,19 @@ import xarray as xr
 from torch import nn
 
 from npm import __version__
+from npm.forecasts.inputs import model_grid
 from npm.networks.past_rain.prediff import PreDiff
 from npm.networks.system import Architecture, Ensemble
 from npm.nowcasters.card import ModelCard
-from npm.nowcasters.loading import load_folder
+from npm.nowcasters.loading import TrainedNowcaster, load_folder
 from npm.nowcasters.protocol import Nowcaster, needs_of
 from npm.nowcasters.registry import load_model
 from npm.scenes.fingerprint import scene_identity
 from npm.scenes.lists import Scenes, as_scenes
-from npm.studies.study import Run, load_study
-from npm.studies.training import planned_steps, train_runs
+from npm.scenes.scene import images_of
+from npm.studies import paper
+from npm.studies.study import Run, Study, is_scored_alone, load_study
+from npm.studies.training import planned_steps, processes_used, train_runs
 from npm.support.errors import InputError
 from npm.support.files import PathLike
 from npm.support.kept import Announce, Identity, locked
@@ -51,15 +54,54 @@ def _cost(run: Run, card: ModelCard, folder: Path) -> dict[str, object]:
         "stage1_steps": steps.get("schedule"),
         "stage2_steps": steps.get("stage2_schedule"),
         "training_seconds": card.training_seconds,
+        "crops_in_a_step": run.recipe.sampling.batch * processes_used(folder),
+        "sampling_steps": getattr(
+            card.architecture.past_rain or card.architecture.stage2, "sampling_steps", 1
+        ),
     }
 
 
-def _table(scores: xr.Dataset, costs: pd.DataFrame, study: str) -> pd.DataFrame:
+def _table(scores: pd.DataFrame, costs: pd.DataFrame, study: str) -> pd.DataFrame:
     whole = dict.fromkeys(costs.columns.drop(["model", "recipe", "training_seconds"]), "Int64")
-    table = score_table(scores).merge(costs.astype(whole), "left", "model")
+    table = scores.merge(costs.astype(whole), "left", "model")
     table = table.assign(recipe=table["recipe"].fillna(table["model"]), study=study)
     leading = ["recipe", "lead_hours", "threshold", "csi"]
     return table[[*leading, *table.columns.drop(leading)]]
+
+
+def study_scenes(study: Study, data: Scenes) -> list[xr.DataTree]:
+    """The regions that a study trains and scores on."""
+    scenes = as_scenes(data)
+    return paper.without_cut_outs(scenes) if study.layout == "paper" else scenes
+
+
+def train_one_run(
+    study: PathLike,
+    number: int,
+    data: Scenes,
+    output: PathLike,
+    *,
+    seconds: float | None = None,
+    device: str = "auto",
+    processes: int = 1,
+    overwrite: bool = False,
+) -> None:
+    """Train the run of that number, from 1, as a job of its own. `run_study` later finds it finished."""
+    loaded, runs = load_study(study, seconds)
+    train_runs(
+        loaded, runs, study_scenes(loaded, data), Path(output).expanduser() / "models", device, print,
+        only=number, processes=processes, overwrite=overwrite,
+    )  # fmt: skip
+
+
+def _training_facts(model: TrainedNowcaster, crop: int, scene: xr.DataTree) -> dict[str, str]:
+    """What a model was trained on, in words, to set beside the paper's."""
+    region, (rows, columns) = model.card.regions[-1], model_grid(images_of(scene), model.needs).shape
+    return {
+        "images": f"{region.images}, {rows} x {columns} cells",
+        "crop": f"{min(rows, crop)} x {min(columns, crop)}",
+        "training_days": f"{len(region.days):,} day(s), {min(region.days)} to {max(region.days)}",
+    }
 
 
 def run_study(
@@ -79,13 +121,12 @@ def run_study(
     those that the study names. A run that was trained with another recipe, budget or data is refused,
     or with `overwrite` trained again.
 
-    Returns its scores on the held-back days, and a table with a row for each run, lead and threshold.
+    Returns its scores on the held-back days, and a table with a row for each run, lead and threshold. In the
+    paper's layout, the rows with a lead of 0 are of stage 2 alone, on the observed images.
     """
-    loaded, runs = load_study(study)
-    if seconds is not None:
-        loaded = loaded.model_copy(update={"seconds": seconds})
+    loaded, runs = load_study(study, seconds)
     rivals = [*(load_model(name, device) for name in loaded.rivals), *more_rivals]
-    scenes, folder, name = as_scenes(data), Path(output).expanduser(), Path(study).stem
+    scenes, folder, name = study_scenes(loaded, data), Path(output).expanduser(), Path(study).stem
     train_runs(loaded, runs, scenes, folder / "models", device, announce, overwrite=overwrite)
     models = [load_folder(folder / "models" / run.label, run.label, device) for run in runs]
     splits = {repr([region.test_days for region in model.card.regions[-len(scenes) :]]) for model in models}
@@ -94,19 +135,34 @@ def run_study(
     if not (test := held_back(models[0].card, scenes)):
         raise InputError("The study's recipes hold no days back to score.")
 
-    saved = folder / f"{name}.nc"
-    scored = [*models, *rivals]
+    saved, truth, like_paper = folder / f"{name}.nc", runs[0].recipe.truth, loaded.layout == "paper"
+    alone = {run.label for run in runs if is_scored_alone(loaded, run, runs[0])}
+    scored = [*(model for model in models if model.name not in alone), *rivals]
     hours = min(needs_of(model).longest_lead for model in scored) / HOUR
-    identity = Identity(release=__version__, models=scored, data=list(map(scene_identity, test))).key
+    options = paper.SCORING if like_paper else {}
+    identity = Identity(
+        release=__version__, models=scored, data=list(map(scene_identity, test)), **options
+    ).key
     with locked(folder / f".{name}.lock", saved, wait=True):
         if not saved.exists() or open_scores(saved).attrs.get("study") != identity:
-            state, truth = folder / f".{name}.state", runs[0].recipe.truth
             scores = verify(
-                test, scored, truth, hours=hours, device=device, state=state, progress=True, announce=announce
-            )
+                test, scored, truth, hours=hours, device=device, state=folder / f".{name}.state", progress=True,
+                announce=announce, **options,
+            )  # fmt: skip
             save_scores(scores.assign_attrs(study=identity, title=loaded.title), saved)
-    scores = open_scores(saved).assign_attrs(title=loaded.title, shares=loaded.shares)
+        scores = open_scores(saved).assign_attrs(
+            title=loaded.title, shares=loaded.shares, layout=loaded.layout
+        )
+        rows = score_table(scores)
+        if like_paper:
+            second_stages = [models[0], *(model for model in models if model.name in alone)]
+            on_images = paper.score_second_stages(
+                test, second_stages, truth, folder / f".{name}.stage2", device
+            )
+            rows = pd.concat([rows, on_images], ignore_index=True)
+            facts = _training_facts(models[0], runs[0].recipe.sampling.crop, scenes[-1])
+            scores = scores.assign_attrs(facts, budget=loaded.seconds or 0)
     costs = [
         _cost(run, model.card, folder / "models" / run.label) for run, model in zip(runs, models, strict=True)
     ]
-    return scores, _table(scores, pd.DataFrame(costs), name)
+    return scores, _table(rows, pd.DataFrame(costs), name)

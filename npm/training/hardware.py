@@ -34,6 +34,11 @@ def _started_team() -> Team | None:
     return None
 
 
+def is_further_process() -> bool:
+    """Whether `launch` started this process, by running the first one's program again."""
+    return os.environ.get("LOCAL_RANK", "0") != "0" and _started_team() is None
+
+
 def plan_team(device: str, processes: int | None, restartable: bool) -> Team:
     """How many processes train. More can be started only by running a `restartable` program again."""
     on_gpus = choose_device(device).type == "cuda"

@@ -625,8 +625,9 @@ def mergir(folder, time, field, *, extent):
 
 def sat2rdr(folder, time, field, *, whole=False, radar=False):
     """A frame in the radar window, or with `whole` on all of the Korea grid. `field` gives every channel."""
-    values = _paint(field, (KOREA, -899000, 2000, 900, 899000, -2000, 900), None, 0).astype("f8")
-    values = values if whole else values[395:695, 368:643]
+    top, left, rows, columns = (0, 0, 900, 900) if whole else (395, 368, 300, 275)
+    layout = (KOREA, 2000 * left - 899000, 2000, columns, 899000 - 2000 * top, -2000, rows)
+    values = _paint(field, layout, None, 0).astype("f8")
     scales = [
         (269.9956587688451, 15.605464610585223),
         (235.75187581685879, 5.670746857074393),

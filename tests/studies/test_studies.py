@@ -17,16 +17,17 @@ from npm.studies.study import load_study, shipped_studies
 from npm.studies.training import train_runs
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_checks")]
+ON_THE_CORPUS = [name for name in shipped_studies() if name != "paper"]
 
 
-@pytest.mark.parametrize("name", shipped_studies())
+@pytest.mark.parametrize("name", ON_THE_CORPUS)
 def test_shipped_studies_keep_the_corpus_test_days_back(name):
     _, runs = load_study(name)
     assert len({repr(run.recipe.split.test) for run in runs}) == 1
     assert [str(period.last) for period in runs[0].recipe.split.test] == ["2016-08-04", "2019-12-31"]
 
 
-@pytest.mark.parametrize("name", shipped_studies())
+@pytest.mark.parametrize("name", ON_THE_CORPUS)
 def test_the_published_results_cover_every_run_and_match_their_page(name):
     docs = Path(__file__).parents[2] / "docs"
     table = pd.read_csv(docs / "comparisons.csv").query("study == @name")
@@ -127,7 +128,7 @@ def test_a_study_trains_scores_reports_and_resumes(nowcast_here, study, tmp_path
         "ours-seed1": 0,
         "a|b-seed0": 0,
     }
-    assert r"| a\|b | 0 |" in (out / "small.md").read_text() and (out / "small.png").stat().st_size > 10_000
+    assert r"| a\|b " in (out / "small.md").read_text() and (out / "small.png").stat().st_size > 10_000
 
     kept = out / "models/ours-seed0/model.json"
     written = kept.stat().st_mtime_ns

@@ -1,8 +1,6 @@
 """A study's results as Markdown tables and a plot."""
 
 import math
-import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from npm.support import markdown
 from npm.support.files import atomic_path
 from npm.support.quantities import THRESHOLDS
 from npm.verification.summary import lead_span
@@ -52,10 +51,6 @@ def _stage_measures(scores: xr.Dataset) -> list[Measure]:
     return [measure for measure in unshared[scores.attrs["shares"]] if measure.of(first)[0].notnull()]
 
 
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", " ".join(text.split()))
-
-
 def _figure(value: xr.DataArray, bounds: xr.DataArray | None, spec: str) -> str:
     if value.isnull():
         return ""
@@ -67,10 +62,6 @@ def _counts(*numbers: Any) -> str:
     return " + ".join(f"{number:,.0f}" for number in numbers if not pd.isna(number))
 
 
-def _markdown_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
-
-
 def study_markdown(scores: xr.Dataset, table: pd.DataFrame) -> str:
     """Two tables with a row for each run: its cost and CSI, then how it differs from the first run."""
     first, measures = str(scores["model"].values[0]), _stage_measures(scores)
@@ -78,7 +69,7 @@ def study_markdown(scores: xr.Dataset, table: pd.DataFrame) -> str:
     for run in table.drop_duplicates("model").to_dict("records"):
         model = scores.sel(model=run["model"], rival=first)
         mark = next((f" ({mark})" for mark in ("reference", "flattered") if run.get(mark)), "")
-        name = [_escaped(run["recipe"]) + mark, _counts(run["seed"])]
+        name = [markdown.escaped(run["recipe"]) + mark, _counts(run["seed"])]
         cost = [
             _counts(run["stage1_parameters"], run["stage2_parameters"]),
             _counts(run["stage1_steps"], run["stage2_steps"]),
@@ -95,18 +86,14 @@ def study_markdown(scores: xr.Dataset, table: pd.DataFrame) -> str:
             cells += [_figure(measure.of(model)[0], None, spec), difference]
         compared.append([*name, *cells])
     method = "Means of {leads} over {forecasts} forecasts. Intervals: {intervals}. {note}"
+    cost_heads = ["Parameters", "Steps", "Training, s"]
+    compared_heads = [head for measure in (CSI[0], *measures) for head in (measure.title, "Difference")]
     parts = [
-        f"## {_escaped(scores.attrs['title'])}",
-        _markdown_table(
-            ["Recipe", "Seed", "Parameters", "Steps", "Training, s", *(m.title for m in (*CSI, BIAS))],
-            overall,
-        ),
-        f"Each difference is from {_escaped(first)}, on the same forecasts.",
-        _markdown_table(
-            ["Recipe", "Seed", *(head for m in (CSI[0], *measures) for head in (m.title, "Difference"))],
-            compared,
-        ),
-        _escaped(method.format(**scores.attrs, leads=lead_span(scores))),
+        f"## {markdown.escaped(scores.attrs['title'])}",
+        markdown.table([["Recipe", "Seed", *cost_heads, *(m.title for m in (*CSI, BIAS))], *overall]),
+        f"Each difference is from {markdown.escaped(first)}, on the same forecasts.",
+        markdown.table([["Recipe", "Seed", *compared_heads], *compared]),
+        markdown.escaped(method.format(**scores.attrs, leads=lead_span(scores))),
     ]
     return "\n\n".join(parts) + "\n"
 
