@@ -10,7 +10,7 @@ import xarray as xr
 from npm import __version__
 from npm.geo.grid import Grid
 from npm.geo.regrid import frames_at
-from npm.nowcasters.protocol import Nowcaster
+from npm.nowcasters.protocol import Nowcaster, card_of, name_of
 from npm.scenes.fingerprint import scene_identity
 from npm.scenes.scene import images_of, rain_of, truth_name
 from npm.support.kept import Identity
@@ -56,7 +56,8 @@ def score_second_stages(
 
     BBDM takes hours for a year, so each month's counts are kept in the folder `kept`.
     """
-    key = Identity(release=__version__, models=list(models), data=list(map(scene_identity, test))).key
+    weights = [(name_of(model), card_of(model)) for model in models]  # a card has their checksum
+    key = Identity(release=__version__, models=weights, data=list(map(scene_identity, test))).key
     tables = []
     for month in _scored_months(test, truth):
         if not (saved := kept / f"{month}_{key}.nc").exists():

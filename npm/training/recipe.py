@@ -291,7 +291,7 @@ class Recipe(Section):
     save_every: PositiveInt = 500
     """The steps between checkpoints, each of which has a validation."""
     licence: str = "Apache-2.0"
-    """The licence of the weights, for the model's card."""
+    """The licence of the weights, for the model's card. Left as it is, a tuned model keeps its parent's."""
 
     @pydantic.field_validator("model", mode="before")
     @classmethod

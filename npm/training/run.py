@@ -144,5 +144,5 @@ def _card(start: Start, days: TrainingData, found: Survey, seconds: float) -> Mo
         parent=parent.checksum if parent else "",
         training_seconds=round(seconds, 1),
         software=f"npm-workbench {__version__}",
-        licence=recipe.licence,
+        licence=parent.licence if parent and recipe.licence == Recipe().licence else recipe.licence,
     )

@@ -50,6 +50,9 @@ from npm.verification.truth import GaugeTruth
 from npm.verification.workers import local_threads, scored, times_in_a_job
 
 SAVE_SECONDS = 5.0
+QUICK_SAVE = (
+    0.25  # seconds. A save digests every model's weights, and a slower one is made that much more seldom.
+)
 MAX_REGIONS = 5000
 
 
@@ -230,12 +233,14 @@ class _Work:
         """`tally`, with the issue times that it lacked. `save` is called every few seconds, and at the end."""
         threads = local_threads(self.models, max(plan.grid.nx * plan.grid.ny for plan in self.plans))
         each_time = scored(self._jobs(tally.done, scheduler, threads), scheduler, threads)
-        saved_at = time.monotonic()
+        save_at = time.monotonic() + SAVE_SECONDS
         for sums in track(each_time, "Verifying", len(self.issues), done=tally.done, progress=progress):
             tally.add(self.issues[tally.done][1], sums)
-            if tally.done == len(self.issues) or time.monotonic() - saved_at >= SAVE_SECONDS:
+            if tally.done == len(self.issues) or time.monotonic() >= save_at:
+                started = time.monotonic()
                 save()
-                saved_at = time.monotonic()
+                now = time.monotonic()
+                save_at = now + SAVE_SECONDS * max(1, (now - started) / QUICK_SAVE)
         return tally
 
     def _jobs(self, skip: int, scheduler: str | None, threads: int) -> Iterator[Job]:

@@ -45,8 +45,9 @@ def scene():
     return npm.simulate(hours=9, bbox=(60, -8, 63.2, -5.6), step_minutes=60).load()
 
 
-def edited(folder, **architecture):
+def edited(folder, licence="Apache-2.0", **architecture):
     card = json.loads((shutil.copytree(FIRST, folder) / "model.json").read_text())
+    card["licence"] = licence
     card["architecture"] |= architecture
     (folder / "model.json").write_text(json.dumps(card))
     return folder
@@ -189,6 +190,7 @@ def test_a_case_a_study_and_the_pages_name_it(hub, tmp_path):
 
 @pytest.mark.slow
 def test_the_command_tunes_it_and_the_new_card_names_it(hub, tmp_path, nowcast_here, short_checks):
+    hub.push("lab/rain", edited(tmp_path / "parent", licence="CC-BY-NC-4.0"))
     data = tiny.write_scene(tiny.simulated_days(3), tmp_path / "simulated.nc")
     recipe = tmp_path / "recipe.yaml"
     recipe.write_text("extends: seasonal-demo\nsampling: {crop: 32, batch: 2}\nsplit: {test_share: 0}")
@@ -198,4 +200,5 @@ def test_the_command_tunes_it_and_the_new_card_names_it(hub, tmp_path, nowcast_h
     assert npm.load_model(tmp_path / "new").card.parent == checksum(FIRST)
     card = ModelCard.load(tmp_path / "new/README.md")
     assert card.data.base_model == "lab/rain" and checksum(tmp_path / "new") in card.text
+    assert card.data.license == "cc-by-nc-4.0"
     assert "simulated weather only" in card.text and str(tmp_path) not in card.content

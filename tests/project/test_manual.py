@@ -31,6 +31,7 @@ REAL_CASES = "west-africa-2016|south-america-2019|texas-2025|north-korea-2024|pa
 NEEDS_A_SERVICE = re.compile(
     rf"nowcast fetch|--source |hf://|npm\.fetch\.fetch|{REAL_CASES}|(nowcast |npm\.)adapt(?!.*plan)"
     r"|nowcast (doctor|follow|serve out/)"  # they try the services, or run until they are stopped
+    r"|nowcast study paper"  # it needs the authors' data; tests/studies/test_paper.py runs it on a built folder
 )
 # They install, or start another program's server or a cluster's job.
 OTHER_PROGRAMS = {"make", "source", "pip", "conda", "jupyter", "panel", "torchrun", "srun", "hf"}

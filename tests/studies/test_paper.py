@@ -2,7 +2,9 @@
 
 import re
 import shutil
+from copy import deepcopy
 from dataclasses import asdict
+from functools import cache
 
 import builders
 import numpy as np
@@ -19,6 +21,7 @@ from npm.networks.stage2.bbdm import BBDMConfig
 from npm.studies.hours import estimate_hours
 from npm.studies.run import study_scenes
 from npm.studies.study import Run, borrowed_stage, load_study
+from npm.support.yaml_files import load_yaml
 from npm.training.recipe import load_recipe
 from npm.training.stepper import Stepper
 from workbench.report import published
@@ -45,6 +48,8 @@ def shrunken_run(name, seed, recipe, shares):
 @pytest.fixture
 def shrunken(monkeypatch):
     monkeypatch.setattr("npm.studies.study.Run", shrunken_run)
+    read_once = cache(load_yaml)  # each command would read the same recipes hundreds of times
+    monkeypatch.setattr("npm.training.recipe.load_yaml", lambda path: deepcopy(read_once(path)))
     monkeypatch.setattr("npm.training.run.VALIDATION_CELLS", 1)
 
 
@@ -152,7 +157,7 @@ def test_from_the_plan_through_jobs_and_a_kill_to_the_tables(
         }
 
     plan = study("--plan")
-    assert re.search(r"\| 8 +\| pix2pix-full-seed0 +\| 1 ", plan) and "is for 2 forecasts" in plan
+    assert re.search(r"\| 8 +\| pix2pix-full-seed0 +\| 1 ", plan) and "is for 2 forecasts of" in plan
     assert not (tmp_path / "out").exists()
     with pytest.raises(NowcastError, match="runs 1 to 16, and no run 0"):
         study("--run", 0)
