@@ -67,6 +67,7 @@ nav:
       - docs/adapt.md
       - docs/training.md
       - docs/cell-sizes.md
+      - docs/global-model.md
       - docs/comparisons.md
       - docs/paper.md
       - docs/sharing.md

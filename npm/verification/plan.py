@@ -11,11 +11,12 @@ import xarray as xr
 from npm.forecasts.run import ModelInputs
 from npm.geo.grid import Box, Grid
 from npm.geo.regrid import coarser
+from npm.readers.remarks import LOG
 from npm.scenes.pairing import with_truth
 from npm.scenes.scene import UNUSABLE_RAIN, describe, images_of, is_simulated, rain_names, rain_of, truth_name
 from npm.support.errors import InputError
 from npm.support.progress import Progress
-from npm.support.quantities import variable_attrs
+from npm.support.quantities import GLOBAL_RAIN, variable_attrs
 from npm.support.times import HOUR, TOLERANCE, format_duration, format_time, match_times
 from npm.totals.clock import LONGEST_PERIOD, RainClock
 from npm.verification.candidates import Candidate
@@ -63,6 +64,12 @@ def plan_regions(
     if not plans:
         reasons = "".join(f"\n  {describe(plan.scene)}: {plan.why_none}" for plan in every)
         raise InputError(f"There is no issue time to score.{reasons}")
+    takers = [model.name for model in models if model.needs.global_rain]
+    if takers and not all(GLOBAL_RAIN in plan.scene.children for plan in plans):
+        LOG.warning(
+            "%s takes a global model's rain. Where the input has none, it is scored from the images alone.",
+            takers[0],
+        )
     if len({plan.simulated for plan in plans}) > 1:
         raise InputError("Simulated and real scenes cannot be scored together.")
     sizes = [plan.grid.resolution for plan in plans]

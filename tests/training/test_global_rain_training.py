@@ -112,7 +112,7 @@ def test_training_reads_what_a_forecast_is_handed(scene, model):
 
 
 @pytest.mark.slow
-def test_it_beats_the_images_alone_and_does_no_worse_with_a_late_run(scene, model):
+def test_it_beats_the_images_alone_and_does_no_worse_with_a_late_run(scene, model, caplog):
     def skill(data):
         scores = npm.verify(
             data, [model], start="2030-07-10T03:00", end="2030-07-11T03:00", hours=8, members=0
@@ -121,6 +121,7 @@ def test_it_beats_the_images_alone_and_does_no_worse_with_a_late_run(scene, mode
         return scores["brier_skill"].sel(threshold=1, lead=slice("6h", None)).mean().item()
 
     alone = skill(scene.drop_nodes("global_rain"))
+    assert "scored from the images alone" in caplog.text
     assert skill(scene) > alone + 0.05 and skill(delayed(scene, 12)) > alone
 
 
