@@ -17,7 +17,8 @@ from npm.geo.grid import Grid
 from npm.nowcasters.outside import OutsideModel
 from npm.nowcasters.protocol import Needs
 from npm.nowcasters.registry import ModelLike
-from npm.readers.runs.opening import open_runs, parse_delay, split_endings
+from npm.readers.paths import split_endings
+from npm.readers.runs.opening import open_runs, parse_delay
 from npm.readers.runs.producers import GFS
 from npm.readers.runs.run import Runs
 from npm.scenes.runs import OLDEST_RUN

@@ -7,16 +7,20 @@ import pandas as pd
 import xarray as xr
 
 from npm.fetch import run
+from npm.fetch.global_model import input_request
 from npm.fetch.http.transfer import Client
+from npm.fetch.providers.gfs import Gfs
 from npm.fetch.registry import SATELLITE_NAMES, find_source
 from npm.fetch.request import Request, usual_roots
 from npm.fetch.run import fetch
 from npm.fetch.source import Source
 from npm.geo.grid import Box
 from npm.nowcasters.protocol import Needs
+from npm.readers.remarks import LOG
 from npm.scenes.scene import BoxLike, open_scene
 from npm.scenes.surroundings import margin_for
-from npm.support.errors import InputError, MissingFrameError
+from npm.support.errors import DownloadError, InputError, MissingFrameError
+from npm.support.extras import require
 from npm.support.progress import Progress
 from npm.support.times import HOUR, TimeLike, format_duration, format_time, parse_time
 
@@ -79,6 +83,22 @@ def _latest_step(request: Request, needs: Needs) -> pd.Timestamp:
     return in_part[0]
 
 
+def _global_rain(
+    issued: pd.Timestamp, needs: Needs, progress: Progress, announce: Callable[[str], None] | None
+) -> list[Path]:
+    """The files of GFS for one forecast. It can do without them, so an outage leaves it with those on disk."""
+    if issued < Gfs.first:
+        return []
+    require("eccodes", "grib")
+    request = input_request(pd.DatetimeIndex([issued]), needs.longest_lead)
+    try:
+        with Client() as client:
+            return run.download(request, client, None, progress, announce).paths
+    except DownloadError as error:
+        LOG.warning("The newest run of GFS could not be had. %s", error)
+        return list(request.on_disk(usual_roots()).values())
+
+
 def fetch_scene(
     source: str,
     bbox: BoxLike,
@@ -101,7 +121,7 @@ def fetch_scene(
         The last frame, in UTC. None is the latest whole step of the model, such as a whole hour, so that
         runs a step apart share all their frames but one.
     needs
-        The channels and the frames to get; by default, those of the shipped model.
+        The channels and the frames to get; by default, those of the shipped model. With `global_rain`, GFS too.
     hours
         Of the forecast, as for `npm.forecast`. A longer one needs a wider margin.
     progress, announce
@@ -133,6 +153,7 @@ def fetch_scene(
         raise MissingFrameError(
             f"{chosen.name} has no image from {format_time(start)} to {format_time(issued)}."
         )
-    scene = open_scene(fetched.paths, box)
+    runs = _global_rain(issued, needs, progress, announce) if needs.global_rain else []
+    scene = open_scene([*fetched.paths, *runs], box)
     scene.attrs["issue_time"] = issued.isoformat()
     return scene

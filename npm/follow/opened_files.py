@@ -14,7 +14,6 @@ from npm.geo.grid import Box
 from npm.readers.discovery import Findings, survey
 from npm.readers.frames import Frames
 from npm.readers.listing import list_files
-from npm.readers.runs.opening import split_endings
 from npm.scenes.scene import assemble
 from npm.support.errors import InputError
 from npm.support.files import PathLike, file_version
@@ -28,7 +27,7 @@ def _listing(paths: Sequence[PathLike], reader: str | None) -> dict[PathLike, di
     listing: dict[PathLike, dict[Path, str] | str] = {}
     for path in paths:
         try:
-            listing[path] = {file: file_version(file) for file in list_files(split_endings(path)[0], reader)}
+            listing[path] = {file: file_version(file) for file in list_files(path, reader)}
         except InputError as error:  # it is still empty, or its disk is away
             listing[path] = str(error)
     return listing

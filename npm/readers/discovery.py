@@ -15,10 +15,11 @@ from npm.readers.headers import FolderCache, forget_old_folders
 from npm.readers.listing import list_files as list_files
 from npm.readers.listing import sort_files
 from npm.readers.memory import InMemory
+from npm.readers.paths import split_endings
 from npm.readers.registry import Readers
 from npm.readers.remarks import Kind, Remark, remark_from_error, summarise
 from npm.readers.runs.as_frames import read_dataset_of_runs, read_files_of_runs
-from npm.readers.runs.opening import data_files, split_endings
+from npm.readers.runs.opening import data_files
 from npm.readers.satpy_formats import Series
 from npm.readers.satpy_memory import is_satpy_scene, satpy_datasets
 from npm.support.errors import InputError, LimitError, NowcastError, blaming

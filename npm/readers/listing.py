@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from npm.readers.paths import expand
+from npm.readers.paths import expand, split_endings
 from npm.readers.registry import Readers
 from npm.readers.remarks import Remark
 from npm.support.errors import InputError, blaming
@@ -76,4 +76,5 @@ def sort_files(paths: Iterable[PathLike], readers: Readers) -> tuple[list[Path],
 
 def list_files(paths: PathLike | Iterable[PathLike], reader: str | None = None) -> list[Path]:
     """The data files among files, folders and globs. `reader` names one of satpy's."""
-    return sort_files([paths] if isinstance(paths, str | os.PathLike) else paths, Readers(reader))[0]
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return sort_files([split_endings(path)[0] for path in listed], Readers(reader))[0]

@@ -1,10 +1,22 @@
 """What the paths that a user types stand for. It imports nothing heavy, so that a typo is refused at once."""
 
 import glob
+import os
+import re
 from pathlib import Path
 
 from npm.support.errors import InputError
 from npm.support.files import PathLike
+
+_ENDING = re.compile(r"\+(delay|rain)=([^+]*)$")
+
+
+def split_endings(given: PathLike) -> tuple[str, dict[str, str]]:
+    """A path, and what follows it as "+delay=5h" or "+rain=NAME"."""
+    path, said = os.fspath(given), {}
+    while (ending := _ENDING.search(path)) and not os.path.exists(path):  # noqa: PTH110  (it takes any text)
+        path, said[ending[1]] = path[: ending.start()], ending[2]
+    return path, said
 
 
 def _matches(folder: Path, parts: tuple[str, ...]) -> list[Path]:

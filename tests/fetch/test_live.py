@@ -11,7 +11,9 @@ import pytest
 import rasterio
 import servers
 import xarray as xr
+from echo_of_runs import EchoOfRuns
 from filelock import FileLock
+from weather_runs import write_gfs_run
 
 import npm
 from npm.fetch import fetch, fetch_scene, run
@@ -80,6 +82,19 @@ def test_himawari_runs_end_to_end_on_the_real_strips(server, nowcast_here, data,
     assert forecast["rain"].notnull().all() and forecast.attrs["inputs"] == "Himawari-9"
     corrected = forecast["past_ir105"].sel(y=slice(39, 41), x=slice(124, 126))  # for a view of 50 degrees
     assert corrected.mean().item() == pytest.approx(263.4, abs=0.5)
+
+
+@pytest.mark.slow
+def test_gfs_comes_too_for_a_model_that_takes_it_unless_it_is_out(server, disk, tmp_path, caplog):
+    publish(server, disk, HOURS[-1:])
+    grid = Grid.covering(Box.parse(YALU).widened(2), 1.0)
+    write_gfs_run(tmp_path / "bucket", "2024-07-26T12:00", np.ones((10, *grid.shape)), grid, server)
+    server.fail("noaa-gfs", *[503] * 100)
+    assert "global_rain" not in fetch_scene("auto", YALU, HOURS[-1], EchoOfRuns.needs)
+    assert "GFS could not be had" in caplog.text
+    server.fail("noaa-gfs")
+    scene = fetch_scene("auto", YALU, HOURS[-1], EchoOfRuns.needs)
+    np.testing.assert_allclose(npm.forecast(scene, model=EchoOfRuns())["rain"], 1, atol=0.01)
 
 
 @pytest.mark.slow

@@ -96,6 +96,21 @@ def test_a_forecast_in_netcdf_is_never_observed_rain_and_takes_a_stated_delay(im
         npm.open_scene(tmp_path / "theirs")
 
 
+@pytest.mark.slow
+def test_the_commands_take_a_stated_delay_and_a_box_may_cross_the_seam_of_a_global_run(
+    tmp_path, nowcast_here
+):
+    world = Grid.covering(Box(-180, -10, 180, 0), 1.0)
+    write_cf_run(tmp_path / "theirs/run.nc", MIDNIGHT, np.ones((4, 10, 1)) * (1 + (world.x < 0)), world)
+    scene = npm.simulate(MIDNIGHT, 2, bbox=(179, -6, 181, -5), step_minutes=60)
+    scene["images"].to_dataset()[["ir105"]].to_netcdf(tmp_path / "images.nc")
+    nowcast_here(
+        "prepare", tmp_path / "images.nc", f"{tmp_path / 'theirs'}+delay=1h", "-o", tmp_path / "s.zarr"
+    )
+    rain = npm.forecast(npm.open_scene(tmp_path / "s.zarr"), model=EchoOfRuns())["rain"]
+    np.testing.assert_allclose(rain[0, 0], [1] * 10 + [2] * 10, atol=1e-4)
+
+
 def test_an_analysis_with_a_reference_time_is_still_observed_rain(images):
     rain = npm.simulate(MIDNIGHT, 2, bbox=(60, -8, 64, -5))["imerg"].to_dataset()
     period = ((), 0.0, {"standard_name": "forecast_period", "units": "hours"})

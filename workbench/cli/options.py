@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from npm.readers.paths import expand
+from npm.readers.paths import expand, split_endings
 from npm.support.errors import OutputError
 from npm.support.files import check_suffix as check_suffix
 
@@ -15,7 +15,7 @@ from npm.support.files import check_suffix as check_suffix
 def check_inputs(inputs: list[str] | None) -> list[str] | None:
     """Refuse a mistyped path while the arguments are parsed, before anything slow is imported."""
     for given in inputs or ():
-        expand(given)
+        expand(split_endings(given)[0])
     return inputs
 
 

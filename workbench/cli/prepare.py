@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import npm
+from npm.readers.paths import split_endings
 from npm.support.cluster import connect
 from npm.support.errors import InputError
 from workbench.cli.options import BBox, Inputs, SatpyReader, Variables, check_suffix
@@ -40,7 +41,10 @@ def prepare(
     files = [path for path in list_files(inputs, reader) if path.resolve() != output.expanduser().resolve()]
     if not files:
         raise InputError(f"{output} is the only input. Choose another name for the output.")
-    scene = npm.open_scene(files, bbox, variables=parse_variables(variable or []), reader=reader)
+    with_endings = [given for given in inputs if split_endings(given)[1]]  # such as +delay=5h
+    scene = npm.open_scene(
+        [*files, *with_endings], bbox, variables=parse_variables(variable or []), reader=reader
+    )
     cluster = connect(scheduler) if scheduler else nullcontext()
     with cluster as client:
         say = partial(print, flush=True)

@@ -10,6 +10,7 @@ from npm.geo.grid import Grid
 from npm.geo.regrid import sample_frames
 from npm.scenes.scene import images_of, is_simulated, rain_of
 from npm.support.errors import NowcastError
+from npm.support.quantities import GLOBAL_RAIN
 from npm.totals.fallen import rain_before
 from npm.totals.observed import totals_on_grid
 from workbench.display import scales
@@ -57,7 +58,7 @@ def observed_since(
 def rain_so_far(forecast: xr.Dataset, scene: xr.DataTree | None) -> xr.Dataset | None:
     """`npm.rain_before`, for as much of the day before the issue time as the data reaches. None if it cannot say."""
     now, step = issued(forecast), needs_of_stack(forecast).step
-    children = scene.children.values() if scene else ()
+    children = [child for name, child in scene.children.items() if name != GLOBAL_RAIN] if scene else []
     starts = [now + forecast.indexes["past"][0], *(child.indexes["time"].min() for child in children)]
     with suppress(NowcastError):
         return rain_before(forecast, scene, min(now - min(starts), DAY) // step * step)

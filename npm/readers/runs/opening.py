@@ -15,7 +15,7 @@ import xarray as xr
 from npm.readers.cf import open_header, origin_of
 from npm.readers.listing import walk
 from npm.readers.memory import origin_in_memory
-from npm.readers.paths import expand
+from npm.readers.paths import expand, split_endings
 from npm.readers.registry import Readers
 from npm.readers.remarks import LOG
 from npm.readers.runs import cf, grib
@@ -30,19 +30,10 @@ from npm.support.times import HOUR, format_time
 
 RunsLike = PathLike | Sequence[PathLike] | xr.Dataset
 
-_ENDING = re.compile(r"\+(delay|rain)=([^+]*)$")
 _DATA_NAME = re.compile(r"(?i)\.(nc[34]?|netcdf|cdf|h5|zarr|gri?b[12]?)$")
 _GRIB_NAME = re.compile(r"(?i)\.gri?b[12]?$")
 _MRMS_DISCIPLINE = 209
 FILES_LOOKED_AT = 20
-
-
-def split_endings(given: PathLike) -> tuple[str, dict[str, str]]:
-    """A path, and what follows it as "+delay=5h" or "+rain=NAME"."""
-    path, said = os.fspath(given), {}
-    while (ending := _ENDING.search(path)) and not os.path.exists(path):  # noqa: PTH110  (it takes any text)
-        path, said[ending[1]] = path[: ending.start()], ending[2]
-    return path, said
 
 
 def _first_bytes(path: Path) -> bytes:
