@@ -56,6 +56,7 @@ nav:
       - docs/local.md
       - docs/hindcasts.md
       - docs/verification.md
+      - docs/other-forecasts.md
   - Exploring:
       - docs/dashboards.md
       - docs/now.md

@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 
 import geopandas
+import numpy as np
 import pandas as pd
 import papermill.cli
 import pytest
@@ -17,8 +18,10 @@ import shapely
 import tiny
 import yaml
 from click.testing import CliRunner
+from weather_runs import write_cf_run
 
 import npm
+from npm.geo.grid import Box, Grid
 from npm.training import recipe
 from npm.verification.files import save_scores
 
@@ -29,7 +32,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("docs/gu
 BLOCK = re.compile(r"^```(sh|bash|python|yaml)\n(.*?)^```", re.M | re.S)
 REAL_CASES = "west-africa-2016|south-america-2019|texas-2025|north-korea-2024|papua-new-guinea-2024"
 NEEDS_A_SERVICE = re.compile(
-    rf"nowcast fetch|--source |hf://|npm\.fetch\.fetch|{REAL_CASES}|(nowcast |npm\.)adapt(?!.*plan)"
+    rf"nowcast fetch|--source |--model gfs|hf://|npm\.fetch\.fetch|{REAL_CASES}|(nowcast |npm\.)adapt(?!.*plan)"
     r"|nowcast (doctor|follow|serve out/)"  # they try the services, or run until they are stopped
     r"|nowcast study paper"  # it needs the authors' data; tests/studies/test_paper.py runs it on a built folder
 )
@@ -59,6 +62,8 @@ def files(tmp_path_factory):
 
     npm.save_forecast(npm.forecast(scene, "2016-08-04T17:00"), folder / "forecast.nc")
     save_scores(npm.verify(scene, ["npm", "persistence"], start="2016-08-04T17:00"), folder / "scores.nc")
+    theirs = Grid.covering(Box.parse(BOX), 0.25)
+    write_cf_run(folder / "theirs.nc", "2016-08-04T12:00", np.ones((9, *theirs.shape)), theirs, simulated=1)
     shapes = [shapely.box(11, 10, 13, 12), shapely.box(13, 11, 15, 13)]
     geopandas.GeoDataFrame({"name": ["West", "East"]}, geometry=shapes, crs=4326).to_file(
         folder / "basins.gpkg"
