@@ -24,5 +24,6 @@ def build(folder, whole=False):
     for part, days in DAYS.items():
         for time in (time for day in days for time in pd.date_range(day, periods=12, freq="h")):
             builders.sat2rdr(folder / part / f"{time:%Y/%m}", time, partial(_cloud, time=time), whole=whole)
-            builders.sat2rdr(folder / part / f"{part}B", time, partial(_rain, time=time), radar=True)
+            if time.month != 1 or time.hour in (5, 6):  # January has one forecast to score, which is quicker
+                builders.sat2rdr(folder / part / f"{part}B", time, partial(_rain, time=time), radar=True)
     return folder

@@ -5,6 +5,7 @@ import shutil
 from copy import deepcopy
 from dataclasses import asdict
 from functools import cache
+from types import SimpleNamespace
 
 import builders
 import numpy as np
@@ -139,6 +140,16 @@ def test_a_command_that_cannot_be_meant_is_refused(nowcast_here, arguments, mess
         nowcast_here("study", *arguments)
 
 
+@pytest.mark.slow
+def test_with_a_gpu_the_plan_times_its_steps(shrunken, sat2rdr, monkeypatch):
+    monkeypatch.setattr("npm.studies.hours.choose_device", lambda name: SimpleNamespace(type="cuda"))
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda device: "stand-in")
+    monkeypatch.setattr("npm.studies.hours.seconds_of_a_step", lambda *arguments: 900)
+    study, runs = load_study("paper")
+    hours = estimate_hours(study, runs[:1], study_scenes(study, sat2rdr), "cpu")
+    assert hours.runs[0].training == 1 and "timed on this stand-in" in str(hours)
+
+
 def rows_under(heading, text):
     section = text.split(f"## {heading}")[1].split("\n\n")[1]
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines()[2:]]
@@ -170,7 +181,14 @@ def test_from_the_plan_through_jobs_and_a_kill_to_the_tables(
         steps.append((stepper.phase.stage, step))
         if len(steps) == 4:
             raise MemoryError
-        return take_step(stepper, batch, step)
+        # Several processes wait for the gradient of every weight, so none may go unused.
+        weights = {weight for objective in stepper.phase.objectives for weight in objective.parameters()}
+        unused = {weight for weight in weights if weight.requires_grad}
+        for weight in unused:
+            weight.register_post_accumulate_grad_hook(unused.discard)
+        losses = take_step(stepper, batch, step)
+        assert not unused
+        return losses
 
     monkeypatch.setattr(Stepper, "__call__", dying_once)
     with pytest.raises(MemoryError):
@@ -187,7 +205,7 @@ def test_from_the_plan_through_jobs_and_a_kill_to_the_tables(
         pd.read_csv(tmp_path / "out/paper.csv"),
     )
     assert "not run" not in text and "only 2 of the 12 test months" in text
-    assert "| 12 forecasts, 2023-07-01 to 2024-01-10" in text and not table["overlaps_training"].any()
+    assert "| 7 forecasts, 2023-07-01 to 2024-01-10" in text and not table["overlaps_training"].any()
     assert ModelCard.load(tmp_path / "out/models/bbdm-full-seed0/README.md").data.license == "apache-2.0"
     assert [len(rows_under(name, text)) for name in ("Table 1", "Table 3", "Table 4", "Figure 4")] == [
         14,
