@@ -64,7 +64,7 @@ def _batches(count: int, values_each: int) -> list[slice]:
 
 
 def draw_members(forecast: xr.Dataset, members: int, seed: int = 0) -> xr.Dataset:
-    """Add equally likely storms to a forecast, new or saved.
+    """Add ensemble members to a forecast, new or saved.
 
     Parameters
     ----------

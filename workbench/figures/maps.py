@@ -233,7 +233,7 @@ def chance_figure(forecast: xr.Dataset, case: Case | None = None) -> Sheet:
 def members_figure(
     forecast: xr.Dataset, scene: xr.DataTree | None = None, case: Case | None = None, hours: float | None = 3
 ) -> Sheet:
-    """The forecast rate and a few of its equally likely storms, beside what was observed.
+    """The forecast rate and a few of its ensemble members, beside what was observed.
 
     Parameters
     ----------
