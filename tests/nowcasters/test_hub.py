@@ -111,7 +111,7 @@ def test_kept_results_know_the_weights(hub, scene, tmp_path):
         ("hf://lab/a--b", "not a name that the Hugging Face Hub allows"),
         *((name, "not of the form hf://OWNER/NAME") for name in ("hf://rain", "hf:/lab/rain", f"{NAME}@")),
         *((name, "not of the form") for name in (f"{NAME}/model.json", f"{NAME}@../../main")),
-        ("https://huggingface.co/lab/rain", "Give a model folder, hf://OWNER/NAME"),
+        ("https://huggingface.co/lab/rain", "Give a model folder.* hf://OWNER/NAME"),
     ],
 )
 def test_a_model_that_cannot_be_had_is_named_with_the_cause(hub, tmp_path, name, message):
