@@ -7,6 +7,7 @@ validation:
   unrecognized_links: warn
   anchors: warn
 exclude_docs: "*.py"
+extra_css: [docs/site.css]
 
 theme:
   name: material
