@@ -22,6 +22,7 @@ from weather_runs import write_cf_run
 
 import npm
 from npm.geo.grid import Box, Grid
+from npm.studies.study import load_study
 from npm.training import recipe
 from npm.verification.files import save_scores
 
@@ -87,7 +88,13 @@ def cut_short(monkeypatch, short_checks):
             settings[name] = {**settings[name], "crop": 32, "batch": 2}
         return {**settings, "distillation": {"teachers": 0}}
 
+    def first_and_last_runs(*arguments):
+        """tests/studies/test_paper.py trains every kind of network."""
+        study, runs = load_study(*arguments)
+        return study, runs[:1] + runs[1:][-1:]
+
     real_settings = recipe._settings
+    monkeypatch.setattr("npm.studies.run.load_study", first_and_last_runs)
     monkeypatch.setattr(recipe, "_settings", shrunk)
     monkeypatch.setattr("npm.studies.training.steps_within", lambda *arguments: {"schedule": 1})
     monkeypatch.setattr("tornado.platform.asyncio.BaseAsyncIOLoop.start", lambda loop: None)
