@@ -74,6 +74,7 @@ def test_the_starters_own_days_keep_their_sides():
             assert set(day.dates).isdisjoint(region.days if day.role == "test" else region.test_days)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("box", "years", "images", "channels", "truth"),
     [
@@ -128,6 +129,7 @@ def test_a_folder_of_other_things_is_never_written_to(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choices", "cause"),
     [

@@ -41,6 +41,7 @@ def copy_of(name, folder, more):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["north-korea-2024", "papua-new-guinea-2024"])
 def test_a_floods_file_and_card_give_a_command_that_leaves_the_flood_out(name, nowcast_here):
     case = load_case(name)
@@ -52,6 +53,7 @@ def test_a_floods_file_and_card_give_a_command_that_leaves_the_flood_out(name, n
     assert listed.count("2024-") > 100 and not any(f"{day:%Y-%m-%d}" in listed for day in near)
 
 
+@pytest.mark.slow
 def test_the_cases_model_is_the_default_until_another_is_given(with_vapour, tmp_path):
     shutil.copytree(with_vapour, tmp_path / "models" / "ours")
     path = copy_of("simulated", tmp_path, "model: models/ours\n")

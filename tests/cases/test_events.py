@@ -42,6 +42,7 @@ def storms_at(*starts, without=(), minutes=30):
     return xr.DataTree.from_dict({"images": images, "imerg": imerg})
 
 
+@pytest.mark.slow
 def test_each_of_two_storms_has_its_own_verdict_in_local_time_too(tmp_path):
     case = load(tmp_path, TWO_DAYS + "time_zone: Asia/Tokyo")
     replay = replay_case(case, storms_at("2030-01-01T10:00", "2030-01-02T02:00"), Warns(23))
@@ -57,6 +58,7 @@ def test_each_of_two_storms_has_its_own_verdict_in_local_time_too(tmp_path):
     )  # of the first storm, and not of the second's warning
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("missing", "outcome", "words"),
     [
@@ -71,6 +73,7 @@ def test_a_gap_in_the_truth_never_turns_a_warning_into_a_miss(missing, outcome, 
     assert replay.table["outcome"][8] == "hit"
 
 
+@pytest.mark.slow
 def test_the_levels_are_what_a_replay_at_each_of_them_gives(tmp_path):
     def replay_at(level):
         return replay_case(load(tmp_path, f"{CASE}warning_chance: {level}"), valley_scene(), Hedges())
@@ -85,6 +88,7 @@ def test_the_levels_are_what_a_replay_at_each_of_them_gives(tmp_path):
     assert replay_case(load(tmp_path), valley_scene(), Warns(8)).levels.empty
 
 
+@pytest.mark.slow
 def test_a_case_takes_its_basins_from_a_file_and_keeps_a_town_of_the_same_name(tmp_path):
     def write_basin(*edges):
         shape = shapely.geometry.mapping(shapely.box(*edges))
@@ -111,6 +115,7 @@ class Quick(Warns):
         return xr.Dataset({"rain": (("lead", "y", "x"), rain)})
 
 
+@pytest.mark.slow
 def test_a_model_with_ten_minute_steps_is_replayed_at_every_lead(tmp_path):
     text = CASE.replace("start: 2030-01-01T00:00", "every_minutes: 20, start: 2030-01-01T06:00")
     run = ReplayRun(load(tmp_path, text), storms_at("2030-01-01T10:00", minutes=10), Quick())
@@ -121,6 +126,7 @@ def test_a_model_with_ten_minute_steps_is_replayed_at_every_lead(tmp_path):
     assert rain.values[:, 0, 0].tolist() == [11, 9, 7, 5, 3, 1] and rain.notes[-1] == "made 10 min ahead"
 
 
+@pytest.mark.slow
 def test_a_case_sets_its_warning_period_and_downloads_what_its_model_needs(tmp_path):
     case = load(tmp_path, CASE + "warning_hours: 12")
     replay = replay_case(case, storms_at("2030-01-01T10:00"), Warns(1))

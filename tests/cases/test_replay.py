@@ -21,6 +21,7 @@ def verdict(replay, index=0):
     return replay.verdicts()[index][1]
 
 
+@pytest.mark.slow
 def test_a_replay_gives_notice_after_the_delay_and_counts_false_alarms_and_misses(tmp_path):
     replay = replay_case(load(tmp_path), valley_scene(), Warns(1, 2, 8, 9))
     (row,) = (row for _, row in replay.warnings.iterrows())
@@ -38,6 +39,7 @@ def test_a_replay_gives_notice_after_the_delay_and_counts_false_alarms_and_misse
     assert "gives no odds" in replay.rule
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("setting", "first"), [("", "03:30"), ("warning_chance: 70%", "07:30")])
 def test_a_warning_is_a_chance_at_the_level_that_the_case_sets(setting, first, tmp_path):
     replay = replay_case(load(tmp_path, CASE + setting), valley_scene(), Hedges())
@@ -47,6 +49,7 @@ def test_a_warning_is_a_chance_at_the_level_that_the_case_sets(setting, first, t
     assert replay.table.loc[5, ["forecast_mm", "low_mm", "high_mm"]].tolist() == pytest.approx([9, 0, 18])
 
 
+@pytest.mark.slow
 def test_a_warning_that_arrives_after_the_threshold_is_called_late(tmp_path):
     assert "0.2 h too late" in verdict(replay_case(load(tmp_path), valley_scene(), Warns(11)))
 
@@ -62,6 +65,7 @@ def test_with_no_truth_nothing_is_called_a_false_alarm_and_a_missing_frame_is_no
     assert "1 of 12 issue times lack an input frame" in replay.notes
 
 
+@pytest.mark.slow
 def test_a_window_with_no_forecast_says_so_and_counts_no_miss(tmp_path):
     windows = "end: 2030-01-01T06:00}\n  - {start: 2030-01-01T08:00, end: 2030-01-01T09:00}"
     case = load(tmp_path, CASE.replace("end: 2030-01-01T11:00}", windows))

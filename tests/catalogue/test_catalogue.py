@@ -51,6 +51,7 @@ def test_one_long_forecast_holds_up_no_other_and_is_made_once():
     assert slow[0].result() is slow[1].result() and len(runs) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["valley.yaml", "rain.nc"])
 def test_a_file_that_is_rewritten_is_read_again(given, tmp_path):
     write_valley(tmp_path, kelvin=290)

@@ -61,6 +61,7 @@ def script(code, *arguments):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["forecast", "verify"])
 def test_a_mistyped_path_is_refused_before_anything_heavy_is_imported(command, tmp_path):
     code = "try: main()\nfinally: print('numpy' in sys.modules, 'torch' in sys.modules)"

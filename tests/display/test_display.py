@@ -31,6 +31,7 @@ def test_a_value_on_a_bound_takes_the_colour_above_it_and_missing_is_unlike_any(
     assert scale.palette()[codes][:, 3].tolist() == [0, 255, 255] and scale.readings()[codes[0]] == "no data"
 
 
+@pytest.mark.slow
 def test_the_pointer_reads_rain_to_two_percent_and_clouds_to_a_kelvin():
     for scale, values, error in (
         (scales.RAIN, np.geomspace(0.5, 127, 200), lambda v: 0.02 * v + 0.051),
@@ -98,6 +99,7 @@ def test_the_pointer_reads_every_point_of_a_chart(bars):
     assert readings == {3: f"Ours 3{likely}", 4.25: f"Ours 4.25{likely}"}
 
 
+@pytest.mark.slow
 def test_a_chart_that_is_no_longer_shown_is_freed():
     grid = chart_grid([Chart("ours", [Line("a", [1, 2], [3, 4], "red")])], 1, 100)
     plot = weakref.ref(grid.select_one({"type": Plot}))

@@ -46,6 +46,7 @@ def test_issue_times_get_the_runs_that_had_arrived(bucket):
     assert len(fetch_runs(pd.DatetimeIndex([START + 10 * HOUR]), 2, oldest=10 * HOUR)) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["drop", "page", 503])
 def test_a_passing_fault_is_tried_again(fault, bucket):
     bucket.fail(r"f002$", fault)

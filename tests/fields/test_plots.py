@@ -176,6 +176,7 @@ def test_a_hovmoller_diagram_is_the_mean_across_the_band_and_shows_gaps(past, sc
     assert image.get_array().shape == (14, 30, 4) and np.flatnonzero(image.get_array()[:, 0, 3] == 0) == [4]
 
 
+@pytest.mark.slow
 def test_the_map_of_bias_shows_rain_that_was_forecast_where_none_fell(scene):
     scores = npm.verify(scene, [NorthWest()], hours=1, end=ISSUED, members=0)
     axes = scores.nowcast.plot("bias_map").axes[0]

@@ -74,6 +74,7 @@ def test_a_restart_with_no_new_image_scores_what_was_kept_without_waiting(arrive
         again.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("needs", "named"),
     [
@@ -116,6 +117,7 @@ def test_only_simulated_images_are_followed_when_all_are_in_the_future(arrive, t
     assert updated(follower).year == 2030 and follower.status.condition == "future"
 
 
+@pytest.mark.slow
 def test_a_rewritten_or_withdrawn_image_gives_a_new_forecast_and_a_repeated_one_does_not(arrive):
     arrive(4, cold=20)
     follower = Follower(FolderFeed(arrive(5, cold=100)), Reads())
@@ -209,6 +211,7 @@ def test_a_file_that_hangs_hdf5_is_probed_once(arrive, monkeypatch):
     assert asked == [hung, hung]
 
 
+@pytest.mark.slow
 def test_the_models_own_step_and_leads_are_forecast_kept_and_scored(arrive):
     follower = Follower(FolderFeed(arrive.folder), Reads(step_minutes=20, max_leads=2))
     for hour in (5, 5 + 1 / 3, 5 + 2 / 3):

@@ -47,6 +47,7 @@ def look(publisher):
         publisher.score()
 
 
+@pytest.mark.slow
 def test_each_product_is_of_the_newest_forecast(arrive, publisher, out, tmp_path):
     arrive(4)
     look(publisher())
@@ -74,6 +75,7 @@ def test_each_product_is_of_the_newest_forecast(arrive, publisher, out, tmp_path
     assert pd.read_csv(out / "scores.csv")["issued"].unique().tolist() == ["2030-01-01 04:00:00"]
 
 
+@pytest.mark.slow
 def test_a_file_that_is_lost_comes_back_and_no_alert_is_repeated(arrive, publisher, out):
     arrive(5, cold=50)
     look(publisher())
@@ -87,6 +89,7 @@ def test_a_file_that_is_lost_comes_back_and_no_alert_is_repeated(arrive, publish
     assert len(alerts_in(out / "alerts")) == 1 and status_in(out)["condition"] == "current"
 
 
+@pytest.mark.slow
 def test_a_fault_keeps_its_start_from_run_to_run_even_if_the_cache_is_lost(
     arrive, publisher, out, clock, tmp_path
 ):
@@ -103,6 +106,7 @@ def test_a_fault_keeps_its_start_from_run_to_run_even_if_the_cache_is_lost(
     assert status["valid_until"] == status["checked"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_products_whole_and_the_status_true(arrive, publisher, out, monkeypatch):
     def copy_until_full(source, target):
         if target.suffix == ".csv":
@@ -124,6 +128,7 @@ def test_a_full_disk_leaves_the_last_products_whole_and_the_status_true(arrive, 
     assert status_in(out)["condition"] == "current" and len(alerts_in(out / "alerts")) == 1
 
 
+@pytest.mark.slow
 def test_a_briefing_comes_after_the_alerts_and_one_that_fails_costs_only_itself(arrive, publisher, out):
     alerts_before = []
 
@@ -156,6 +161,7 @@ def test_it_will_not_write_among_its_inputs_or_over_other_work(arrive, publisher
         look(publisher())
 
 
+@pytest.mark.slow
 def test_a_reader_sees_the_forecast_the_warnings_and_a_writer_that_has_died(arrive, publisher, out, clock):
     arrive(4, cold=50)
     look(publisher())
@@ -230,6 +236,7 @@ def posted(receiver):
     return [alert["type"] for body in receiver.bodies for alert in body["alerts"]]
 
 
+@pytest.mark.slow
 def test_a_post_that_hangs_or_fails_holds_up_no_forecast_and_is_tried_again(arrive, publisher, out, receiver):
     receiver.is_open.clear()
     receiver.replies += [503, 302, 404]
@@ -244,6 +251,7 @@ def test_a_post_that_hangs_or_fails_holds_up_no_forecast_and_is_tried_again(arri
     assert receiver.bodies[-1]["alerts"][-1]["cap"] == alerts_in(out / "alerts")[-1].path.read_text()
 
 
+@pytest.mark.slow
 def test_what_one_run_could_not_post_the_next_posts_once(arrive, publisher, out, receiver, monkeypatch):
     monkeypatch.setattr(post, "FIRST_PAUSE", 60)
     arrive(5, cold=50)

@@ -42,6 +42,7 @@ def forecast(request, tmp_path_factory):
     return npm.forecast(npm.open_scene(path, (124, 35.5, 128, 38.5)), model=ColdIsWet(request.param))
 
 
+@pytest.mark.slow
 def test_netcdf_holds_the_whole_forecast_in_cf(forecast, tmp_path):
     npm.save_forecast(forecast, path := tmp_path / "new" / "f.nc")
     assert_same_but_for_packing(npm.open_forecast(path), forecast)
@@ -106,6 +107,7 @@ def test_a_saved_forecast_gives_the_same_totals_and_members(storms, tmp_path):
         np.testing.assert_array_equal(plain["rain"] >= 1, forecast["rain"] >= 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changed",
     [

@@ -50,6 +50,7 @@ def stacked(forecasts, dim="init_time"):
     return xr.concat(forecasts, dim, data_vars="all", coords="different", compat="equals")
 
 
+@pytest.mark.slow
 def test_each_forecast_is_the_one_that_npm_forecast_gives(scene, past):
     assert past["rain"].dims == ("init_time", "lead", "y", "x") and past["rain"].chunks
     assert past.indexes["init_time"].equals(TIMES)
@@ -78,6 +79,7 @@ def test_raw_images_are_read_and_corrected_once_each(tmp_path, monkeypatch):
     assert_same_but_for_packing(forecast_at(past, "2024-07-26T04"), alone)
 
 
+@pytest.mark.slow
 def test_a_time_that_lacks_a_frame_is_nan_and_is_announced(scene, capsys):
     images = scene["images"].to_dataset().drop_sel(time=[TIMES[1]])
     past = npm.hindcast(xr.DataTree.from_dict({"images": images}), FIRST, LAST, "30min", "gpi", hours=1)
@@ -168,6 +170,7 @@ def test_a_damaged_hindcast_is_named_and_mended(scene, file, content, again, mad
     assert len(made) == again
 
 
+@pytest.mark.slow
 def test_xarray_appends_to_a_hindcast_of_one_time(scene, tmp_path):
     options = {"model": Showery(), "hours": 1}
     npm.hindcast(scene, FIRST, FIRST, output=tmp_path / "past.zarr", **options)
@@ -179,6 +182,7 @@ def test_xarray_appends_to_a_hindcast_of_one_time(scene, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_only_times_that_have_an_image_are_issue_times(scene):
     images = scene["images"].to_dataset().drop_sel(time=[TIMES[1]])
     past = npm.hindcast(xr.DataTree.from_dict({"images": images}), FIRST, LAST, "10min", Steady(1), hours=1)
@@ -197,6 +201,7 @@ def test_gdal_reads_a_hindcast_where_it_is(scene, tmp_path):
         np.testing.assert_array_equal(file.read(1), past["total"][1, 1])
 
 
+@pytest.mark.slow
 def test_totals_read_a_hindcast_or_forecasts_stacked_by_hand(scene):
     singles = [npm.forecast(scene, issued, Showery(), hours=2) for issued in TIMES[:2]]
     options = {"exceed": 5, "members": 9}
@@ -240,6 +245,7 @@ def test_a_replay_of_a_hindcast_is_that_of_its_model_and_runs_none(tmp_path, mon
         replay_case(case, wider, tmp_path / "past.zarr")
 
 
+@pytest.mark.slow
 def test_verify_gives_a_hindcast_the_scores_of_its_model(scene, past):
     by_hand = stacked([npm.forecast(scene, issued, "advection", 3) for issued in TIMES])
     scores = npm.verify(scene, ["advection", past, by_hand], hours=3)

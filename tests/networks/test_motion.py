@@ -90,6 +90,7 @@ def test_a_forecast_marks_what_blows_in_from_beyond_the_images():
     assert unseen[:, :45].all() and not unseen[:, 60:].any()
 
 
+@pytest.mark.slow
 def test_a_box_is_forecast_from_its_surroundings_and_returned_alone(tmp_path):
     whole = npm.simulate("2030-07-15T07:00", 6, bbox=(55, -14, 75, 5), step_minutes=60)
     path = tiny.write_scene(whole, tmp_path / "simulated.nc")
@@ -111,6 +112,7 @@ def test_a_forecast_past_the_limit_is_refused_before_any_frame_is_read():
         npm.forecast(npm.simulate(hours=6, bbox=(-100, -60, 100, 60)), model="persistence", hours=24)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["npm", "seasonal-demo"])
 def test_forecast_cloud_has_no_checkerboard(model):
     wide = npm.simulate("2030-07-15T07:00", 6, bbox=(55, -14, 71.8, 2.8), step_minutes=60)

@@ -37,6 +37,7 @@ def inputs(architecture, rows, columns):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("shape", [(17, 23), (9, 30), (32, 16)])
 @pytest.mark.parametrize("channels", [("wv073",), ("ir105", "wv063", "wv073")])

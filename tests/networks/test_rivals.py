@@ -274,6 +274,7 @@ def test_which_rain_the_critics_see_beside_an_image(recipe, wet_sample):
         assert torch.equal(real[:, :1], frames[:, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_a_dry_crop_gives_stegogan_a_gradient_of_the_usual_size(bfloat16):
     def gradient(rain):

@@ -29,6 +29,7 @@ def scene(storms):
     return storms.sel(time=slice("2030-07-15T06:00", "2030-07-15T14:00")).load()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODEL_NAMES)
 def test_every_nowcaster_keeps_the_contract(scene, model):
     holed = scene.copy(deep=True)
@@ -74,6 +75,7 @@ def test_the_starter_follows_simulated_storms(storms):
     assert scores["csi"].sel(model="npm", threshold=1)[0] > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("box", [TIBET, KOREA, SAHEL])
 @pytest.mark.parametrize("ground", ["235", "260", "speckled", "hills", "plateaus", "warming"])
 def test_cold_motionless_ground_stays_dry(box, ground):
@@ -120,6 +122,7 @@ def test_rain_does_not_drop_at_the_seventh_hour(scene):
     assert rate[6] > 0.7 * rate[5] and rate[-1] > 0.25 * rate[5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [[7], [9], [10], [11], [7, 8, 9]])
 def test_the_starter_forecasts_through_lost_images_and_names_them(scene, lost):
     hourly = scene.sel(time=pd.date_range(end=NOON, periods=6, freq="h"))

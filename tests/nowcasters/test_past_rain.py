@@ -105,6 +105,7 @@ def with_rain(scene, rain):
     return changed
 
 
+@pytest.mark.slow
 def test_npm_radar_gives_the_fields_and_members_of_npm_and_never_reads_later_rain(wide):
     plain, corrected = (npm.forecast(wide, ISSUED, model, members=2) for model in ("npm", "npm-radar"))
     assert set(corrected) == set(plain) and corrected.attrs["rain_input"] == "radar"

@@ -39,6 +39,7 @@ def holds(loaded, written):
     return loaded == written
 
 
+@pytest.mark.slow
 def test_each_stored_model_and_the_scene_give_the_stored_forecast(stored):
     scene, models = npm.open_scene(stored / "simulated.zarr"), models_in(stored)
     for model in models:
@@ -58,6 +59,7 @@ def test_each_stored_recipe_keeps_every_setting(stored):
         assert holds(load_recipe(recipe).model_dump(mode="json"), written)
 
 
+@pytest.mark.slow
 def test_stored_scores_cases_and_studies_open(stored):
     table = score_table(open_scores(stored / "scores.nc"))
     assert len(table) == 18 and table["hits"].sum() > 0
@@ -67,6 +69,7 @@ def test_stored_scores_cases_and_studies_open(stored):
     assert labels == ["paper-seed0", "paper-seed1", "starter-seed0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("archive", ARCHIVES[1:], ids=lambda path: path.stem)
 def test_a_stored_hindcast_and_a_stored_forecast_give_the_same_totals_and_members(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
@@ -83,6 +86,7 @@ def third(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_stored_estimate_its_scores_and_a_series_are_what_they_would_be_now(third):
     scene, estimate = npm.open_scene(third / "simulated.zarr"), npm.open_estimate(third / "estimate.nc")
     now = npm.estimate(scene, *estimate.indexes["time"][[0, -1]], third / "starter")

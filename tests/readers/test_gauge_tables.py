@@ -245,6 +245,7 @@ def test_one_series_comes_back_from_every_layout(layout, seed, tmp_path_factory)
 RAIN = showers(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "cause"),
     [

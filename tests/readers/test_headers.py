@@ -57,6 +57,7 @@ def test_a_file_that_changes_is_read_again_even_if_it_keeps_its_size_and_date(ar
         stale["images"]["ir105"][-1].load()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("junk", ["", "[1]", '{"code": 3}'])
 def test_a_damaged_or_unwritable_cache_costs_only_time(junk, archive, tmp_path, monkeypatch):
     counted(archive)

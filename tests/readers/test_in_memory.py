@@ -38,6 +38,7 @@ def test_a_dataset_or_an_array_opens_as_a_file_does(data):
     assert_clean(npm.open_scene(data))
 
 
+@pytest.mark.slow
 def test_a_scene_opens_again_for_a_smaller_box(storms):
     box = (61, -7, 63, -5)
     xr.testing.assert_identical(npm.open_scene(storms, box), storms.sel(x=slice(61, 63), y=slice(-7, -5)))

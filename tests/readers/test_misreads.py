@@ -53,6 +53,7 @@ BANDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("said_by", BANDS)
 @pytest.mark.parametrize("variables", [None, {"ir105": "CMI"}])
 def test_the_band_is_the_one_that_the_file_says(said_by, variables, tmp_path):

@@ -105,6 +105,7 @@ def expected(clean, tmp_path_factory):
     return forecast, rain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_layout_names_and_units_do_not_matter(variant, clean, expected, tmp_path):
     VARIANTS[variant](clean).to_netcdf(tmp_path / "mine.nc")
@@ -119,6 +120,7 @@ def test_zarr_reads_like_netcdf(version, clean, expected, tmp_path):
     assert_same(outcome(tmp_path), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("start", [0, -180])
 def test_the_range_of_longitudes_does_not_matter(place, start, tmp_path):

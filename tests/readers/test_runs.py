@@ -78,6 +78,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_same_steps_from_a_file_or_from_memory(layout, tmp_path):
     path = saved(LAYOUTS[layout](), tmp_path)
@@ -163,6 +164,7 @@ def test_two_models_in_one_folder_are_refused_and_a_copy_is_not(tmp_path):
         open_runs(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_buckets_of_gfs_become_steps_and_a_lost_file_costs_only_its_own(tmp_path):
     rates = RATES.copy()
     rates[:, 0, 0] = np.nan

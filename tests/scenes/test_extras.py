@@ -34,6 +34,7 @@ def test_a_field_beside_the_images_is_kept_and_flags_are_not(tmp_path, caplog):
     assert_kept(with_surroundings(npm.open_scene(tmp_path, (11, 9.5, 12, 10.5))), "lightning", lightning)
 
 
+@pytest.mark.slow
 def test_a_field_on_its_own_grid_and_clock_lasts_through_saving_and_preparing(tmp_path):
     scene = npm.open_scene([IMAGES, FLASHES])
     scene.to_netcdf(tmp_path / "saved.nc")

@@ -136,6 +136,7 @@ def test_a_scan_line_is_found_on_the_satellites_own_grid(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [0, 10**9])
 def test_training_is_handed_no_bad_image(memory, caplog):
     scene = npm.simulate("2030-07-01", 72, bbox=tiny.BOX, step_minutes=60).load()

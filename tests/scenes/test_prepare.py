@@ -28,6 +28,7 @@ def store(tmp_path):
     return tmp_path / "scene.zarr"
 
 
+@pytest.mark.slow
 def test_a_store_holds_the_scene_lazily_and_stays_simulated(store):
     assert prepare(weather(), store) == (20, 0, 0)
     scene = npm.open_scene(store)
@@ -128,6 +129,7 @@ def test_what_does_not_belong_is_refused_and_nothing_is_lost(store, tmp_path):
     xr.testing.assert_identical(npm.open_scene(store), weather(hours=1))
 
 
+@pytest.mark.slow
 def test_frames_that_are_lost_or_cut_are_written_again(store):
     prepare(weather(hours=2), store)
     (store / "images/ir105/c/0/0/0").unlink()

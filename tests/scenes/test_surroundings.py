@@ -42,6 +42,7 @@ def total(scene):
     return npm.forecast(scene, model="advection")["total"].values
 
 
+@pytest.mark.slow
 def test_the_surroundings_are_the_files_own_cells_as_far_as_they_reach(path):
     scene = npm.open_scene(path, BOX)
     assert Grid.of(scene["images"]).bounds() == BOX
@@ -62,6 +63,7 @@ def test_selected_times_and_cells_are_honoured(path):
         xr.testing.assert_identical(with_surroundings(scene), without_link(whole.isel(time=[1, 2])))
 
 
+@pytest.mark.slow
 def test_values_changed_inside_the_box_are_kept(path):
     scene = npm.open_scene(path, BOX).load()
     scene["images"]["ir105"].values[1, 1:-1, 1:-1] = 160
@@ -88,6 +90,7 @@ HARMLESS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("work", HARMLESS)
 def test_harmless_work_on_a_box_leaves_its_forecast_as_it_was(path, work):
     right = total(npm.open_scene(path, BOX))
@@ -107,6 +110,7 @@ APART_FROM_THE_MARGIN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("work", APART_FROM_THE_MARGIN)
 def test_work_that_the_margin_lacks_is_refused_and_both_remedies_serve(path, work):
     change, cause = APART_FROM_THE_MARGIN[work]
@@ -155,6 +159,7 @@ def test_a_projected_scene_stands_for_the_wider_box(tmp_path):
     assert images["ir105"].min() < 206 and images["satellite_longitude"] == 128.2
 
 
+@pytest.mark.slow
 def test_the_fingerprint_follows_files_selections_and_values(path, tmp_path):
     copy = Path(shutil.copy(path, tmp_path))
     before = fingerprint(scene := npm.open_scene(copy, BOX))

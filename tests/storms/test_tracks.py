@@ -130,6 +130,7 @@ def test_blur_neither_ends_a_storm_nor_joins_two_but_decay_ends_them(pair):
     assert npm.track_storms(npm.forecast(pair, model=Blurring(8)))["time"].max().hour < 16
 
 
+@pytest.mark.slow
 def test_a_storm_keeps_its_number_and_its_past_from_one_issue_time_to_the_next(pair, tmp_path):
     seen, tracks = npm.track_storms(pair), None
     for hour in (5, 8, 11):

@@ -64,6 +64,7 @@ def runs():
     return {run.name.removesuffix("-full"): run for run in load_study("paper")[1]}
 
 
+@pytest.mark.slow
 def test_every_published_system_is_a_run_on_the_papers_data_and_split(runs):
     tables = (published.TABLE_1, published.TABLE_3, published.TABLE_4, published.FIGURE_4)
     assert set(runs) == {name for table in tables for name in table} and runs["paper"].recipe == PAPER
@@ -104,6 +105,7 @@ def test_a_stored_study_of_format_2_opens(tmp_path):
     assert (other.recipe.model.stage2.width, other.recipe.stage2_schedule.steps) == (64, 1000)
 
 
+@pytest.mark.slow
 def test_images_that_are_also_there_as_a_cut_out_count_once(tmp_path):
     time = "2023-06-01"
     builders.sat2rdr(tmp_path / "train/2023/06", time, lambda lon, lat: 200 + lat, whole=True)
@@ -127,6 +129,7 @@ def test_the_plan_without_data_gives_npm_the_times_that_were_measured_on_a_gpu()
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

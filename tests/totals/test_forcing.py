@@ -43,6 +43,7 @@ def sources(series, x):
     return [SOURCES[number] for number in series["source"].sel(x=x, y=-6.05).values]
 
 
+@pytest.mark.slow
 def test_each_step_and_cell_takes_the_best_product_and_says_which(forecast, scene):
     series = forcing(forecast, scene)
     assert series.indexes["time"].equals(pd.date_range("2030-07-15T03:00", "2030-07-15T10:00", freq="h"))
@@ -108,6 +109,7 @@ def test_netcdf_is_as_fews_and_wflow_want_it(forecast, scene, tmp_path):
         np.testing.assert_array_equal(file["member_rain"][:6, 1], file["rain"][:6])
 
 
+@pytest.mark.slow
 def test_a_folder_has_a_geotiff_for_each_step_and_none_of_an_earlier_series(forecast, scene, tmp_path):
     forcing(forecast, scene, folder := tmp_path / "ef5", members=2)
     series = forcing(forecast, scene, folder, before="1h")
@@ -126,6 +128,7 @@ def test_a_folder_has_a_geotiff_for_each_step_and_none_of_an_earlier_series(fore
         forcing(forecast, scene, folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("crs", "west", "north", "side", "cells"), [(4326, 61, -5, 1 / 30, 90), (32741, 280e3, 9450e3, 4e3, 70)]
 )
@@ -146,6 +149,7 @@ def test_the_volume_is_kept_on_the_flood_models_grid(
     np.testing.assert_allclose(series["rain"].mean(["y", "x"]), expected, rtol=0.005)
 
 
+@pytest.mark.slow
 def test_missing_rain_is_refused_or_filled_as_asked_and_only_where_cells_are_active(
     forecast, scene, tmp_path
 ):

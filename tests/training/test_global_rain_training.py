@@ -60,6 +60,7 @@ def test_a_recipe_names_it_and_is_told_what_it_cannot_go_with():
         recipe(model={"past": 6, "past_rain": {"kind": "correction"}})
 
 
+@pytest.mark.slow
 def test_mirrors_and_tiles_take_the_field_with_them():
     torch.manual_seed(0)
     system = TwoStage(recipe(model={"mirrors": 4, "leads": 2}).model)

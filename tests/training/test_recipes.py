@@ -14,6 +14,7 @@ def load(tmp_path, content):
     return load_recipe(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_a_shipped_recipe_survives_a_round_trip(name):
     recipe = load_recipe(name)

@@ -61,6 +61,7 @@ def test_the_paper_tests_on_july_2023_and_after():
     assert max(train) < min(test) == dt.date(2023, 7, 1)
 
 
+@pytest.mark.slow
 def test_no_window_crosses_a_gap_or_a_split(scene):
     gapped = scene.isel(time=np.delete(np.arange(72), 15))
     archive = Archive(gapped, tiny.starter(split={"train_on_validation": False}))
@@ -70,6 +71,7 @@ def test_no_window_crosses_a_gap_or_a_split(scene):
     assert [pd.Timestamp(window[0]).hour for window in times] == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_nothing_from_a_test_day_reaches_a_batch(scene):
     marked = scene.copy(deep=True)
     marked["imerg/rain"].values[48:] = 777

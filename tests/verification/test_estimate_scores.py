@@ -33,6 +33,7 @@ def as_table(gauges, path):
     return path
 
 
+@pytest.mark.slow
 def test_an_estimate_is_scored_image_by_image_against_a_field(scene, tmp_path):
     scores = npm.verify(scene, "gpi", hours=0, thresholds=[1, 4], output=tmp_path / "scores.nc").isel(model=0)
     wet = (scene["imerg/rain"] > 0).mean().item()

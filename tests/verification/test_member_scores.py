@@ -71,6 +71,7 @@ def test_crps_and_ranks_of_the_rate(case):
     assert scores["members"] == forecast.sizes["member"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [1, 5])
 def test_scores_of_totals_over_squares(case, side):
     scores, forecast, _, total = case

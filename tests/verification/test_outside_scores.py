@@ -213,6 +213,7 @@ def test_scores_without_another_program_have_no_verdict():
     )
 
 
+@pytest.mark.slow
 def test_totals_of_many_runs_come_from_their_steps(tmp_path, nowcast_here):
     for start in (0, 6):
         write_gfs_run(tmp_path / "gfs", START + start * HOUR, HOURLY[start : start + 7], GRID)

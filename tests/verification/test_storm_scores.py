@@ -42,6 +42,7 @@ class HalfAsFast:
         return xr.Dataset({"ir105": (dims, frames), "rain": (dims, 2.0 * (frames <= 225))})
 
 
+@pytest.mark.slow
 def test_storms_are_scored_for_position_size_rain_lifetime_and_births():
     def weather(hour):
         dying, born = [(20 + 4 * hour, 45, 6)] * (hour < 9), [(100, 30, 5)] * (hour > 7)

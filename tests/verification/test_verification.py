@@ -201,6 +201,7 @@ class Steady:
         return xr.Dataset({"rain": (("lead", "y", "x"), np.full((len(leads), *SHAPE), self.rate, "f4"))})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changed", [None, "files", "models"])
 def test_a_stopped_verification_resumes_unless_its_data_or_model_changed(
     changed, tmp_path, monkeypatch, capsys
@@ -223,6 +224,7 @@ def test_a_stopped_verification_resumes_unless_its_data_or_model_changed(
     assert (f"differs in its {changed}: starting" if changed else "Resuming") in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_sums_are_kept_until_the_scores_are_saved(tmp_path, monkeypatch):
     def full_disk(scores, path):
         raise OutputError("No space left on device")
@@ -244,6 +246,7 @@ def stepping(minutes, **more):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("minutes", [10, 30])
 def test_a_model_is_scored_at_each_of_its_leads_from_the_frames_that_it_needs(minutes):
     observed = np.zeros((120 // minutes + 2, *SHAPE))
@@ -290,6 +293,7 @@ def test_images_and_rain_on_different_clocks_are_scored_only_if_a_period_holds_t
     assert (npm.verify(with_period(scene, "1h"), [Fixed(2.0)], hours=1)["csi"].sel(threshold=1) == 1).all()
 
 
+@pytest.mark.slow
 def test_files_with_no_rain_score_the_images(tmp_path):
     warming = 250.0 + 2 * np.arange(9)[:, None, None] + np.zeros(SHAPE)
     warming[6:, :5] = np.nan
@@ -323,6 +327,7 @@ def test_scores_of_format_1_are_summarised(tmp_path):
     assert f"{scores['mean_csi'][0, 0].item():.3f}" in summarise(scores)
 
 
+@pytest.mark.slow
 def test_a_box_is_scored_on_the_forecast_that_npm_forecast_gives(storms, tmp_path):
     path = tiny.write_scene(storms.isel(time=slice(14, 32)), tmp_path / "simulated.nc")
     scene = npm.open_scene(path, (62, -7, 64, -5))
@@ -382,6 +387,7 @@ def test_a_cluster_gives_the_same_scores(storms, tmp_path):
     assert remote["reference"].values.tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_saved_scores_come_back_and_names_stay_text(storms, tmp_path):
     result = npm.verify(storms, ["persistence"], end="2030-07-15T05:00")
     assert "Simulated" in result.attrs["note"] and "on 2030-07-15, simulated" in describe_scores(result)

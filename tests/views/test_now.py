@@ -25,6 +25,7 @@ from workbench.views.picker import AreaPicker
 pytestmark = pytest.mark.usefixtures("clock")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("time", "said"),
     [

@@ -50,6 +50,7 @@ def test_the_breakdowns_give_each_region_its_score_and_only_hours_that_every_lea
     ]  # 07:00 UTC, at 10 to 14 degrees east
 
 
+@pytest.mark.slow
 def test_of_many_models_the_best_and_the_chosen_stand_out(many):
     by_lead, by_month, *_ = skill.skill_charts(skill.picked_out(many, "run-2"))
     coloured = ["run-2", "run-13", "run-14", "run-15", "run-16"]

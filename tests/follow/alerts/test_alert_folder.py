@@ -176,6 +176,7 @@ def jagged(points):
     return shapely.Polygon(np.column_stack([30 + radii * np.cos(angles), radii * np.sin(angles)]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shape",
     [
