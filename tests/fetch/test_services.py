@@ -271,5 +271,5 @@ def test_another_package_can_add_a_source(server, radar, tmp_path, monkeypatch):
     server.add(radar)
     (path,) = fetch("ours", TEXAS, T0, T0).paths
     assert "ours" in path.parts and cached("ours", TEXAS, T0, T0) == [path]
-    with pytest.raises(InputError, match="kma, ours"):
+    with pytest.raises(InputError, match="gfs, ours"):
         fetch("theirs", TEXAS, T0, T0)

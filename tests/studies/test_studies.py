@@ -33,8 +33,7 @@ def test_the_published_results_cover_every_run_and_match_their_page(name):
     table = pd.read_csv(docs / "comparisons.csv").query("study == @name")
     assert not (table["simulated"] | table["overlaps_training"]).any()
     study, runs = load_study(name)
-    from_the_benchmark = {"observed-steps"} if name == "past-rain" else set()
-    assert set(table["model"]) == {run.label for run in runs} | set(study.rivals) | from_the_benchmark
+    assert set(table["model"]) == {run.label for run in runs} | set(study.rivals)
     lines = (docs / "comparisons.md").read_text(encoding="utf-8").splitlines()
     for run in runs:
         means = table[table["model"] == run.label].groupby("threshold")["csi"].mean()
