@@ -117,6 +117,7 @@ def prepare(folder: Path) -> None:
             path = shutil.copy(first, archive / f"merg_{hour:%Y%m%d%H}_4km-pixel.nc4")
             with netCDF4.Dataset(path, "a") as file:
                 file["time"][:] += index / 24
+                file["Tb"][:] += 0.1 * (index % 20)  # an image that repeats another would be refused
                 file["Tb"][:] += index % 10 / 10  # or it would be a frozen feed
         results.append(measure(f"prepare {days} days, {48 * days} frames", _prepare, archive))
     (short_time, short_memory, _), (long_time, long_memory, _) = results
