@@ -22,6 +22,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -67,9 +68,18 @@ def _clouds(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     return 250 + 30 * np.sin(2 * lon) * np.cos(3 * lat)
 
 
+def _drifting_clouds(time: pd.Timestamp, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """An image that repeats another would count as missing."""
+    return _clouds(lon + time.hour / 10, lat)
+
+
 def _disks(folder: Path, channels: tuple[str, ...]) -> list[Path]:
     box = (111, 28, 139, 52)
-    return [builders.gk2a(folder, hour, _clouds, c, box=box, noise=True) for hour in HOURS for c in channels]
+    return [
+        builders.gk2a(folder, hour, partial(_drifting_clouds, hour), channel, box=box, noise=True)
+        for hour in HOURS
+        for channel in channels
+    ]
 
 
 def _with_npm(folder: Path) -> np.ndarray:
@@ -117,7 +127,6 @@ def prepare(folder: Path) -> None:
             path = shutil.copy(first, archive / f"merg_{hour:%Y%m%d%H}_4km-pixel.nc4")
             with netCDF4.Dataset(path, "a") as file:
                 file["time"][:] += index / 24
-                file["Tb"][:] += 0.1 * (index % 20)  # an image that repeats another would be refused
                 file["Tb"][:] += index % 10 / 10  # or it would be a frozen feed
         results.append(measure(f"prepare {days} days, {48 * days} frames", _prepare, archive))
     (short_time, short_memory, _), (long_time, long_memory, _) = results
@@ -180,6 +189,7 @@ def archive(folder: Path) -> None:
             path = shutil.copy(first, folder / str(count) / f"merg_{hour:%Y%m%d%H}_4km-pixel.nc4")
             with netCDF4.Dataset(path, "a") as file:
                 file["time"][:] += index / 24
+                file["Tb"][:] += index % 10 / 10  # or it would be a frozen feed
     _forecast_seconds(folder / "cache", folder / "6")
     print(f"5,000 files, first run: {_forecast_seconds(folder / 'cache', folder / '5000'):.1f} s")
     runs = [
