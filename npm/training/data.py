@@ -82,7 +82,7 @@ class TrainingData:
             if given and not any(runs.usable(issued) for runs, times in given for issued in times):
                 raise TrainingError(
                     f"The recipe names global_rain, and the data has no run of a global model for the {purpose} "
-                    "days. Add its files to the data: `nowcast fetch gfs` downloads GFS."
+                    "days. Add its files to the data: `nowcast fetch --source gfs` downloads GFS."
                 )
 
     def folds(self, count: int) -> list[Fold]:
