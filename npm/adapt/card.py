@@ -19,18 +19,14 @@ from npm.verification.summary import lead_span
 MARKS = {1: " better", -1: " worse", 0: ""}
 
 
-def _number(value: float, form: str = ".3f") -> str:
-    return "n/a" if np.isnan(value) else format(value, form)
-
-
 def _cells(table: pd.DataFrame) -> list[list[str]]:
     """Before, after and the change, for each row."""
     cells = []
     for row, clear in zip(table.to_dict("records"), clear_changes(table), strict=True):
-        change = _number(row["change"], "+.3f")
+        change = markdown.number(row["change"], "+.3f")
         if not np.isnan(row["change_low"]):
             change += f" ({row['change_low']:+.3f} to {row['change_high']:+.3f}){MARKS[clear]}"
-        cells.append([_number(row["before"]), _number(row["after"]), change])
+        cells.append([markdown.number(row["before"]), markdown.number(row["after"]), change])
     return cells
 
 

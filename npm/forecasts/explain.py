@@ -23,9 +23,8 @@ from npm.scenes.scene import is_simulated
 from npm.support.errors import InputError, ModelError
 from npm.support.times import HOUR, TimeLike
 
-REACH = (
-    96  # cells of `wind_resolution` on each side of the place, which hold all but a trace of the influence
-)
+# Cells of `wind_resolution` on each side of the place, which hold all but a trace of the influence.
+REACH = 96
 PATH_STEPS = 12
 
 

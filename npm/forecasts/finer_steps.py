@@ -14,10 +14,9 @@ from npm.geo.grid import Grid
 from npm.support.errors import InputError
 from npm.support.numbers import parse_duration
 from npm.support.quantities import CHANNELS
-from npm.support.times import HOUR, format_duration
+from npm.support.times import HOUR, MINUTE, format_duration
 
 SHORTEST_STEP = pd.Timedelta(minutes=5)
-MINUTE = pd.Timedelta(minutes=1)
 
 
 def parts_of_a_step(own_step: pd.Timedelta, step: str | pd.Timedelta | None) -> int:

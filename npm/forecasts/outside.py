@@ -10,14 +10,14 @@ from npm.forecasts.amounts import MEANS, RATE_ATTRS, TOTAL_ATTRS
 from npm.forecasts.layout import FIELD_ATTRS, clock_coords, usual_attrs
 from npm.forecasts.members import MAX_MEMBER_VALUES, MEMBER_FIELD
 from npm.geo.grid import Box, Grid
-from npm.nowcasters.outside import MINUTE, OutsideModel
+from npm.nowcasters.outside import OutsideModel
 from npm.nowcasters.protocol import FIELD
 from npm.readers.runs.opening import open_runs
 from npm.readers.runs.run import Run, Runs
 from npm.support.errors import InputError, LimitError
 from npm.support.notes import Limit, with_notes
 from npm.support.quantities import THRESHOLDS, variable_attrs
-from npm.support.times import HOUR, format_duration, format_time
+from npm.support.times import HOUR, MINUTE, format_duration, format_time
 
 # An attribute of runs whose `init_time` is their start, at which nobody had them yet.
 DELAY = "delay_minutes"

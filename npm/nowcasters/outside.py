@@ -10,12 +10,10 @@ import xarray as xr
 
 from npm.geo.grid import Box, Grid
 from npm.nowcasters.protocol import MAX_HOURS, Needs
-from npm.readers.runs.run import Run, Runs
+from npm.readers.runs.run import Run, Runs, lead_tolerance
 from npm.support.errors import InputError, MissingFrameError, ModelError
 from npm.support.progress import Progress
-from npm.support.times import HOUR, LEAST_TOLERANCE, format_duration, format_time
-
-MINUTE = pd.Timedelta(minutes=1)
+from npm.support.times import HOUR, MINUTE, format_duration, format_time
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +90,7 @@ class OutsideModel:
 
     @property
     def _slack(self) -> pd.Timedelta:
-        """By which a scan's stamp may miss a lead."""
-        return min(LEAST_TOLERANCE, self.step / 3)
+        return lead_tolerance(self.step)
 
     def _newest_whole(self, issued: pd.Timestamp, hours: float) -> Run | None:
         for run in self.runs.arrived(issued):

@@ -17,7 +17,8 @@ from npm.support.errors import InputError
 from npm.support.extras import require
 from npm.support.times import HOUR
 
-RAIN = (209, 6)  # discipline and category
+DISCIPLINE = 209  # GRIB's number for the products of MRMS
+RAIN = (DISCIPLINE, 6)  # discipline and category
 RATE = 1
 PRODUCTS = {  # by parameter number, the best first. All but the rate are mm in the hour up to their time.
     RATE: "MRMS radar",
@@ -76,7 +77,7 @@ def check_whole(path: Path) -> None:
 
 def read(path: Path) -> Iterator[Frames]:
     start = read_start(path, 1024)
-    if start[:4] == b"GRIB" and start[6:8] != bytes([RAIN[0], 2]) and path.suffix != ".gz":
+    if start[:4] == b"GRIB" and start[6:8] != bytes([DISCIPLINE, 2]) and path.suffix != ".gz":
         raise RunFileError
     if start[:4] != b"GRIB" or start[7] != 2:
         raise InputError("It is not a GRIB2 file.")

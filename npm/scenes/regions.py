@@ -21,9 +21,8 @@ from npm.support.quantities import GLOBAL_RAIN
 from npm.support.times import format_duration, shortest_step
 
 SAME_REGION = 0.8  # the share of the larger footprint that two grids of one region have in common
-AROUND_RUNS = (
-    1.0  # degrees; a small box may hold less than the two cells of a global model that a child needs
-)
+# Degrees. A small box may hold less than the two cells of a global model that a child needs.
+AROUND_RUNS = 1.0
 _DAY = pd.Timedelta(days=1)
 
 

@@ -1,5 +1,6 @@
 """Markdown in which users' text stays text."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -7,6 +8,11 @@ from collections.abc import Sequence
 def escaped(text: str) -> str:
     """`text` on one line, with nothing that Markdown would take for markup."""
     return re.sub(r"([\\`*_|<>\[\]&$~])", r"\\\1", " ".join(text.split()))
+
+
+def number(value: float, form: str = ".3f") -> str:
+    """`value` in the format `form`, for a cell of a table. NaN is n/a."""
+    return "n/a" if math.isnan(value) else format(value, form)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -12,6 +12,7 @@ from npm.support.errors import InputError
 TimeLike: TypeAlias = str | dt.date | np.datetime64 | pd.Timestamp
 
 STAMP = "%Y-%m-%dT%H:%MZ"  # how tables write a time
+MINUTE = pd.Timedelta(minutes=1)
 HOUR = pd.Timedelta(hours=1)
 TOLERANCE = pd.Timedelta(minutes=10)  # two stamps this close are the same time, in a slow series
 LEAST_TOLERANCE = pd.Timedelta(minutes=2)  # and this close, however quick the series is

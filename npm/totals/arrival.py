@@ -3,11 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 HEAVY_RAIN = 4.0  # mm/h, as a mean over the place
 QUANTILES = (0.1, 0.5, 0.9)
 WORTH_A_TIME = 0.1  # pages and briefings speak of the arrival from this chance up
 FEWEST_MEMBERS = 5  # in which it begins, for a time to be given
+
+
+def is_worth_a_time(chance: float, onset_hours: float) -> bool:
+    """Whether to say when heavy rain begins. It must be likely enough, and too few members give no time."""
+    return bool(chance >= WORTH_A_TIME and pd.notna(onset_hours))
 
 
 class Arrival(NamedTuple):

@@ -17,11 +17,11 @@ from npm.forecasts.run import ModelInputs, forecast_grid
 from npm.forecasts.stored_model import StoredModel
 from npm.geo.grid import Grid
 from npm.nowcasters.classical import at_step
-from npm.nowcasters.outside import MINUTE, OutsideModel
+from npm.nowcasters.outside import OutsideModel
 from npm.nowcasters.protocol import Needs, Nowcaster, checksum_of, name_of, needs_of
 from npm.nowcasters.registry import ModelLike, load_model
 from npm.support.errors import InputError
-from npm.support.times import HOUR, TOLERANCE, format_duration
+from npm.support.times import HOUR, MINUTE, TOLERANCE, format_duration
 
 Given = ModelLike | xr.Dataset
 

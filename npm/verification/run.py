@@ -50,9 +50,8 @@ from npm.verification.truth import GaugeTruth
 from npm.verification.workers import local_threads, scored, times_in_a_job
 
 SAVE_SECONDS = 5.0
-QUICK_SAVE = (
-    0.25  # seconds. A save digests every model's weights, and a slower one is made that much more seldom.
-)
+# Seconds. A save digests every model's weights, and a slower one is made that much more seldom.
+QUICK_SAVE = 0.25
 MAX_REGIONS = 5000
 
 

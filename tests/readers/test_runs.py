@@ -93,10 +93,10 @@ def test_a_zarr_store_of_runs_and_members(tmp_path):
     xr.concat(runs, "time", data_vars=["tp"]).to_zarr(tmp_path / "all.zarr")
     opened = pickle.loads(pickle.dumps(open_runs(tmp_path / "all.zarr")))
     assert (opened.name, list(opened.arrival_times.hour)) == ("gfs", [4, 10, 16])
-    assert opened.newest(START + 4 * HOUR - pd.Timedelta("1s")) is None
-    assert opened.newest(START + 9 * HOUR).reference_time == START
+    assert opened.arrived(START + 4 * HOUR - pd.Timedelta("1s")) == []
+    assert opened.arrived(START + 9 * HOUR)[0].reference_time == START
     np.testing.assert_allclose(
-        opened.newest(START + 10 * HOUR).mean_rates(hours(10, 12), GRID), RATES[4:6] + 1, 1e-5
+        opened.arrived(START + 10 * HOUR)[0].mean_rates(hours(10, 12), GRID), RATES[4:6] + 1, 1e-5
     )
 
 

@@ -71,6 +71,7 @@ def totals(
     import xarray as xr
 
     from npm.csv_files import write_csv
+    from npm.forecasts.files import is_forecast
     from npm.geo.grid import Box
     from npm.scenes.arrival import ends_of
     from npm.scenes.scene import rain_names, rain_of
@@ -93,8 +94,11 @@ def totals(
         print(f"{fallen.attrs['title']}: totals for {len(places)} place(s) in {output}")
         _name_unknown(table, "rain_mm", "off the map or with a gap in the images")
         return
-    outlines = shapely.get_coordinates(shapely.segmentize([place.shape for place in places], 1))
-    saved = npm.open_forecast(forecast, Box.around(*outlines.T).widened(OBSERVED_MARGIN))
+    box = None
+    if not is_forecast(forecast):  # another program's may cover the globe, and is read only around the places
+        outlines = shapely.get_coordinates(shapely.segmentize([place.shape for place in places], 1))
+        box = Box.around(*outlines.T).widened(OBSERVED_MARGIN)
+    saved = npm.open_forecast(forecast, box)
     scene = open_around(saved, inputs, variable, reader)
     if scene is None and before:  # the forecast's own images give its last few hours
         scene = xr.DataTree()

@@ -10,7 +10,7 @@ import pandas as pd
 from npm.geo.regrid import MIN_COVERAGE
 from npm.support.numbers import format_chance
 from npm.support.times import HOUR
-from npm.totals.arrival import HEAVY_RAIN, WORTH_A_TIME
+from npm.totals.arrival import HEAVY_RAIN, is_worth_a_time
 from npm.totals.table import chance_column
 from workbench.cases.warnings import is_warning
 from workbench.display import captions
@@ -58,7 +58,7 @@ def _wettest_hours(hours: np.ndarray, totals: np.ndarray) -> tuple[float, float]
 
 def _arrival(row: dict[Any, Any], clock: LocalClock) -> str:
     """When heavy rain would begin, and with which storm; empty if that is unlikely."""
-    if not row["heavy_rain_chance"] >= WORTH_A_TIME or pd.isna(row["onset_h"]):  # few members give no time
+    if not is_worth_a_time(row["heavy_rain_chance"], row["onset_h"]):
         return ""
     likely, early, late = (
         clock.time(round(6 * row[name]) / 6) for name in ("onset_h", "onset_early_h", "onset_late_h")

@@ -22,10 +22,6 @@ RIVAL_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00
 OURS, THEIRS = "this run", "*published*"
 
 
-def _number(value: float, form: str) -> str:
-    return "n/a" if np.isnan(value) else format(value, form)
-
-
 def _systems(runs: pd.DataFrame) -> pd.Series:
     """For each run, by its label, the recipe that the published tables know it by."""
     return runs.drop_duplicates("model").set_index("model")["recipe"].str.removesuffix(FULL_SIZE_ENDING)
@@ -45,7 +41,7 @@ def _beside_published(
     """
 
     def our_row(name: str, label: str) -> list[str]:
-        return [name, OURS, *map(_number, ours(label), forms)]
+        return [name, OURS, *map(markdown.number, ours(label), forms)]
 
     rows = [["Method", "Figures", *heads]]
     for recipe, (name, figures) in theirs.items():
@@ -149,7 +145,7 @@ def _figures_3_and_4(scores: xr.Dataset, systems: pd.Series) -> list[str]:
     rows = [["", *(calendar.month_abbr[month] for month in monthly["issue_month"].values)]]
     for rate in THRESHOLDS:
         rows.append(
-            [f"CSI {rate:g} mm", *(_number(csi, ".2f") for csi in monthly.sel(threshold=rate).values)]
+            [f"CSI {rate:g} mm", *(markdown.number(csi, ".2f") for csi in monthly.sel(threshold=rate).values)]
         )
     return [
         "## Figure 3: NPM by month",

@@ -11,7 +11,7 @@ from npm.storms.bringing import storms_over
 from npm.support.errors import NowcastError
 from npm.support.numbers import format_chance
 from npm.support.times import HOUR
-from npm.totals.arrival import HEAVY_RAIN, WORTH_A_TIME
+from npm.totals.arrival import HEAVY_RAIN, is_worth_a_time
 from npm.totals.table import chance_column
 from workbench.display import captions
 from workbench.display.charts.place import PlaceSeries, place_series
@@ -70,7 +70,7 @@ def fallen_before(state: State, series: PlaceSeries) -> str:
 def arrival(state: State, series: PlaceSeries) -> str:
     """When heavy rain would begin, if that is likely enough to matter; and its storm, if the storms are shown."""
     last = series.table.iloc[-1]
-    if not last["heavy_rain_chance"] >= WORTH_A_TIME or pd.isna(last["onset_h"]):  # few members give no time
+    if not is_worth_a_time(last["heavy_rain_chance"], last["onset_h"]):
         return ""
     likely, early, late = (
         f"{(state.issued + last[name] * HOUR).round('10min'):%H:%M}"

@@ -5,9 +5,9 @@ import pandas as pd
 
 from npm.readers.gauges.findings import TableFindings
 from npm.support.errors import InputError, LimitError
-from npm.support.times import format_duration, format_time
+from npm.support.times import MINUTE, format_duration, format_time
 
-MINUTE, DAY = pd.Timedelta(minutes=1), pd.Timedelta(days=1)
+DAY = pd.Timedelta(days=1)
 MAX_VALUES = 50_000_000  # stations times periods
 USUAL_MINUTES = np.array([1, 2, 3, 5, 6, 10, 12, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440])
 MOST_OFF_THE_STEP = 0.05  # of the readings; more than that is how the table works, and not a slip

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from npm.readers import mrms
 from npm.readers.cf import open_header, origin_of
 from npm.readers.listing import walk
 from npm.readers.memory import origin_in_memory
@@ -32,7 +33,6 @@ RunsLike = PathLike | Sequence[PathLike] | xr.Dataset
 
 _DATA_NAME = re.compile(r"(?i)\.(nc[34]?|netcdf|cdf|h5|zarr|gri?b[12]?)$")
 _GRIB_NAME = re.compile(r"(?i)\.gri?b[12]?$")
-_MRMS_DISCIPLINE = 209
 FILES_LOOKED_AT = 20
 
 
@@ -62,7 +62,7 @@ def holds_runs(path: Path) -> bool:
     with suppress(NowcastError), blaming(path):
         if _is_grib(path):
             start = _first_bytes(path)
-            return start[7] != 2 or start[6] != _MRMS_DISCIPLINE
+            return start[7] != 2 or start[6] != mrms.DISCIPLINE
         Readers().choose(path)
         with open_header(path) as (dataset, _):
             return "format_version" not in dataset.attrs and has_reference_time(dataset)

@@ -18,6 +18,11 @@ from npm.support.times import HOUR, LEAST_TOLERANCE
 Weights = dict[Span, float]  # the share of each step in a rate
 
 
+def lead_tolerance(step: pd.Timedelta) -> pd.Timedelta:
+    """By how much a scan's stamp may miss a lead, in a run with this `step`."""
+    return min(LEAST_TOLERANCE, step / 3)
+
+
 def _load(step: Step, index: int, rows: slice, columns: slice) -> np.ndarray:
     return step.rate(rows, columns)
 
@@ -101,7 +106,7 @@ class Run:
     def _leads(self, times: pd.DatetimeIndex) -> pd.TimedeltaIndex:
         """`times` as leads. A scan is stamped some seconds into its slot, so one that near a lead is moved to it."""
         leads, own = (times - self.reference_time).as_unit("ns"), self._own_leads
-        nearest = own.get_indexer(leads, "nearest", tolerance=min(LEAST_TOLERANCE, self.usual_step / 3))
+        nearest = own.get_indexer(leads, "nearest", tolerance=lead_tolerance(self.usual_step))
         return leads.where(nearest < 0, own[nearest])
 
     def _weights_of_means(self, start: pd.Timedelta, end: pd.Timedelta) -> Weights:
@@ -156,9 +161,8 @@ class Runs:
     delay: pd.Timedelta  # from a run's reference time until it can be had
     are_nowcasts: bool = False
     simulated: bool = False
-    read_as: object = (
-        None  # all but the files that decides the values: the user's choices, and data in memory
-    )
+    # All but the files that decides the values: the user's choices, and data in memory.
+    read_as: object = None
 
     @cached_property
     def reference_times(self) -> pd.DatetimeIndex:
@@ -190,10 +194,6 @@ class Runs:
     def arrived(self, by: pd.Timestamp) -> list[Run]:
         """The runs that had arrived `by` then and go on after it, the newest first."""
         return self._useful(by, by)[::-1]
-
-    def newest(self, by: pd.Timestamp, until: pd.Timestamp | None = None) -> Run | None:
-        """The newest run that had arrived `by` then, of those that reach `until`."""
-        return next((run for run in self.arrived(by) if until is None or run.end >= until), None)
 
     def between(self, first: pd.Timestamp, last: pd.Timestamp) -> Self:
         """Only the runs that could serve an issue time from `first` to `last`."""
