@@ -1,6 +1,7 @@
 """The products of `nowcast follow`, in Python and as a command."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -331,6 +332,9 @@ def test_the_command_writes_a_briefing_survives_a_kill_and_stops_cleanly_on_sigt
     with subprocess.Popen([*command, "--no-briefing"], stdout=subprocess.PIPE, text=True) as killed:
         assert killed.stdout.readline() == "Alert (Draft): Heavy rain possible: Valley\n"
         killed.kill()
+    # The kill may leave a bare lock file. For its first minute that is taken for a live writer's.
+    for lock in out.rglob("*.partial*-lock"):
+        os.utime(lock, (0, 0))
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             wait_until(lambda: status_in(out)["briefing_of"] or process.poll())
