@@ -138,13 +138,29 @@ def test_an_unclear_file_is_refused_by_its_cause(change, message, tmp_path):
 
 
 def test_a_run_of_unknown_origin_is_late_if_it_is_long(tmp_path, caplog):
-    attrs = {"source": "Our model, driven by GFS"}
+    attrs = {"source": "Our model"}
     long, short = (write_cf_run(tmp_path / f"{n}.nc", START, RATES[:n], GRID, **attrs) for n in (14, 6))
     assert [open_runs(path).delay / HOUR for path in (long, short)] == [8, 0]
-    assert caplog.text.count("does not say who made it") == 2
+    assert caplog.text.count("is not known. Its runs are taken for") == 2
     assert open_runs(f"{long}+delay=90min").delay / HOUR == 1.5 and open_runs(long, "0").delay / HOUR == 0
     with pytest.raises(InputError, match="Cannot read the delay"):
         open_runs(f"{long}+delay=4")
+
+
+@pytest.mark.parametrize(
+    ("attrs", "hours"),
+    [
+        ({"TITLE": " OUTPUT FROM WRF V4.4 MODEL"}, 8),
+        ({"source": "Our model, driven by GFS"}, 8),
+        ({"source": "ICON-D2", "institution": "with boundaries from ECMWF"}, 8),
+        ({"title": "Radar nowcast, blended with AROME"}, 0),
+        ({"source": "Extrapolation, initialised from radar"}, 0),
+    ],
+)
+def test_a_short_run_is_late_if_it_is_described_as_a_weather_models(attrs, hours, tmp_path):
+    assert (
+        open_runs(write_cf_run(tmp_path / "run.nc", START, RATES[:12], GRID, **attrs)).delay == hours * HOUR
+    )
 
 
 def test_the_identity_of_runs_follows_their_files_and_delay(tmp_path):

@@ -21,14 +21,14 @@ from npm.readers.cf_periods import is_called_running, stated_period
 from npm.readers.cf_units import RainUnits, is_dbz, is_not_rain, rain_units, stated_units
 from npm.readers.runs.cf_clock import RunClock, run_clock
 from npm.readers.runs.maps import AMOUNT, LARGEST_FALL, MEAN_RATE, RATE, Field, StoredMap
-from npm.readers.runs.producers import ECMWF, PYSTEPS, Producer, producer_named_in
+from npm.readers.runs.producers import ECMWF, PYSTEPS, Producer, describes_weather_model, producer_named_in
 from npm.support.errors import InputError, LimitError
 from npm.support.times import HOUR
 
 MAX_MAPS = 1_000_000  # in one file
 RUNNING, STEPS = "running", "steps"  # what a user may say of amounts
 _PYSTEPS_NAMES = ("precip_intensity", "precip_accum", "reflectivity")
-_DESCRIPTIONS = ("title", "source", "model", "institution", "GRIB_centre", "Originating_or_generating_Center")
+_DESCRIPTIONS = ("title", "source", "model", "institution", "grib_centre", "originating_or_generating_center")
 
 
 class Choice(NamedTuple):
@@ -84,10 +84,13 @@ def _units(name: str, data: xr.Variable, chosen: str) -> RainUnits:
     return units
 
 
+def _description(dataset: xr.Dataset) -> str:
+    attrs = {str(key).lower(): value for key, value in dataset.attrs.items()}  # WRF's are in capitals
+    return " ".join(str(attrs.get(key, "")) for key in _DESCRIPTIONS)
+
+
 def _producer(dataset: xr.Dataset) -> Producer | None:
-    if is_from_pysteps(dataset):
-        return PYSTEPS
-    return producer_named_in(" ".join(str(dataset.attrs.get(key, "")) for key in _DESCRIPTIONS))
+    return PYSTEPS if is_from_pysteps(dataset) else producer_named_in(_description(dataset))
 
 
 def _method_in_time(data: xr.Variable) -> str:
@@ -213,7 +216,8 @@ def read(dataset: xr.Dataset, origin: Origin, choice: Choice) -> list[StoredMap]
     kind = AMOUNT if not is_rate else RATE if all(part.start == part.end for part in places) else MEAN_RATE
     simulated = str(dataset.attrs.get("simulated", 0)).lower() not in ("0", "false")
     where = Path(origin.path) if origin.path else origin.label
-    field = Field(where, place.grid, kind, producer, "GRIB_stepType" in data.attrs, simulated)
+    from_weather_model = "GRIB_stepType" in data.attrs or describes_weather_model(_description(dataset))
+    field = Field(where, place.grid, kind, producer, from_weather_model, simulated)
     loader = WindowLoader(
         origin.fetch(name),
         tuple(map(str, data.dims)),

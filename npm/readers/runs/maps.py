@@ -34,7 +34,7 @@ class Field:
     grid: Grid
     kind: int
     producer: Producer | None
-    from_weather_model: bool = False  # as far as the format tells
+    from_weather_model: bool = False  # as far as its format or its description tells
     simulated: bool = False
 
 

@@ -175,9 +175,9 @@ def open_runs(given: RunsLike, delay: str | pd.Timedelta | None = None) -> Runs:
             else "a weather model's, which is late"
         )
         LOG.warning(
-            "Assumed: %s does not say who made it. Its runs are taken for %s: each counts from %g h after its "
+            "Assumed: the delay of %s is not known. Its runs are taken for %s: each counts from %g h after its "
             "start. To state the delay, put +delay=4h or the like after the path.",
-            label,
+            name,
             kind,
             producer.delay / HOUR,
         )
