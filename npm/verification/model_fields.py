@@ -79,6 +79,11 @@ class ModelFields:
             rain = np.diff(total, axis=1, prepend=np.float32(0)) / hours[:, None, None]
         return rain, total
 
+    @property
+    def draws_in_a_chance(self) -> int:
+        """How many members were drawn from the model's odds to give `chance`; 0 if that is the model's own."""
+        return self.member_count if self.settings.means and "odds" in self.forecast else 0
+
     def chance(self, threshold: float) -> np.ndarray | None:
         """The chance of `threshold`: None if the model has no chances, and NaN if it has none for this rate."""
         forecast = self.forecast

@@ -8,12 +8,15 @@ RELIABILITY_BINS = 10
 RANK_BINS = 10
 
 
-def chance_sums(chance: np.ndarray, events: np.ndarray) -> Sums:
+def chance_sums(chance: np.ndarray, events: np.ndarray, draws: int = 0) -> Sums:
     """The summed squared error of `chance`, and for each bin of it the cells, their chances and their events.
 
-    A chance that is not known, NaN, makes the error NaN.
+    A chance that is not known, NaN, makes the error NaN. If it is a share of so many random `draws`, the error is
+    the fair one (Ferro, 2014), which leaves out the noise of drawing so few.
     """
     error = np.square(chance - events, dtype="f8").sum()
+    if draws > 1:
+        error -= (chance * (1 - chance)).sum(dtype="f8") / (draws - 1)
     if np.isnan(error):
         chance = chance[:0]
         events = events[:0]

@@ -36,17 +36,21 @@ def rain_sums(
     thresholds = fields.settings.thresholds
     member_rain, member_total = fields.members
     chances = [fields.chance(threshold) for threshold in thresholds]
+    draws = fields.draws_in_a_chance
     by_lead = []
     for lead, time in enumerate(observed.times):
         rain = fields.rain[lead]
         fell = observed.rain[lead]
         total = fields.total[lead]
         estimate = np.full_like(rain, np.nan) if on_true_images is None else on_true_images[lead]
-        stated = [None if chance is None else chance[lead] for chance in chances]
+        brier = [
+            _brier_sums(threshold, None if chance is None else chance[lead], draws, rain, fell)
+            for threshold, chance in zip(thresholds, chances, strict=True)
+        ]
         sums = {
             **_event_sums(rain, fell, thresholds, time, groups),
             **outcome_sums(count_outcomes(estimate, fell, thresholds), "_true_images"),
-            **stacked([_brier_sums(*pair, rain, fell) for pair in zip(thresholds, stated, strict=True)]),
+            **stacked(brier),
             **member_sums(member_rain[:, lead], fell),
             **total_sums(total, member_total[:, lead], observed.total[lead]),
             **_volume_sums(rain, fell, "volume"),
@@ -80,11 +84,13 @@ def _event_sums(
     }
 
 
-def _brier_sums(threshold: float, chance: np.ndarray | None, rain: np.ndarray, fell: np.ndarray) -> Sums:
+def _brier_sums(
+    threshold: float, chance: np.ndarray | None, draws: int, rain: np.ndarray, fell: np.ndarray
+) -> Sums:
     known = np.isfinite(fell)
     events = fell[known] >= threshold
     if chance is not None:
-        return chance_sums(chance[known], events)
+        return chance_sums(chance[known], events, draws)
     # A plain forecast is a chance of 0 or 1, and has no reliability to speak of.
     wrong = np.count_nonzero((rain[known] >= threshold) != events)
     no_bins = dict.fromkeys(("bin_cells", "bin_chance", "bin_events"), np.zeros(RELIABILITY_BINS))
