@@ -22,7 +22,7 @@ from npm.support.times import format_time
 
 Store = Any  # a path, or one of Zarr's stores
 
-COMPRESSOR = numcodecs.Zstd(level=9, checksum=True)
+COMPRESSOR = numcodecs.Zstd(level=6, checksum=True)  # level 9 saves 1.5% more, in half as much time again
 # Left to itself xarray picks the units that suit the first times, and misreads any that are appended.
 TIME_ENCODING = {"units": "microseconds since 1970-01-01", "dtype": "i8"}
 
