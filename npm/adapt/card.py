@@ -60,7 +60,10 @@ def _sample_table(plan: Plan, days: Sequence[Day]) -> str:
         ["Sources", public_text(", and ".join(source.name for source in sources if source))],
         ["Days", f"{count_roles(days)}, from {days[0].date} to {days[-1].dates[-1]}"],
         ["Left out", ", ".join(map(format_period, plan.leave_out)) or "nothing"],
-        ["Fine-tuning", f"{plan.recipe.fine_tune.steps:,} steps"],
+        [
+            "Training from random weights" if plan.is_new_model else "Fine-tuning",
+            f"{plan.recipe.fine_tune.steps:,} steps",
+        ],
     ]
     return markdown.table([["What", "Is"], *rows])
 

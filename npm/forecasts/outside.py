@@ -12,15 +12,13 @@ from npm.forecasts.members import MAX_MEMBER_VALUES, MEMBER_FIELD
 from npm.geo.grid import Box, Grid
 from npm.nowcasters.outside import OutsideModel
 from npm.nowcasters.protocol import FIELD
+from npm.readers.global_rain import DELAY
 from npm.readers.runs.opening import open_runs
 from npm.readers.runs.run import Run, Runs
 from npm.support.errors import InputError, LimitError
 from npm.support.notes import Limit, with_notes
 from npm.support.quantities import THRESHOLDS, variable_attrs
 from npm.support.times import HOUR, MINUTE, format_duration, format_time
-
-# An attribute of runs whose `init_time` is their start, at which nobody had them yet.
-DELAY = "delay_minutes"
 
 
 def _fields(run: Run, edges: pd.DatetimeIndex, grid: Grid) -> dict[str, np.ndarray]:
@@ -119,7 +117,7 @@ def runs_as_forecasts(runs: Runs, box: Box | None) -> xr.Dataset:
     forecast = _without_fields(runs, fullest, fullest.reference_time, edges[1:], grid)
     late = f" It would have arrived {format_duration(runs.delay)} after its start." if runs.delay else ""
     forecast = with_notes(forecast, Limit(f"Another program's run.{late}{_rain_in_words(fullest)}"))
-    forecast.attrs[DELAY] = runs.delay / MINUTE
+    forecast.attrs[DELAY] = runs.delay / MINUTE  # since at their `init_time` nobody had them yet
     if len(runs.runs) == 1:
         return _with_fields(forecast, fullest, _fields(fullest, fullest.reference_time + edges, grid))
     return _stacked(forecast, runs, edges, grid)

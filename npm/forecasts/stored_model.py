@@ -13,12 +13,13 @@ import xarray as xr
 from npm.forecasts.files import is_forecast, open_forecast
 from npm.forecasts.inputs import cut_to
 from npm.forecasts.members import with_lead_axis
-from npm.forecasts.outside import DELAY, model_of_dataset
+from npm.forecasts.outside import model_of_dataset
 from npm.forecasts.stacks import as_stack, forecast_at, needs_of_stack
 from npm.geo.grid import Box, Grid
 from npm.nowcasters.hub import HubName, pinned
 from npm.nowcasters.protocol import Fitted, Needs, checksum_of
 from npm.nowcasters.registry import MODEL_NAMES, ModelLike, is_outside, load_model
+from npm.readers.global_rain import DELAY
 from npm.readers.runs.cf_clock import has_reference_time
 from npm.support.errors import InputError, ModelError
 from npm.support.files import PathLike

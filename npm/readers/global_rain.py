@@ -1,6 +1,6 @@
 """A global model's runs as the frames of a scene. `npm.scenes.runs` describes the child that they make."""
 
-DELAY = "delay_minutes"  # an attribute of the child: from the start of a run until it has arrived
+DELAY = "delay_minutes"  # an attribute: from the start of a run until it has arrived
 HOURS_KEPT = 48  # of each run: the oldest that is used, and then the longest forecast
 
 

@@ -13,12 +13,13 @@ from npm.geo.grid import Box, Grid
 from npm.readers.discovery import Inputs, survey
 from npm.readers.global_rain import DELAY
 from npm.readers.remarks import Remark, summarise
+from npm.readers.runs.run import Runs
 from npm.scenes.area import area_of
 from npm.scenes.scene import BoxLike, assemble, stacks_of
 from npm.scenes.stack import FrameStack, unread_stack
 from npm.support.errors import NowcastError
 from npm.support.quantities import GLOBAL_RAIN
-from npm.support.times import format_duration, format_time
+from npm.support.times import HOUR, format_duration, format_time
 
 COPIES_COMPARED = 500  # frames of each variable
 GAPS_LISTED = 5
@@ -121,6 +122,19 @@ def describe_scene(scene: xr.DataTree) -> Iterator[str]:
             yield f"      each is the mean of the {lengths} from its time"
         elif "rain" in child:
             yield "      each is the rate at an instant"
+
+
+def describe_runs(runs: Runs) -> Iterator[str]:
+    """Lines on another program's forecasts, as they would be scored."""
+    newest = runs.runs[-1]
+    step = format_duration(newest.usual_step)
+    rain = f"means over steps of {step}" if newest.holds_means else f"rates at instants, {step} apart"
+    members = f", in {newest.members} members" if newest.members > 1 else ""
+    arrival = f"{format_duration(runs.delay)} after its start" if runs.delay else "its start"
+    yield f"Forecasts of {runs.name}, to give as --model: {_describe_grid(xr.Dataset(coords=runs.grid.coords()))}"
+    yield f"  runs start at {describe_times(runs.reference_times)}"
+    yield f"  rain up to +{runs.longest_lead / HOUR:g} h, as {rain}{members}"
+    yield f"  a run counts from {arrival}"
 
 
 def describe_remarks(remarks: Sequence[Remark]) -> Iterator[str]:

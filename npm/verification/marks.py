@@ -1,6 +1,6 @@
 """What a reader of scores must know about them: which models, which days, and what to beware of."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -49,12 +49,12 @@ def with_marks(
         notes.append("Simulated data: these scores say nothing of real skill.")
     if first_plan.truth is None:
         notes.append("With no observed rain, only the forecast of the cloud is scored.")
-    leads = scores.indexes["lead"]
-    if finer := [model.name for model in models if hours * 60 // model.scored_step > len(leads)]:
+    leads, named = scores.indexes["lead"], dict(zip(scores.indexes["model"], models, strict=True))
+    if finer := [name for name, model in named.items() if hours * 60 // model.scored_step > len(leads)]:
         notes.append(
             f"Some leads of {', '.join(finer)} are left out: another model, or the truth, lacks them."
         )
-    notes += _outside_notes(models)
+    notes += _outside_notes(named)
     gauges = [plan.truth for plan, _ in scored if isinstance(plan.truth, GaugeTruth)]
     if gauges:
         notes += _gauge_notes(scores, gauges[0].period)
@@ -90,15 +90,15 @@ def with_marks(
     )
 
 
-def _outside_notes(models: Sequence[Candidate]) -> list[str]:
+def _outside_notes(models: Mapping[str, Candidate]) -> list[str]:
     notes = [
-        f"A run of {model.name} counts from {format_duration(delay)} after its start."
+        f"A run of {name} counts from {format_duration(delay)} after its start."
         if (delay := model.outside.runs.delay)
-        else f"A run of {model.name} counts from its start."
-        for model in models
+        else f"A run of {name} counts from its start."
+        for name, model in models.items()
         if model.outside
     ]
-    if with_means := [model.name for model in models if model.holds_means]:
+    if with_means := [name for name, model in models.items() if model.holds_means]:
         notes.append(
             f"{with_means[0]} gives rain over periods, so every rate, observed or forecast, is the mean since the "
             "lead before."

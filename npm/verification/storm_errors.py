@@ -16,6 +16,7 @@ LEAST_KM2 = 10_000  # at the issue time; smaller storms come and go within an ho
 SIDES = ("forecast", "observed")
 GUESSES = ("storm_km", "storm_km_if_still", "storm_km_if_steady")
 NAMES = (
+    "storm_forecasts",
     "storms",
     "storms_matched",
     *GUESSES,
@@ -61,7 +62,7 @@ def _at_lead(
         *_centres(start_of_matched), np.degrees(np.arctan2(east, north)), 1000 * hours * np.hypot(east, north)
     )
     guesses = _centres(said), _centres(start_of_matched), steady[:2]
-    found = {"storms": float(len(start)), "storms_matched": float(len(matched))}
+    found = {"storm_forecasts": 1.0, "storms": float(len(start)), "storms_matched": float(len(matched))}
     for name, guess in zip(GUESSES, guesses, strict=True):
         found[name] = EARTH.inv(*guess, *_centres(seen))[2].sum() / 1000
     has_rain = said["mean_rain"].notna() & seen["mean_rain"].notna()
@@ -90,10 +91,14 @@ def _following_merges(storms: pd.Index, table: pd.DataFrame, time: pd.Timestamp)
 
 
 def storm_scores(sums: Sums, leads: pd.TimedeltaIndex) -> dict[str, np.ndarray]:
-    """Each (model, lead), from the pooled sums."""
+    """Each (model, lead), from the pooled sums. A model that forecasts no cloud has none, not even counts."""
+
+    def count(name: str) -> np.ndarray:
+        return np.where(sums["storm_forecasts"] > 0, sums[name], np.nan)
+
     extra_life = ratio(sums["storm_alive_forecast"] - sums["storm_alive_observed"], sums["storms"])
     return {
-        "storms_matched": sums["storms_matched"].astype("i8"),
+        "storms_matched": count("storms_matched"),
         **{
             name.replace("_km", "_position_error"): ratio(sums[name], sums["storms_matched"])
             for name in GUESSES
@@ -101,5 +106,5 @@ def storm_scores(sums: Sums, leads: pd.TimedeltaIndex) -> dict[str, np.ndarray]:
         "storm_size_bias": ratio(sums["storm_area_forecast"], sums["storm_area_observed"]),
         "storm_rain_bias": ratio(sums["storm_rain_forecast"], sums["storm_rain_observed"]),
         "storm_lifetime_error": (extra_life * np.diff(leads / HOUR, prepend=0)).cumsum(axis=-1),
-        **{f"storms_born_{side}": sums[f"storm_born_{side}"].astype("i8") for side in SIDES},
+        **{f"storms_born_{side}": count(f"storm_born_{side}") for side in SIDES},
     }

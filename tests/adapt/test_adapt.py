@@ -134,6 +134,7 @@ def test_on_finer_cells_a_new_model_is_trained_and_compared_with_the_old(
     card, old = npm.load_model(tmp_path / "model").card, npm.load_model(choices["start_from"]).card
     assert (card.architecture.resolution, card.architecture.wind_pooling, card.parent) == (0.05, 2, "")
     assert "6 steps of a new model at 0.05 degree" in said
+    assert "Training from random weights" in (tmp_path / "model/README.md").read_text()
     scores = xr.load_dataset(tmp_path / "model/scores.nc", decode_timedelta=True)
     assert scores["model_checksum"].values.tolist() == [old.checksum, card.checksum]
     tuning = plan(BOX, 2023, **{**choices, "start_from": tmp_path / "model", "leave_out": []})

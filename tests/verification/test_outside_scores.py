@@ -141,6 +141,38 @@ def test_true_means_over_three_hours_are_perfect_and_their_rival_is_averaged_too
     np.testing.assert_array_equal(counted_by(scores, "gfs", 1), counts(trapezoids, true_means[3:5], 1))
 
 
+@pytest.mark.slow
+def test_over_periods_the_brier_skill_does_not_depend_on_how_many_members_are_drawn(storms):
+    grid, start = Grid.of(storms["imerg"].to_dataset()), storms["images"].indexes["time"][0]
+    theirs = cf_run(start, np.zeros((24, *grid.shape)), grid, source="GFS")
+    few, many = (
+        npm.verify(storms, ["npm", theirs], hours=2, members=count)["brier_skill"].sel(
+            model="npm", threshold=1
+        )
+        for count in (3, 30)
+    )
+    assert few.mean().item() == pytest.approx(many.mean().item(), abs=0.05)
+
+
+def test_two_delays_of_one_model_are_told_apart(tmp_path):
+    path = write_cf_run(tmp_path / "a.nc", START, HOURLY[:14], GRID, source="GFS")
+    note = npm.verify(scene_of(observed()), [path, f"{path}+delay=6h"]).attrs["note"]
+    assert "A run of gfs counts from 4 hours" in note and "A run of gfs (2) counts from 6 hours" in note
+
+
+def test_inspect_says_how_runs_are_read(tmp_path, nowcast_here):
+    for start in (0, 6):
+        rates = np.ones((2, 8, *GRID.shape))
+        write_cf_run(tmp_path / f"{start}.nc", START + start * HOUR, rates, GRID, "3h", source="ECMWF")
+    said = nowcast_here("inspect", tmp_path).splitlines()
+    assert said[0].startswith("Forecasts of ecmwf, to give as --model: 8 x 12 cells of 0.25 x 0.25 degrees")
+    assert "2 times, 2024-07-26 00:00 UTC to 2024-07-26 06:00 UTC" in said[1]
+    assert said[2:] == [
+        "  rain up to +24 h, as means over steps of 3 hours, in 2 members",
+        "  a run counts from 8 hours after its start",
+    ]
+
+
 def test_a_nowcast_is_scored_only_as_it_arrives_but_can_be_shown_later(tmp_path):
     path = write_cf_run(tmp_path / "ours.nc", START + 2 * HOUR, HOURLY[2:8], GRID)
     scene = scene_of(observed(), with_images=True)

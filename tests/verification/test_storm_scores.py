@@ -49,7 +49,9 @@ def test_storms_are_scored_for_position_size_rain_lifetime_and_births():
         return sky((20 + 4 * hour, 15, 7), *dying, *born)
 
     frames = np.array([weather(hour) for hour in range(12)])
-    scores = npm.verify(scene_of(frames, imerg=4.0 * (frames <= 225)), HalfAsFast(), storms=True)
+    scene = scene_of(frames, imerg=4.0 * (frames <= 225))
+    scores = npm.verify(scene, [HalfAsFast(), "observed-persistence"], storms=True)
+    assert scores["storms_born_observed"].sel(model="observed-persistence").isnull().all()  # it has no cloud
     ours, hours = scores.isel(model=0), np.arange(1, 7)
     assert ours["storms_matched"].values.tolist() == [2, 2, 2, 1, 1, 1]
     np.testing.assert_allclose(ours["storm_position_error"], 2 * 11.13 * hours, rtol=0.01)

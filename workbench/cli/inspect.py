@@ -79,7 +79,8 @@ def inspect(
     from npm.readers.cf_names import parse_variables
     from npm.readers.gauges.account import describe_gauges
     from npm.readers.gauges.sheets import is_table
-    from npm.scenes.account import account_of, describe_remarks, describe_scene
+    from npm.readers.runs.opening import names_runs, open_runs
+    from npm.scenes.account import account_of, describe_remarks, describe_runs, describe_scene
 
     # Among other files, as from a shell's `*`, a table is read only if some option shows that it is meant.
     tables = list(filter(is_table, inputs))
@@ -93,6 +94,9 @@ def inspect(
     if not (inputs := [given for given in inputs if given not in tables]):
         return
     account = account_of(inputs, bbox, variables=parse_variables(variable or []), reader=reader)
+    if not account.scenes and all(map(names_runs, inputs)):
+        print(*describe_runs(open_runs(inputs)), sep="\n")
+        return
     for number, scene in enumerate(account.scenes, 1):
         print(
             f"Region {number} of {len(account.scenes)}",

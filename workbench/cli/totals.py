@@ -126,7 +126,8 @@ def totals(
     print(f"{captions.headline(saved)}: totals for {len(places)} place(s){several} in {output}")
     if series:
         print(f"The series of {table['range_from'].iloc[0]} are in {series}")
-    _name_unknown(table, "rain_mm", "off the map or with a missing frame")
+    gap = "a missing frame" if box is None else "a step that some run lacks"
+    _name_unknown(table, "rain_mm", f"off the map or with {gap}")
     if scene is not None:
         _name_unknown(table, "fallen_mm", f"with no rain or images for part of the {before or BEFORE} before")
     if reason := why_no_members(saved):
