@@ -24,7 +24,7 @@ from workbench.display.storms import storm_lines
 from workbench.fields import odds
 from workbench.fields.field import TITLES, Field, field_of
 from workbench.fields.layer import Layer, absent_layer, notes_for
-from workbench.fields.observed import TOTALS_START, observed_at, observed_since, truths_of
+from workbench.fields.observed import TOTALS_START, observed_at, observed_means, observed_since, truths_of
 
 # The `rain` of a model with odds is made to look like rain, so its peaks are above the expected rate.
 SHARPENED = "sharpened: do not sum"
@@ -176,8 +176,15 @@ def cloud_credit_layer(forecast: xr.Dataset, credit: CloudCredit, title: str) ->
 def observed_layer(
     forecast: xr.Dataset, scene: xr.DataTree | None, child: str, variable: str = "rain"
 ) -> Layer:
-    """What was seen at each step, as area means on the forecast's grid."""
-    return observed_at(scene, child, issued(forecast) + timeline(forecast), Grid.of(forecast), variable)
+    """What was seen at each step, as area means on the forecast's grid. Beside means of rain, it is such means."""
+    now, grid = issued(forecast), Grid.of(forecast)
+    if variable != "rain" or not forecast.attrs.get(MEANS):
+        return observed_at(scene, child, now + timeline(forecast), grid, variable)
+    past = observed_at(scene, child, now + forecast.indexes["past"], grid)
+    ahead = observed_means(scene, child, now, forecast.indexes["lead"], grid)
+    return replace(
+        ahead, values=np.concatenate([past.values, ahead.values]), notes=[*past.notes, *ahead.notes]
+    )
 
 
 def observed_total_layer(forecast: xr.Dataset, scene: xr.DataTree | None, child: str) -> Layer:

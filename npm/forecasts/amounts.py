@@ -1,5 +1,7 @@
 """A forecast's expected rates (mm/h), and its totals (mm) by the trapezoid rule."""
 
+from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +13,7 @@ from npm.nowcasters.protocol import FIELD
 from npm.support.times import HOUR
 
 MEANS = "rain_is_mean"  # an attribute: 1 if a rate is the mean since the lead before, not that at the lead
+MEAN_OVER_LEADS = "lead: mean"  # the CF `cell_methods` of such a rate
 RATE_ATTRS = {
     "mean_rain": {
         "units": "mm/h",
@@ -52,7 +55,7 @@ def _opening_rate(forecast: xr.Dataset, rates: np.ndarray) -> np.ndarray:
     )
 
 
-def means_between(forecast: xr.Dataset, leads: pd.Index) -> np.ndarray:
+def _means_between(forecast: xr.Dataset, leads: pd.Index) -> np.ndarray:
     """The mean of `rain` (lead, y, x) since the one before, for each of `leads`, which are among the forecast's."""
     own, rates = forecast.indexes["lead"], forecast["rain"].transpose(*FIELD).values
     if not forecast.attrs.get(MEANS):
@@ -60,6 +63,21 @@ def means_between(forecast: xr.Dataset, leads: pd.Index) -> np.ndarray:
     hours = np.diff(np.asarray(own / HOUR), prepend=0)
     steps = [slice(*pair) for pair in pairwise([0, *own.get_indexer(leads) + 1])]
     return np.array([np.average(rates[some], axis=0, weights=hours[some]) for some in steps], "f4")
+
+
+def as_means(forecast: xr.Dataset, leads: pd.Index) -> xr.Dataset:
+    """The forecast at `leads`, with `rain` as the mean since the lead before."""
+    at_leads = forecast.sel(lead=leads)
+    rain = at_leads["rain"].transpose(*FIELD).copy(data=_means_between(forecast, leads))
+    return at_leads.assign(rain=rain).assign_attrs({MEANS: 1})
+
+
+def on_one_footing(forecasts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """If any holds means over its steps, all as means between the leads that they share; else as they are."""
+    if not any(forecast.attrs.get(MEANS) for forecast in forecasts):
+        return list(forecasts)
+    leads = reduce(pd.Index.intersection, (forecast.indexes["lead"] for forecast in forecasts))
+    return [as_means(forecast, leads) for forecast in forecasts]
 
 
 def with_amounts(forecast: xr.Dataset) -> xr.Dataset:

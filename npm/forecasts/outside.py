@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import MEANS, RATE_ATTRS, TOTAL_ATTRS
+from npm.forecasts.amounts import MEAN_OVER_LEADS, MEANS, RATE_ATTRS, TOTAL_ATTRS
 from npm.forecasts.layout import FIELD_ATTRS, clock_coords, usual_attrs
 from npm.forecasts.members import MAX_MEMBER_VALUES, MEMBER_FIELD
 from npm.geo.grid import Box, Grid
@@ -72,7 +72,7 @@ def _without_fields(
 
 def _variable(name: str, dims: tuple[str, ...], values: object, run: Run) -> xr.Variable:
     attrs = {"rain": variable_attrs("rain"), **FIELD_ATTRS, **RATE_ATTRS, **TOTAL_ATTRS}[name]
-    over_steps = {"cell_methods": "lead: mean"} if run.holds_means and name.endswith("rain") else {}
+    over_steps = {"cell_methods": MEAN_OVER_LEADS} if run.holds_means and name.endswith("rain") else {}
     return xr.Variable(dims, values, {**attrs, **over_steps}, {"grid_mapping": "crs"})
 
 

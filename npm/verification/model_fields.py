@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import forecast_totals, means_between
+from npm.forecasts.amounts import as_means, forecast_totals
 from npm.forecasts.members import members_of
 from npm.geo.grid import Grid
 from npm.geo.regrid import regrid_values
@@ -29,10 +29,8 @@ class ModelFields:
 
     def __post_init__(self) -> None:
         # A format-1 total is summed from every lead, so it is taken before any is dropped.
-        whole, leads = self.forecast, self.settings.leads
-        self.forecast = whole.assign(total=forecast_totals(whole)).sel(lead=leads)
-        if self.settings.means:
-            self.forecast["rain"] = self.forecast["rain"].copy(data=means_between(whole, leads))
+        whole, leads = self.forecast.assign(total=forecast_totals(self.forecast)), self.settings.leads
+        self.forecast = as_means(whole, leads) if self.settings.means else whole.sel(lead=leads)
 
     def on_cells(self, values: np.ndarray) -> np.ndarray:
         """`values` (..., y, x) of the model's grid, on the scored cells."""

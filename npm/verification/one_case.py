@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import MEANS, means_between
+from npm.forecasts.amounts import MEANS, on_one_footing
 from npm.geo.grid import Grid
 from npm.geo.regrid import coarser, regrid_values
 from npm.support.quantities import THRESHOLDS
@@ -38,15 +38,10 @@ def case_scores(
     first, *others = forecasts.values()
     grid = reduce(coarser, [Grid.of(first), Grid.of(observed), *map(Grid.of, others)])
     leads = reduce(pd.Index.intersection, (forecast.indexes["lead"] for forecast in forecasts.values()))
-    means = any(forecast.attrs.get(MEANS) for forecast in forecasts.values())
-
-    def on_the_grid(forecast: xr.Dataset) -> np.ndarray:
-        rates = forecast["rain"].sel(lead=leads)
-        return regrid_values(rates.copy(data=means_between(forecast, leads)) if means else rates, grid)
-
-    rain = np.array([on_the_grid(forecast) for forecast in forecasts.values()])
+    alike = on_one_footing(list(forecasts.values()))
+    rain = np.array([regrid_values(forecast["rain"].sel(lead=leads), grid) for forecast in alike])
     issued = pd.Timestamp(first["init_time"].values[()])
-    truth = observed_rates(GriddedTruth("", grid, observed), issued, leads, means)
+    truth = observed_rates(GriddedTruth("", grid, observed), issued, leads, bool(alike[0].attrs.get(MEANS)))
     truth[np.isnan(rain).any(axis=0)] = np.nan
     groups = np.arange(len(forecasts) * len(leads)).reshape(len(forecasts), len(leads), 1, 1)
     outcomes = count_outcomes(rain, truth, thresholds, groups, groups.size)

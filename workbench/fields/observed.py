@@ -13,6 +13,7 @@ from npm.support.errors import NowcastError
 from npm.support.quantities import GLOBAL_RAIN
 from npm.totals.fallen import rain_before
 from npm.totals.observed import totals_on_grid
+from npm.verification.truth import GriddedTruth, observed_rates
 from workbench.display import scales
 from workbench.display.captions import TRUTH_NAMES, issued, truth_name
 from workbench.fields.layer import Layer, absent_layer, notes_for
@@ -39,6 +40,20 @@ def observed_at(
     values = sample_frames(rain_of(scene, child) if is_rain else images_of(scene)[variable], times, grid)
     notes = notes_for(values, "simulated" if simulated else "observed", "Nothing was observed at this time")
     return Layer(title, scale, values, notes, has_edge=child == "radar")
+
+
+def observed_means(
+    scene: xr.DataTree | None, child: str, start: pd.Timestamp, leads: pd.TimedeltaIndex, grid: Grid
+) -> Layer:
+    """The mean rate from `start` to the first of `leads`, and from each to the next, as `npm.verify` takes it."""
+    simulated = scene is not None and is_simulated(scene)
+    title = truth_name(child, simulated)
+    if scene is None or child not in scene.children:
+        return absent_layer(title, scales.RAIN, (len(leads), *grid.shape))
+    values = observed_rates(GriddedTruth(child, grid, rain_of(scene, child)), start, leads, means=True)
+    present = f"{'simulated' if simulated else 'observed'}, mean of the step"
+    notes = notes_for(values, present, "Not all of this step was observed")
+    return Layer(title, scales.RAIN, values, notes, has_edge=child == "radar")
 
 
 def observed_since(

@@ -1,14 +1,16 @@
 """Compare: the forecast beside what was observed, and beside its rivals."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from html import escape
 from typing import Any
 
 import pandas as pd
 import panel as pn
+import xarray as xr
 
-from npm.forecasts.amounts import MEANS
+from npm.forecasts.amounts import MEANS, on_one_footing
 from npm.forecasts.members import has_members
 from npm.scenes.scene import rain_of
 from npm.support.errors import NowcastError
@@ -34,7 +36,7 @@ MARKS = {
     "reference": "A reference starts from the truth itself, which is not known in time.",
     "flattered": "A flattered model was handed the past of the rain that it is scored against.",
 }
-OVER_STEPS = "One model gives rain over periods, so all are scored on the mean of each step."
+OVER_STEPS = "One model gives rain over periods, so every rate is the mean of its step."
 SAMPLE = "Each score is the mean over the leads, as in nowcast verify. One forecast is a small sample."
 
 
@@ -47,11 +49,22 @@ def _models(state: State) -> dict[str, State]:
     }
 
 
-def _field(state: State, name: str) -> Layer:
+def _field(state: State, name: str, rates: Layer, target: xr.Dataset) -> Layer:
+    """The chosen field of one model, on the grid and timeline of `target`, where its `rates` already are."""
     if state.field == "chance":
-        return state.total_chance().titled(f"{name}: chance of {state.amount_mm:g} mm")
-    build = layers.rain_layer if state.field == "rate" else layers.total_layer
-    return build(state.forecast()).titled(f"Forecast by {name}")
+        chance = layers.onto(state.total_chance(), state.forecast(), target)
+        return chance.titled(f"{name}: chance of {state.amount_mm:g} mm")
+    if state.field == "rate":
+        return rates.titled(f"Forecast by {name}")
+    total = layers.onto(layers.total_layer(state.forecast()), state.forecast(), target)
+    return total.titled(f"Forecast by {name}")
+
+
+def _observed_rates(state: State, scored: xr.Dataset, truth: str) -> Layer:
+    """`scored` is the state's forecast as it is scored, which may be as means over its steps."""
+    if not scored.attrs.get(MEANS):
+        return state.observed(truth)
+    return layers.onto(layers.observed_layer(scored, state.scene(), truth), scored, state.forecast())
 
 
 def _shows_member(state: State) -> bool:
@@ -61,20 +74,26 @@ def _shows_member(state: State) -> bool:
 def compare_layers(state: State) -> list[Layer]:
     """The forecasts; the difference of two, or a member of one; what fell; and each forecast's outcome."""
     models, forecast = _models(state), state.forecast()
-    shown = [layers.onto(_field(own, name), own.forecast(), forecast) for name, own in models.items()]
+    scored = on_one_footing([own.forecast() for own in models.values()])
+    rates = {
+        name: layers.onto(layers.rain_layer(own), own, forecast)
+        for name, own in zip(models, scored, strict=True)
+    }
+    shown = [_field(own, name, rates[name], forecast) for name, own in models.items()]
     if len(shown) == 2:
         shown.append(layers.difference_layer(shown[0], shown[1], " minus ".join(reversed(models))))
     elif _shows_member(state):
         shown.append(layers.member_layer(forecast, state.member, state.field))
     elif has_members(forecast) and len(shown) == 1:
         shown.append(layers.total_layer(forecast))
-    observed = state.observed if state.field == "rate" else state.observed_total
+    observed_rates = cache(partial(_observed_rates, state, scored[0]))
+    observed: Callable[[str], Layer] = observed_rates if state.field == "rate" else state.observed_total
     if (truth := state.truth_in_use) is None:
         return shown
-    outcomes = []
-    for name, own in models.items():
-        rain = layers.onto(layers.rain_layer(own.forecast()), own.forecast(), forecast)
-        outcomes.append(layers.outcome_layer(rain, state.observed(truth), state.threshold, name))
+    outcomes = [
+        layers.outcome_layer(rain, observed_rates(truth), state.threshold, name)
+        for name, rain in rates.items()
+    ]
     truths = truths_of(state.scene())
     if len(models) < 3:
         return [*shown, *map(observed, truths), *outcomes]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import expected_rate
+from npm.forecasts.amounts import MEANS, expected_rate
 from npm.geo.grid import Grid
 from npm.geo.regrid import sample_frames
 from npm.support.errors import InputError
@@ -15,6 +15,7 @@ from npm.support.times import HOUR
 from npm.totals import totals_table
 from npm.totals.fallen_table import fallen_table
 from npm.totals.footprints import Footprints
+from npm.verification.truth import GriddedTruth, observed_rates
 from workbench.display import captions
 from workbench.display.charts.chart import Chart, Line, hour_ticks
 from workbench.display.marks import Mark
@@ -85,6 +86,11 @@ def _rate_chart(
     times = captions.issued(forecast) + pd.to_timedelta(hours, "h").round("s")
     for truth, rain in observed.items():
         fell = cells.mean(sample_frames(rain, times, cells.grid))
+        if forecast.attrs.get(MEANS):
+            on_cells, leads = GriddedTruth(truth, cells.grid, rain), forecast.indexes["lead"]
+            fell[-len(leads) :] = cells.mean(
+                observed_rates(on_cells, captions.issued(forecast), leads, means=True)
+            )
         lines.append(Line(names[truth], hours, fell, TRUTH_COLOURS[truth]))
     past = [(hours[0], 0)]
     return Chart("Rain, mm/h", lines, X_LABEL, hour_ticks(hours), least_top=2, shaded=past, absent=NO_DATA)

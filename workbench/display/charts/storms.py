@@ -56,7 +56,7 @@ def storm_score_charts(scores: xr.Dataset) -> list[Chart]:
         return Chart(
             title,
             lines,
-            f"{LEAD_LABEL}; the dotted line is perfect",
+            f"{LEAD_LABEL}; dotted is perfect",
             hour_ticks(hours),
             (min(np.nanmin(values), 0), None),
             least_top=perfect,
@@ -65,9 +65,9 @@ def storm_score_charts(scores: xr.Dataset) -> list[Chart]:
         )
 
     charts = [
-        chart("sal_structure", "Structure: + is too broad or flat", 0),
-        chart("sal_amplitude", "Amplitude: + is too much rain", 0),
-        chart("sal_location", "Location, as a share of the map", 0),
+        chart("sal_structure", "Structure: + is too broad", 0),
+        chart("sal_amplitude", "Amplitude: + is too wet", 0),
+        chart("sal_location", "Location, share of the map", 0),
         chart("storm_position_error", "Error of position, km", 0),
     ]
     if "storms_matched" not in scores:
@@ -78,6 +78,6 @@ def storm_score_charts(scores: xr.Dataset) -> list[Chart]:
         *charts,
         chart("storm_size_bias", "Size, over the observed", 1),
         chart("storm_rain_bias", "Rain, over the observed", 1),
-        chart("storm_lifetime_error", "Error of lifetime so far, hours", 0),
-        chart("born", "New storms, over the observed", 1),
+        chart("storm_lifetime_error", "Error of lifetime, hours", 0),
+        chart("born", "New storms, over observed", 1),
     ]
