@@ -191,7 +191,9 @@ class Assembly:
 
     def _scenes(self, regions: dict[str, list[_Region]]) -> list[xr.DataTree]:
         if not any(map(regions.get, USUAL_CHILDREN)):
-            raise InputError("\n".join(summarise(self.remarks)))
+            raise InputError(
+                "\n".join(["The input holds no image or observed rain.", *summarise(self.remarks)])
+            )
         leader = next(name for name, found in regions.items() if found)
         scenes = []
         joined: set[_Region] = set()

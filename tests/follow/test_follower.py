@@ -4,14 +4,17 @@ import subprocess
 import sys
 
 import h5py
+import numpy as np
 import pytest
 import xarray as xr
 from browsing import wait_until
 from incoming import MINUTE, Echo, Reads, at, said, updated
 from valley import Warns
+from weather_runs import write_cf_run
 
 import npm
 from npm.follow import FolderFeed, Follower
+from npm.geo.grid import Grid
 from npm.nowcasters.protocol import Needs
 from npm.readers import probe
 from npm.verification.one_case import pooled
@@ -168,6 +171,14 @@ def test_it_waits_for_a_folder_that_is_empty_absent_or_holds_only_a_cut_file(arr
     arrive(5)
     assert updated(follower) == at(5) and follower.status.condition == "current"
     assert "There is no file or folder" in said(follower)
+
+
+def test_a_folder_with_only_a_weather_models_runs_says_what_it_lacks(tmp_path):
+    write_cf_run(
+        tmp_path / "in/run.nc", "2024-07-26", np.ones((3, 4, 4)), Grid(0, 0, 1, 1, 4, 4), source="GFS"
+    )
+    follower = Follower(FolderFeed(tmp_path / "in"), Reads())
+    assert updated(follower) is None and "no image or observed rain" in said(follower)
 
 
 def test_damaged_values_behind_a_sound_header_count_as_a_lost_frame(arrive):
