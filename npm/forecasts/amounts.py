@@ -13,7 +13,9 @@ from npm.nowcasters.protocol import FIELD
 from npm.support.times import HOUR
 
 MEANS = "rain_is_mean"  # an attribute: 1 if a rate is the mean since the lead before, not that at the lead
-MEAN_OVER_LEADS = "lead: mean"  # the CF `cell_methods` of such a rate
+MEAN_FROM = (
+    "mean_from"  # a coordinate: the lead at which each such mean starts. It stays true if leads are dropped
+)
 RATE_ATTRS = {
     "mean_rain": {
         "units": "mm/h",
@@ -65,11 +67,18 @@ def _means_between(forecast: xr.Dataset, leads: pd.Index) -> np.ndarray:
     return np.array([np.average(rates[some], axis=0, weights=hours[some]) for some in steps], "f4")
 
 
+def marked_as_means(forecast: xr.Dataset) -> xr.Dataset:
+    """For a forecast whose rates are means since the lead before."""
+    starts = forecast.indexes["lead"][:-1].insert(0, pd.Timedelta(0))
+    described = {"long_name": "Lead at which the period of a mean rate starts"}
+    return forecast.assign_coords({MEAN_FROM: ("lead", starts, described)}).assign_attrs({MEANS: 1})
+
+
 def as_means(forecast: xr.Dataset, leads: pd.Index) -> xr.Dataset:
     """The forecast at `leads`, with `rain` as the mean since the lead before."""
     at_leads = forecast.sel(lead=leads)
     rain = at_leads["rain"].transpose(*FIELD).copy(data=_means_between(forecast, leads))
-    return at_leads.assign(rain=rain).assign_attrs({MEANS: 1})
+    return marked_as_means(at_leads.assign(rain=rain))
 
 
 def on_one_footing(forecasts: Sequence[xr.Dataset]) -> list[xr.Dataset]:

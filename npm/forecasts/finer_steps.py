@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import MEANS, with_amounts
+from npm.forecasts.amounts import MEANS, marked_as_means, with_amounts
 from npm.forecasts.inputs import check_size
 from npm.forecasts.packing import PACKINGS
 from npm.forecasts.unseen import with_unseen
@@ -107,7 +107,7 @@ def with_finer_steps(forecast: xr.Dataset, step: str | pd.Timedelta | None) -> x
         for total, rate in (("total", "mean_rain"), ("member_total", "member_rain")):
             if total in forecast:
                 put(total, (fine[rate].values * np.float32(steps[1] / HOUR)).cumsum(axis=-3))
-        return fine
+        return marked_as_means(fine)
 
     fields: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
         **{name: (f"past_{name}", between) for name in CHANNELS},

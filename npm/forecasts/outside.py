@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import MEAN_OVER_LEADS, MEANS, RATE_ATTRS, TOTAL_ATTRS
+from npm.forecasts.amounts import MEAN_FROM, RATE_ATTRS, TOTAL_ATTRS, marked_as_means
 from npm.forecasts.layout import FIELD_ATTRS, clock_coords, usual_attrs
 from npm.forecasts.members import MAX_MEMBER_VALUES, MEMBER_FIELD
 from npm.geo.grid import Box, Grid
@@ -65,14 +65,14 @@ def _without_fields(
         "title": "Simulated rain forecast" if runs.simulated else "Rain forecast",
         "inputs": "none",
         "simulated": int(runs.simulated),
-        MEANS: int(run.holds_means),
     }
-    return xr.Dataset(coords=coords, attrs=attrs)
+    forecast = xr.Dataset(coords=coords, attrs=attrs)
+    return marked_as_means(forecast) if run.holds_means else forecast
 
 
 def _variable(name: str, dims: tuple[str, ...], values: object, run: Run) -> xr.Variable:
     attrs = {"rain": variable_attrs("rain"), **FIELD_ATTRS, **RATE_ATTRS, **TOTAL_ATTRS}[name]
-    over_steps = {"cell_methods": MEAN_OVER_LEADS} if run.holds_means and name.endswith("rain") else {}
+    over_steps = {"cell_methods": "lead: mean"} if run.holds_means and name.endswith("rain") else {}
     return xr.Variable(dims, values, {**attrs, **over_steps}, {"grid_mapping": "crs"})
 
 
@@ -146,4 +146,7 @@ def model_of_dataset(forecasts: xr.Dataset) -> OutsideModel:
     if DELAY not in forecasts.attrs:
         return OutsideModel(open_runs(forecasts))
     rain = forecasts["member_rain" if "member_rain" in forecasts else "rain"].to_dataset(name="rain")
+    if MEAN_FROM in rain.coords:
+        rain["lead_bounds"] = xr.Variable.concat([rain[MEAN_FROM].variable, rain["lead"].variable], "bound")
+        rain["lead"] = rain["lead"].assign_attrs(bounds="lead_bounds")
     return OutsideModel(open_runs(rain.assign_attrs(forecasts.attrs), forecasts.attrs[DELAY] * MINUTE))

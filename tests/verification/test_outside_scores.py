@@ -154,6 +154,13 @@ def test_over_periods_the_brier_skill_does_not_depend_on_how_many_members_are_dr
     assert few.mean().item() == pytest.approx(many.mean().item(), abs=0.05)
 
 
+def test_hourly_means_do_not_become_three_hourly_ones_when_leads_are_dropped(tmp_path):
+    opened = npm.open_forecast(write_cf_run(tmp_path / "a.nc", START, HOURLY[:18], GRID, source="GFS"))
+    assert (npm.verify(scene_of(observed()), [opened.isel(lead=slice(3, None))])["csi"] == 1).all()
+    with pytest.raises(InputError, match="The runs of gfs"):
+        npm.verify(scene_of(observed()), [opened.isel(lead=slice(2, None, 3))])
+
+
 def test_two_delays_of_one_model_are_told_apart(tmp_path):
     path = write_cf_run(tmp_path / "a.nc", START, HOURLY[:14], GRID, source="GFS")
     note = npm.verify(scene_of(observed()), [path, f"{path}+delay=6h"]).attrs["note"]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from npm.forecasts.amounts import MEAN_OVER_LEADS
+from npm.forecasts.amounts import MEAN_FROM
 from npm.forecasts.stacks import NOTES
 from npm.geo.grid import Grid
 from npm.support.errors import InputError, LimitError
@@ -181,14 +181,6 @@ def truths_in(truth: xr.DataTree | None, field: Field) -> list[str]:
     return names or ["other"]  # with no rain at all, an empty map says so
 
 
-def _start_of_mean(field: Field, issued: pd.Timestamp, time: pd.Timestamp) -> pd.Timestamp | None:
-    """Of the step that ends at `time`, if the field's rates are means over its steps."""
-    if field.data.attrs.get("cell_methods") != MEAN_OVER_LEADS or "lead" not in field.data.indexes:
-        return None
-    ends = issued + field.data.indexes["lead"]
-    return max(ends[ends < time], default=issued)
-
-
 def observed_cell(field: Field, frame: xr.DataArray, view: Viewport, scene: xr.DataTree, child: str) -> Cell:
     """What was seen when and where `frame` is for: a total beside a total, and a rate beside any other rain."""
     time, issued = selection.time_of(frame), selection.issue_time_of(frame)
@@ -197,7 +189,8 @@ def observed_cell(field: Field, frame: xr.DataArray, view: Viewport, scene: xr.D
     if field.name in TOTALS and issued is not None:
         layer = observed_since(scene, child, issued, pd.TimedeltaIndex([time - issued]), view.cells)
         caption = f"{issued:%H:%M} to {time:%H:%M} UTC"
-    elif issued is not None and (start := _start_of_mean(field, issued, time)) is not None:
+    elif issued is not None and MEAN_FROM in frame.coords:
+        start = issued + frame[MEAN_FROM].values[()]
         layer = observed_means(scene, child, start, pd.TimedeltaIndex([time - start]), view.cells)
         caption = f"{start:%H:%M} to {time:%H:%M} UTC"
     else:
