@@ -17,7 +17,7 @@ from npm.nowcasters.model_folder import read_model
 from npm.nowcasters.registry import SHIPPED, folder_of
 from npm.support.errors import ModelError
 from npm.support.files import PathLike
-from npm.training.recipe import Recipe
+from npm.training.recipe import Recipe, load_recipe
 
 
 class Start(NamedTuple):
@@ -53,8 +53,15 @@ def starting_weights(recipe: Recipe, parent: PathLike | None, stages_from: Mappi
 
 
 def _name_unused_settings(wanted: Architecture, held: Architecture) -> None:
+    """Those that a recipe only inherits from `starter` are nobody's wish, and are passed over."""
     names = [field.name for field in fields(held) if field.name not in ("channels", "extras")]
-    if unused := [f"model.{name}" for name in names if getattr(wanted, name) != getattr(held, name)]:
+    usual = load_recipe("starter").model
+    unused = [
+        f"model.{name}"
+        for name in names
+        if getattr(wanted, name) not in (getattr(held, name), getattr(usual, name))
+    ]
+    if unused:
         logging.getLogger("npm").warning(
             "Fine-tuning keeps the starting model's %s, and not the recipe's.", ", ".join(unused)
         )

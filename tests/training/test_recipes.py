@@ -4,6 +4,7 @@ import pytest
 
 from npm import NowcastError
 from npm.training.recipe import load_recipe, shipped_recipes
+from npm.training.start import starting_weights
 
 CLEAN = "extends: starter\ndescription: NO\nseed: 010\nschedule:\n  learning_rate: 1e-3\n"
 
@@ -78,3 +79,10 @@ def test_a_compact_date_is_a_date(tmp_path):
 def test_a_bad_recipe_names_the_cause(tmp_path, content, cause):
     with pytest.raises(NowcastError, match=cause):
         load(tmp_path, content)
+
+
+def test_fine_tuning_names_the_settings_that_it_cannot_follow_but_not_those_of_the_starter(caplog):
+    starting_weights(load_recipe("adapt"), "npm", {})
+    assert not caplog.text
+    starting_weights(load_recipe("adapt").changed(model={"stage2": {"width": 48}}), "npm", {})
+    assert "keeps the starting model's model.stage2, and" in caplog.text
