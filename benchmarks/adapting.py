@@ -77,7 +77,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--images", default="mergir", choices=["mergir", "goes-east"])
     parser.add_argument("--days-per-month", type=int, default=4)
-    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--steps", type=int, help="by default the recipe's; 500 find little of the season")
     parser.add_argument(
         "--folder", type=Path, help="keep the work here, so that a second run reuses its days"
     )
