@@ -81,9 +81,10 @@ def fill_folder(folder, hours=8):
     fields["time"] = pd.date_range(end=last, periods=hours + 5, freq="h")
     follower = Follower(FolderFeed([folder]))
     folder.mkdir()
-    for time in fields.indexes["time"]:
+    for earlier, time in enumerate(fields.indexes["time"]):
         fields.sel(time=[time]).to_netcdf(folder / f"{time:%Y%m%d%H%M}.nc")
-        follower.update()
+        if earlier >= 5:  # sooner, `advection` would miss a forecast, and be left out of the day's scores
+            follower.update()
     return folder
 
 
