@@ -13,9 +13,8 @@ from npm.nowcasters.protocol import FIELD
 from npm.support.times import HOUR
 
 MEANS = "rain_is_mean"  # an attribute: 1 if a rate is the mean since the lead before, not that at the lead
-MEAN_FROM = (
-    "mean_from"  # a coordinate: the lead at which each such mean starts. It stays true if leads are dropped
-)
+# A coordinate: the lead at which each such mean starts. It stays true if leads are dropped.
+MEAN_FROM = "mean_from"
 RATE_ATTRS = {
     "mean_rain": {
         "units": "mm/h",

@@ -130,11 +130,10 @@ def describe_runs(runs: Runs) -> Iterator[str]:
     step = format_duration(newest.usual_step)
     rain = f"means over steps of {step}" if newest.holds_means else f"rates at instants, {step} apart"
     members = f", in {newest.members} members" if newest.members > 1 else ""
-    arrival = f"{format_duration(runs.delay)} after its start" if runs.delay else "its start"
     yield f"Forecasts of {runs.name}, to give as --model: {_describe_grid(xr.Dataset(coords=runs.grid.coords()))}"
     yield f"  runs start at {describe_times(runs.reference_times)}"
     yield f"  rain up to +{runs.longest_lead / HOUR:g} h, as {rain}{members}"
-    yield f"  a run counts from {arrival}"
+    yield f"  a run counts from {runs.arrival_in_words}"
 
 
 def describe_remarks(remarks: Sequence[Remark]) -> Iterator[str]:

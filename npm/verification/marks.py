@@ -8,7 +8,7 @@ import xarray as xr
 
 from npm import __version__
 from npm.forecasts.stacks import learnt_from
-from npm.support.times import HOUR, format_duration
+from npm.support.times import HOUR
 from npm.totals.clock import LONGEST_PERIOD
 from npm.verification.candidates import Candidate
 from npm.verification.files import FORMAT_VERSION
@@ -92,9 +92,7 @@ def with_marks(
 
 def _outside_notes(models: Mapping[str, Candidate]) -> list[str]:
     notes = [
-        f"A run of {name} counts from {format_duration(delay)} after its start."
-        if (delay := model.outside.runs.delay)
-        else f"A run of {name} counts from its start."
+        f"A run of {name} counts from {model.outside.runs.arrival_in_words}."
         for name, model in models.items()
         if model.outside
     ]

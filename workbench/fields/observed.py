@@ -1,7 +1,9 @@
 """What a scene observed, as layers on the cells of a forecast."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -16,6 +18,7 @@ from npm.totals.observed import totals_on_grid
 from npm.verification.truth import GriddedTruth, observed_rates
 from workbench.display import scales
 from workbench.display.captions import TRUTH_NAMES, issued, truth_name
+from workbench.display.scales import ColourScale
 from workbench.fields.layer import Layer, absent_layer, notes_for
 
 DAY = pd.Timedelta(days=1)
@@ -42,32 +45,53 @@ def observed_at(
     return Layer(title, scale, values, notes, has_edge=child == "radar")
 
 
+def _over_periods(
+    scene: xr.DataTree | None,
+    child: str,
+    scale: ColourScale,
+    shape: tuple[int, ...],
+    values_from: Callable[[xr.DataArray], np.ndarray],
+    period: str,
+    absent: str,
+) -> Layer:
+    """What `values_from` makes of a child's rain. `period` ends the note of a step that is known."""
+    simulated = scene is not None and is_simulated(scene)
+    title = truth_name(child, simulated)
+    if scene is None or child not in scene.children:
+        return absent_layer(title, scale, shape)
+    values = values_from(rain_of(scene, child))
+    notes = notes_for(values, f"{'simulated' if simulated else 'observed'}, {period}", absent)
+    return Layer(title, scale, values, notes, has_edge=child == "radar")
+
+
 def observed_means(
     scene: xr.DataTree | None, child: str, start: pd.Timestamp, leads: pd.TimedeltaIndex, grid: Grid
 ) -> Layer:
     """The mean rate from `start` to the first of `leads`, and from each to the next, as `npm.verify` takes it."""
-    simulated = scene is not None and is_simulated(scene)
-    title = truth_name(child, simulated)
-    if scene is None or child not in scene.children:
-        return absent_layer(title, scales.RAIN, (len(leads), *grid.shape))
-    values = observed_rates(GriddedTruth(child, grid, rain_of(scene, child)), start, leads, means=True)
-    present = f"{'simulated' if simulated else 'observed'}, mean of the step"
-    notes = notes_for(values, present, "Not all of this step was observed")
-    return Layer(title, scales.RAIN, values, notes, has_edge=child == "radar")
+    return _over_periods(
+        scene,
+        child,
+        scales.RAIN,
+        (len(leads), *grid.shape),
+        lambda rain: observed_rates(GriddedTruth(child, grid, rain), start, leads, means=True),
+        period="mean of the step",
+        absent="Not all of this step was observed",
+    )
 
 
 def observed_since(
     scene: xr.DataTree | None, child: str, start: pd.Timestamp, leads: pd.TimedeltaIndex, grid: Grid
 ) -> Layer:
     """The mm that fell from `start` to each of `leads`, as area means on `grid`."""
-    simulated = scene is not None and is_simulated(scene)
-    title = truth_name(child, simulated)
-    if scene is None or child not in scene.children:
-        return absent_layer(title, scales.TOTAL, (len(leads), *grid.shape))
-    values = totals_on_grid(rain_of(scene, child), grid, start, leads)
-    present = f"{'simulated' if simulated else 'observed'}, from the issue time"
-    notes = notes_for(values, present, "Not all of these hours were observed")
-    return Layer(title, scales.TOTAL, values, notes, has_edge=child == "radar")
+    return _over_periods(
+        scene,
+        child,
+        scales.TOTAL,
+        (len(leads), *grid.shape),
+        lambda rain: totals_on_grid(rain, grid, start, leads),
+        period="from the issue time",
+        absent="Not all of these hours were observed",
+    )
 
 
 def rain_so_far(forecast: xr.Dataset, scene: xr.DataTree | None) -> xr.Dataset | None:

@@ -49,15 +49,11 @@ def _models(state: State) -> dict[str, State]:
     }
 
 
-def _field(state: State, name: str, rates: Layer, target: xr.Dataset) -> Layer:
-    """The chosen field of one model, on the grid and timeline of `target`, where its `rates` already are."""
+def _amounts(state: State, name: str) -> Layer:
+    """A model's total, or its chance, whichever is chosen."""
     if state.field == "chance":
-        chance = layers.onto(state.total_chance(), state.forecast(), target)
-        return chance.titled(f"{name}: chance of {state.amount_mm:g} mm")
-    if state.field == "rate":
-        return rates.titled(f"Forecast by {name}")
-    total = layers.onto(layers.total_layer(state.forecast()), state.forecast(), target)
-    return total.titled(f"Forecast by {name}")
+        return state.total_chance().titled(f"{name}: chance of {state.amount_mm:g} mm")
+    return layers.total_layer(state.forecast()).titled(f"Forecast by {name}")
 
 
 def _observed_rates(state: State, scored: xr.Dataset, truth: str) -> Layer:
@@ -79,7 +75,10 @@ def compare_layers(state: State) -> list[Layer]:
         name: layers.onto(layers.rain_layer(own), own, forecast)
         for name, own in zip(models, scored, strict=True)
     }
-    shown = [_field(own, name, rates[name], forecast) for name, own in models.items()]
+    if state.field == "rate":
+        shown = [rain.titled(f"Forecast by {name}") for name, rain in rates.items()]
+    else:
+        shown = [layers.onto(_amounts(own, name), own.forecast(), forecast) for name, own in models.items()]
     if len(shown) == 2:
         shown.append(layers.difference_layer(shown[0], shown[1], " minus ".join(reversed(models))))
     elif _shows_member(state):

@@ -13,7 +13,7 @@ import pandas as pd
 from npm.geo.grid import Grid
 from npm.readers.frames import Frames
 from npm.readers.runs.maps import Span, Step
-from npm.support.times import HOUR, LEAST_TOLERANCE
+from npm.support.times import HOUR, LEAST_TOLERANCE, format_duration
 
 Weights = dict[Span, float]  # the share of each step in a rate
 
@@ -171,6 +171,11 @@ class Runs:
     @cached_property
     def arrival_times(self) -> pd.DatetimeIndex:
         return self.reference_times + self.delay
+
+    @property
+    def arrival_in_words(self) -> str:
+        """To follow "a run counts from"."""
+        return f"{format_duration(self.delay)} after its start" if self.delay else "its start"
 
     @property
     def files(self) -> list[Path]:

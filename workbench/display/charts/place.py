@@ -66,6 +66,16 @@ def _estimated_line(cells: _Cells, mark: Mark, fallen: xr.Dataset) -> Line:
     return Line("Estimate", middles[shown], rates[shown].to_numpy(), ACCENT, dashed=True)
 
 
+def _observed_rates(cells: _Cells, rain: xr.DataArray, hours: np.ndarray) -> np.ndarray:
+    """At `hours`, the input frames and then the leads. Beside a forecast of means, the leads' are such means."""
+    now, leads = captions.issued(cells.forecast), cells.forecast.indexes["lead"]
+    times = now + pd.to_timedelta(hours, "h").round("s")
+    if not cells.forecast.attrs.get(MEANS):
+        return sample_frames(rain, times, cells.grid)
+    means = observed_rates(GriddedTruth("", cells.grid, rain), now, leads, means=True)
+    return np.concatenate([sample_frames(rain, times[: -len(leads)], cells.grid), means])
+
+
 def _rate_chart(
     cells: _Cells, observed: Mapping[str, xr.DataArray], names: Mapping[str, str], estimated: Sequence[Line]
 ) -> Chart:
@@ -83,14 +93,8 @@ def _rate_chart(
     elif "past_rain" in forecast:
         estimate = cells.mean(forecast["past_rain"].values)
         lines.append(Line("Estimate", cells.past_hours, estimate, ACCENT, dashed=True))
-    times = captions.issued(forecast) + pd.to_timedelta(hours, "h").round("s")
     for truth, rain in observed.items():
-        fell = cells.mean(sample_frames(rain, times, cells.grid))
-        if forecast.attrs.get(MEANS):
-            on_cells, leads = GriddedTruth(truth, cells.grid, rain), forecast.indexes["lead"]
-            fell[-len(leads) :] = cells.mean(
-                observed_rates(on_cells, captions.issued(forecast), leads, means=True)
-            )
+        fell = cells.mean(_observed_rates(cells, rain, hours))
         lines.append(Line(names[truth], hours, fell, TRUTH_COLOURS[truth]))
     past = [(hours[0], 0)]
     return Chart("Rain, mm/h", lines, X_LABEL, hour_ticks(hours), least_top=2, shaded=past, absent=NO_DATA)
